@@ -1,0 +1,148 @@
+package ops_extra
+
+import (
+	"fmt"
+
+	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+)
+
+// AveragePool2D averages windows of x, which has the axes (batch, channels,
+// height, width). kernel, pad and stride each hold a height and a width. pad
+// adds that many zeros on both sides, and they count in the average; nil is no
+// padding. A window that does not fit is dropped.
+//
+// G.AveragePool2D takes the same arguments, and has a wrong gradient.
+func AveragePool2D(x *G.Node, kernel tensor.Shape, pad, stride []int) (*G.Node, error) {
+	if pad == nil {
+		pad = []int{0, 0}
+	}
+	name := fmt.Sprintf("AveragePool2D(kernel=%v, pad=%v, stride=%v)", []int(kernel), pad, stride)
+	if err := checkImages(name, x); err != nil {
+		return nil, err
+	}
+	if len(kernel) != 2 || len(pad) != 2 || len(stride) != 2 {
+		return nil, invalid(name, "give kernel, pad and stride two elements each, a height and a width")
+	}
+	var axes [2]window
+	for i := range axes {
+		w := window{length: x.Shape()[2+i], kernel: kernel[i], pad: pad[i], stride: stride[i]}
+		switch {
+		case w.kernel < 1 || w.stride < 1:
+			return nil, invalid(name, "make kernel and stride at least 1")
+		case w.pad < 0 || w.pad >= w.kernel:
+			return nil, invalid(name, "make pad at least 0 and less than kernel")
+		case w.kernel > w.length+2*w.pad:
+			return nil, invalid(name, "the kernel does not fit in images of shape %v; shrink it or add padding", x.Shape())
+		}
+		axes[i] = w
+	}
+	o := poolOp(name, x.Shape(), axes[0], axes[1])
+	o.goFormat = fmt.Sprintf("ops_extra.AveragePool2D(%%[1]s, tensor.Shape{%d, %d}, %#v, %#v)", kernel[0], kernel[1], pad, stride)
+	return apply(o, x)
+}
+
+// GlobalAveragePool2D averages each channel of x, which has the axes (batch,
+// channels, height, width). The result has shape (batch, channels, 1, 1).
+//
+// G.GlobalAveragePool2D has no working gradient.
+func GlobalAveragePool2D(x *G.Node) (*G.Node, error) {
+	const name = "GlobalAveragePool2D"
+	if err := checkImages(name, x); err != nil {
+		return nil, err
+	}
+	shape := x.Shape()
+	pixels := shape[2] * shape[3] // a plane is contiguous, so pool it as one long row
+	o := poolOp(name, shape, window{length: 1, kernel: 1, stride: 1}, window{length: pixels, kernel: pixels, stride: 1})
+	o.goFormat = "ops_extra.GlobalAveragePool2D(%[1]s)"
+	return apply(o, x)
+}
+
+func checkImages(name string, x *G.Node) error {
+	if err := checkFloats(name, x); err != nil {
+		return err
+	}
+	if len(x.Shape()) != 4 {
+		return invalid(name, "%s has shape %v; give it the axes (batch, channels, height, width)", x.Name(), x.Shape())
+	}
+	return nil
+}
+
+// window is how a kernel slides along one axis.
+type window struct{ length, kernel, pad, stride int }
+
+func (w window) positions() int { return (w.length+2*w.pad-w.kernel)/w.stride + 1 }
+
+// span returns the part of the unpadded axis under the kernel at a position.
+func (w window) span(position int) (from, to int) {
+	start := position*w.stride - w.pad
+	return max(start, 0), min(start+w.kernel, w.length)
+}
+
+// poolOp returns the pooling, tied to its transpose: each is the other's gradient.
+func poolOp(name string, images tensor.Shape, down, across window) *op {
+	pooled := tensor.Shape{images[0], images[1], down.positions(), across.positions()}
+	p := pooling{images[0] * images[1], down, across}
+	pool := &op{
+		name: name, in: shapes(images), out: pooled,
+		forward:   total(func(out []float64, in [][]float64) { average(p, out, in[0]) }),
+		forward32: func(out []float32, in [][]float32) { average(p, out, in[0]) },
+	}
+	unpool := &op{
+		name: "gradient of " + name, in: shapes(pooled), out: images,
+		forward:   total(func(out []float64, in [][]float64) { spread(p, out, in[0]) }),
+		forward32: func(out []float32, in [][]float32) { spread(p, out, in[0]) },
+	}
+	pool.gradient = func(_ []*term, _, up *term) []*term { return []*term{unpool.of(up)} }
+	unpool.gradient = func(_ []*term, _, up *term) []*term { return []*term{pool.of(up)} }
+	return pool
+}
+
+type pooling struct {
+	planes       int
+	down, across window
+}
+
+func (p pooling) weight() float64 { return 1 / (float64(p.down.kernel) * float64(p.across.kernel)) }
+
+// eachWindow visits the windows in the order of the output. A window is rows
+// runs of columns elements, the first of which begins at start.
+func (p pooling) eachWindow(visit func(i, start, rows, columns int)) {
+	i, height, width := 0, p.down.positions(), p.across.positions()
+	for plane := range p.planes {
+		for y := range height {
+			top, bottom := p.down.span(y)
+			for x := range width {
+				left, right := p.across.span(x)
+				visit(i, (plane*p.down.length+top)*p.across.length+left, bottom-top, right-left)
+				i++
+			}
+		}
+	}
+}
+
+func average[T float](p pooling, out, images []T) {
+	weight := p.weight()
+	p.eachWindow(func(i, start, rows, columns int) {
+		mean := 0.0
+		for row := range rows {
+			for _, v := range images[start+row*p.across.length:][:columns] {
+				mean += weight * float64(v) // weighing first, so that the sum cannot overflow
+			}
+		}
+		out[i] = T(mean)
+	})
+}
+
+func spread[T float](p pooling, images, up []T) {
+	weight := p.weight()
+	p.eachWindow(func(i, start, rows, columns int) {
+		share := T(weight * float64(up[i]))
+		for row := range rows {
+			run := images[start+row*p.across.length:][:columns]
+			for k := range run {
+				run[k] += share
+			}
+		}
+	})
+}
