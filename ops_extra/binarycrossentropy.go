@@ -23,8 +23,9 @@ func BinaryCrossEntropyWithLogits(logits, targets *G.Node) (*G.Node, error) {
 	return apply(&op{
 		name: binaryName, in: shapes(shape, shape), out: shape,
 		forward: total(func(out []float64, in [][]float64) {
+			tails(out, in[0])
 			for i, x := range in[0] {
-				out[i] = weigh(float64(bit(x >= 0))-in[1][i], x) + math.Log1p(math.Exp(-math.Abs(x)))
+				out[i] = weigh(float64(bit(x >= 0))-in[1][i], x) + math.Log1p(out[i])
 			}
 		}),
 		gradient: func(in []*term, _, up *term) []*term {
@@ -40,19 +41,27 @@ func binaryGradientOp(shape tensor.Shape) *op {
 	o := &op{
 		name: name, in: shapes(shape, shape, shape), out: shape,
 		forward: total(func(out []float64, in [][]float64) {
+			tails(out, in[0])
 			for i, x := range in[0] {
 				// σ(x) is 0 or 1 plus a tail, and adding the tail last keeps it.
-				e := math.Exp(-math.Abs(x))
-				step := float64(bit(x >= 0))
+				e, step := out[i], float64(bit(x >= 0))
 				out[i] = (step - in[1][i] + (1-2*step)*e/(1+e)) * in[2][i]
 			}
 		}),
 	}
 	o.gradient = func(in []*term, _, up *term) []*term {
-		slope := pointwiseOp("gradient of "+name, derivatives{sigmoidSlope}, 2, shape)
+		slope := pointwiseOp("gradient of "+name, derivatives{each(sigmoidSlope)}, 2, shape)
 		return []*term{slope.of(in[0], in[2], up), productOp(-1, shape).of(in[2], up), o.of(in[0], in[1], up)}
 	}
 	return o
+}
+
+// tails sets out to exp(-|x|), which cannot overflow.
+func tails(out, x []float64) {
+	for i, v := range x {
+		out[i] = -math.Abs(v)
+	}
+	exps(out, out, 0)
 }
 
 func sigmoidSlope(x float64) float64 {

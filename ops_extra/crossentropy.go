@@ -53,9 +53,10 @@ func lossOp(l lanes, shape, rows tensor.Shape) *op {
 			if err := checkIndices("label", labels, l.length); err != nil {
 				return err
 			}
+			e := make([]float64, l.length)
 			l.eachLane(nil, in[:1], func(row int, _ []float64, in [][]float64) {
 				x := in[0]
-				top, rest := shiftedExp(nil, x)
+				top, rest := shiftedExp(e, x)
 				out[row] = math.Log1p(rest)
 				if label := int(labels[row]); label != top {
 					out[row] += x[top] - x[label]
@@ -90,7 +91,8 @@ func backpropOp(l lanes, shape, rows tensor.Shape) *op {
 			return nil
 		},
 		gradient: func(in []*term, _, up *term) []*term {
-			return []*term{softmaxGradientOp(name, l, shape).of(in[0], up), nil}
+			p := softmaxOp("softmax in "+name, l, shape).of(in[0])
+			return []*term{softmaxGradientOp("gradient of "+name, l, shape).of(p, up), nil}
 		},
 		goFormat: "func() (*G.Node, error) { _, backprop, err := ops_extra." + crossEntropyName + "(%[1]s, %[2]s); return backprop, err }()",
 	}

@@ -1,22 +1,30 @@
 package ops_extra
 
-import (
-	"math"
-
-	G "gorgonia.org/gorgonia"
-)
+import G "gorgonia.org/gorgonia"
 
 // GELU returns x·Φ(x), where Φ is the standard normal distribution function.
 // This is the exact form, not the approximation by tanh.
 func GELU(x *G.Node) (*G.Node, error) {
-	return applyPointwise("GELU", derivatives{
-		func(x float64) float64 { return weigh(normalCDF(x), x) },
-		func(x float64) float64 { return normalCDF(x) + weigh(normalPDF(x), x) },
-		func(x float64) float64 { return weigh(normalPDF(x), 2-x*x) },
-	}, x)
+	return applyPointwise("GELU", derivatives{gelu, geluSlope, geluCurvature}, x)
 }
 
-// normalCDF uses Erfc because 1+Erf cancels in the left tail.
-func normalCDF(x float64) float64 { return 0.5 * math.Erfc(x*(-1/math.Sqrt2)) }
+func gelu(out, x []float64) {
+	normalPDFs(out, x)
+	for i, v := range x {
+		out[i] = weigh(normalCDF(v, out[i]), v)
+	}
+}
 
-func normalPDF(x float64) float64 { return math.Exp(-0.5*x*x) * (1 / (math.Sqrt2 * math.SqrtPi)) }
+func geluSlope(out, x []float64) {
+	normalPDFs(out, x)
+	for i, v := range x {
+		out[i] = normalCDF(v, out[i]) + weigh(out[i], v)
+	}
+}
+
+func geluCurvature(out, x []float64) {
+	normalPDFs(out, x)
+	for i, v := range x {
+		out[i] = weigh(out[i], 2-v*v)
+	}
+}

@@ -110,9 +110,9 @@ func (o *op) DoDiff(_ G.ExecutionContext, in G.Nodes, out *G.Node) error {
 		if grad == nil {
 			continue
 		}
-		sum, err := in[i].Grad()
+		held, err := in[i].Grad()
 		if err == nil {
-			err = addInto(sum, grad)
+			err = addInto(held, grad)
 		}
 		if err != nil {
 			return fmt.Errorf("ops_extra: %s: adding to the gradient of operand %d: %w", o.name, i, err)

@@ -9,9 +9,9 @@ import (
 // Log2 returns the base-2 logarithm of x. G.Log2 has a wrong gradient on the TapeMachine.
 func Log2(x *G.Node) (*G.Node, error) {
 	return applyPointwise("Log2", derivatives{
-		log2,
-		func(x float64) float64 { return math.Log2E / x },
-		func(x float64) float64 { return -math.Log2E / x / x },
+		each(log2),
+		each(func(x float64) float64 { return math.Log2E / x }),
+		each(func(x float64) float64 { return -math.Log2E / x / x }),
 	}, x)
 }
 

@@ -10,25 +10,19 @@ import (
 // LogSumExp returns log(Σ exp(x)) along an axis, without overflow. The result
 // lacks that axis. A negative axis counts from the last.
 func LogSumExp(x *G.Node, axis int) (*G.Node, error) {
-	if err := checkFloats("LogSumExp", x); err != nil {
+	axis, err := checkAxis("LogSumExp", x, axis)
+	if err != nil {
 		return nil, err
 	}
 	shape := x.Shape()
-	rank := len(shape)
-	if rank == 0 {
-		return nil, invalid("LogSumExp", "%s is a scalar, which has no axis; use it as it is", x.Name())
-	}
-	if axis < -rank || axis >= rank {
-		return nil, invalid("LogSumExp", "shape %v has no axis %d; choose one from %d to %d", shape, axis, -rank, rank-1)
-	}
-	axis = (axis + rank) % rank
 	name := fmt.Sprintf("LogSumExp(axis=%d)", axis)
 	l, reduced := lanesAlong(shape, axis), withoutAxis(shape, axis)
 	return apply(&op{
 		name: name, in: shapes(shape), out: reduced,
 		forward: total(func(out []float64, in [][]float64) {
+			e := make([]float64, l.length)
 			l.eachLane(nil, in, func(lane int, _ []float64, in [][]float64) {
-				top, rest := shiftedExp(nil, in[0])
+				top, rest := shiftedExp(e, in[0])
 				out[lane] = in[0][top] + math.Log1p(rest)
 			})
 		}),

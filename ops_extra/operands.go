@@ -69,6 +69,22 @@ func checkSameShape(name string, a, b *G.Node) error {
 	return nil
 }
 
+// checkAxis makes sure that x is a float with the axis, and returns the axis
+// counted from the first.
+func checkAxis(name string, x *G.Node, axis int) (int, error) {
+	if err := checkFloats(name, x); err != nil {
+		return 0, err
+	}
+	rank := len(x.Shape())
+	if rank == 0 {
+		return 0, invalid(name, "%s is a scalar, which has no axis; reshape it to (1)", x.Name())
+	}
+	if axis < -rank || axis >= rank {
+		return 0, invalid(name, "shape %v has no axis %d; choose one from %d to %d", x.Shape(), axis, -rank, rank-1)
+	}
+	return (axis + rank) % rank, nil
+}
+
 // checkIndices makes sure, as the graph runs, that every index is in [0, n).
 func checkIndices(what string, indices []float64, n int) error {
 	for i, index := range indices {

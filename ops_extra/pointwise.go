@@ -8,8 +8,17 @@ import (
 )
 
 // derivatives is a smooth function of one number, then its first derivative,
-// and as many further ones as are known.
-type derivatives []func(float64) float64
+// and as many further ones as are known. Each sets out[i] from x[i].
+type derivatives []func(out, x []float64)
+
+// each applies f to every element.
+func each(f func(float64) float64) func(out, x []float64) {
+	return func(out, x []float64) {
+		for i, v := range x {
+			out[i] = f(v)
+		}
+	}
+}
 
 // applyPointwise applies f to each element of x. name is that of the exported function.
 func applyPointwise(name string, f derivatives, x *G.Node) (*G.Node, error) {
@@ -27,13 +36,9 @@ func pointwiseOp(name string, f derivatives, factors int, shape tensor.Shape) *o
 	o := &op{
 		name: name, in: slices.Repeat(shapes(shape), 1+factors), out: shape,
 		forward: total(func(out []float64, in [][]float64) {
-			for i, x := range in[0] {
-				out[i] = f[0](x)
-			}
+			f[0](out, in[0])
 			for _, factor := range in[1:] {
-				for i, v := range factor {
-					out[i] *= v
-				}
+				multiply(out, out, factor, 1)
 			}
 		}),
 	}

@@ -36,6 +36,10 @@ func logSumExp(axis int) golden.Model {
 	return unary(func(x *G.Node) (*G.Node, error) { return ops_extra.LogSumExp(x, axis) })
 }
 
+func softMax(axis int) golden.Model {
+	return unary(func(x *G.Node) (*G.Node, error) { return ops_extra.SoftMax(x, axis) })
+}
+
 func averagePool(kernel tensor.Shape, pad, stride []int) golden.Model {
 	return unary(func(x *G.Node) (*G.Node, error) { return ops_extra.AveragePool2D(x, kernel, pad, stride) })
 }
@@ -73,6 +77,8 @@ var ops = map[string]golden.Model{
 	"LogSumExp1":           logSumExp(1),
 	"LogSumExp2":           logSumExp(2),
 	"LogSumExp3":           logSumExp(3),
+	"SoftMax0":             softMax(0),
+	"SoftMax1":             softMax(1),
 	"AveragePool2x2":       averagePool(tensor.Shape{2, 2}, nil, []int{2, 2}),
 	"AveragePoolPadded":    averagePool(tensor.Shape{3, 2}, []int{1, 1}, []int{2, 1}),
 	"GlobalAveragePool":    unary(ops_extra.GlobalAveragePool2D),

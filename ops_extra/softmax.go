@@ -1,36 +1,50 @@
 package ops_extra
 
 import (
+	"fmt"
 	"math"
+	"slices"
 
+	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 )
 
-// shiftedExp finds the largest element x[top], and the sum of exp(x[k]-x[top])
-// over all other k. Leaving out the top's own 1 keeps the digits of a small sum.
-// Unless exps is nil, it gets each exponential.
-func shiftedExp(exps, x []float64) (top int, rest float64) {
+// SoftMax returns exp(x)/Σ exp(x) along an axis, without overflow. A negative
+// axis counts from the last.
+//
+// G.SoftMax has a wrong gradient when the LispMachine runs a graph again, and
+// G.Log of it changes its value for every other reader.
+func SoftMax(x *G.Node, axis int) (*G.Node, error) {
+	axis, err := checkAxis("SoftMax", x, axis)
+	if err != nil {
+		return nil, err
+	}
+	o := softmaxOp(fmt.Sprintf("SoftMax(axis=%d)", axis), lanesAlong(x.Shape(), axis), x.Shape())
+	o.goFormat = fmt.Sprintf("ops_extra.SoftMax(%%[1]s, %d)", axis)
+	return apply(o, x)
+}
+
+// shiftedExp finds the largest element x[top] and sets e[k] to exp(x[k]-x[top]).
+// rest is the sum of e without the 1 at top, which would swamp a small sum.
+func shiftedExp(e, x []float64) (top int, rest float64) {
 	largest := x[0]
 	for k, v := range x {
 		if v > largest {
 			top, largest = k, v
 		}
 	}
-	if math.IsNaN(largest) {
-		rest = largest
-	}
-	for k, v := range x {
-		e := 1.0
-		if v != largest { // two equal infinities would give NaN
-			e = math.Exp(v - largest)
-		}
-		if k != top {
-			rest += e
-		}
-		if exps != nil {
-			exps[k] = e
+	exps(e, x, largest)
+	if math.IsInf(largest, 0) { // equal infinities are a tie, though their difference is NaN
+		for k, v := range x {
+			if v == largest {
+				e[k] = 1
+			}
 		}
 	}
+	one := e[top] // or NaN, which must reach the sum
+	e[top] = 0
+	rest = sum(e) + (one - 1)
+	e[top] = one
 	return top, rest
 }
 
@@ -51,28 +65,56 @@ func softmaxOp(name string, l lanes, shape tensor.Shape) *op {
 		forward: total(func(out []float64, in [][]float64) {
 			l.eachLane(out, in, func(_ int, out []float64, in [][]float64) { softmax(out, in[0]) })
 		}),
-		gradient: func(in []*term, _, up *term) []*term {
-			return []*term{softmaxGradientOp(name, l, shape).of(in[0], up)}
+		gradient: func(_ []*term, out, up *term) []*term {
+			return []*term{softmaxGradientOp("gradient of "+name, l, shape).of(out, up)}
 		},
 	}
 }
 
-// softmaxGradientOp takes the softmax's input and upstream.
+// softmaxGradientOp gives p·(u-ū), for a softmax p and an upstream u whose mean
+// under p is ū. Its own gradient with respect to p is (u-ū)·(v-v̄), for an upstream v.
 func softmaxGradientOp(name string, l lanes, shape tensor.Shape) *op {
-	return &op{
-		name: "gradient of " + name, key: l, in: shapes(shape, shape), out: shape,
+	first := &op{
+		name: name, key: l, in: shapes(shape, shape), out: shape,
 		forward: total(func(out []float64, in [][]float64) {
-			l.eachLane(out, in, func(_ int, p []float64, in [][]float64) {
-				top, _ := softmax(p, in[0])
-				// Measuring from up[top] avoids cancellation where p[top] is nearly 1.
-				up, mean := in[1], 0.0
-				for k := range p {
-					mean += p[k] * (up[k] - up[top])
-				}
-				for k := range p {
-					p[k] *= up[k] - up[top] - mean
-				}
+			l.eachLane(out, in, func(_ int, out []float64, in [][]float64) {
+				timesDeviation(out, in[0], in[0], in[1])
 			})
 		}),
+	}
+	second := &op{
+		name: "gradient of " + name, key: l, in: shapes(shape, shape, shape), out: shape,
+		forward: total(func(out []float64, in [][]float64) {
+			l.eachLane(out, in, func(_ int, out []float64, in [][]float64) {
+				for k := range out {
+					out[k] = 1
+				}
+				timesDeviation(out, out, in[0], in[1])
+				timesDeviation(out, out, in[0], in[2])
+			})
+		}),
+	}
+	first.gradient = func(in []*term, _, up *term) []*term {
+		return []*term{second.of(in[0], in[1], up), first.of(in[0], up)}
+	}
+	return first
+}
+
+// timesDeviation sets out to factor·(u-ū), where ū is the mean of u weighted by p.
+func timesDeviation(out, factor, p, u []float64) {
+	out, factor, u = out[:len(p)], factor[:len(p)], u[:len(p)]
+	// Where one weight is nearly 1, u-ū cancels there unless measured from it.
+	origin := 0.0
+	if k := slices.IndexFunc(p, func(weight float64) bool { return weight > 0.5 }); k >= 0 {
+		origin = u[k]
+	}
+	var mean, weights float64
+	for k, weight := range p {
+		mean += weight * (u[k] - origin)
+		weights += weight
+	}
+	mean /= weights
+	for k := range out {
+		out[k] = factor[k] * (u[k] - origin - mean)
 	}
 }

@@ -19,11 +19,7 @@ func sumOp(l lanes, full, reduced tensor.Shape) *op {
 func sumLanes[T float](l lanes, out, x []T) {
 	if l.inner == 1 {
 		for lane := range out {
-			sum := 0.0
-			for _, v := range x[lane*l.length:][:l.length] {
-				sum += float64(v)
-			}
-			out[lane] = T(sum)
+			out[lane] = T(sum(x[lane*l.length:][:l.length]))
 		}
 		return
 	}
@@ -37,6 +33,18 @@ func sumLanes[T float](l lanes, out, x []T) {
 		}
 		convert(out[o*l.inner:], sums)
 	}
+}
+
+// sum keeps four running totals, so that each addition need not wait for the last.
+func sum[T float](x []T) float64 {
+	var a, b, c, d float64
+	for ; len(x) >= 4; x = x[4:] {
+		a, b, c, d = a+float64(x[0]), b+float64(x[1]), c+float64(x[2]), d+float64(x[3])
+	}
+	for _, v := range x {
+		a += float64(v)
+	}
+	return (a + b) + (c + d)
 }
 
 // repeatOp fills each lane with one element.

@@ -189,6 +189,9 @@ def op_cases():
     for shape, axes in [((1,), [0]), ((3,), [0]), ((2, 3), [0, 1, -1]), ((3, 1), [0, 1]), ((2, 2, 3, 2), [1, 2, 3])]:
         for axis in axes:
             yield from both(f"LogSumExp{axis}", lambda x: x.logsumexp(axis), signed(*shape))
+    for shape, axis in [((1,), 0), ((3,), 0), ((3, 1), 1), ((2, 3), 0), ((2, 3), 1), ((2, 3, 2, 2), 1)]:
+        yield from both(f"SoftMax{axis}", lambda x: x.softmax(axis), signed(*shape))
+    yield once("SoftMax1", "extreme", lambda x: x.softmax(1), huge)
     yield once("LogSumExp1", "extreme", lambda x: x.logsumexp(1), huge)
 
     for table, picks in [((1,), ()), ((3,), (4,)), ((3, 2), ()), ((3, 2), (1,)), ((3, 2), (2, 3)), ((2, 2, 3), (3,))]:

@@ -121,7 +121,9 @@ func (g *Graph) Run() (Result, error) {
 			return Result{}, err
 		}
 		result.Gradients[i] = Elements(grad)
-		G.ZeroValue(grad) // as a solver does, or the LispMachine's next run would add to it
+		// Zero it as a solver does, or the LispMachine's next run would add to it.
+		// That must wait, because two inputs can share one gradient.
+		defer G.ZeroValue(grad)
 	}
 	return result, nil
 }
