@@ -47,23 +47,9 @@ func SparseSoftmaxCrossEntropyWithLogits(logits, labels *G.Node) (loss, backprop
 // on the first two; the third is there for its gradient to read.
 func lossOp(l lanes, shape, rows tensor.Shape) *op {
 	return &op{
-		name: crossEntropyName, in: shapes(shape, rows, shape), out: rows, fixed: []int{1, 2},
-		forward: func(out []float64, in [][]float64) error {
-			labels := in[1]
-			if err := checkIndices("label", labels, l.length); err != nil {
-				return err
-			}
-			e := make([]float64, l.length)
-			l.eachLane(nil, in[:1], func(row int, _ []float64, in [][]float64) {
-				x := in[0]
-				top, rest := shiftedExp(e, x)
-				out[row] = math.Log1p(rest)
-				if label := int(labels[row]); label != top {
-					out[row] += x[top] - x[label]
-				}
-			})
-			return nil
-		},
+		name: crossEntropyName, in: shapes(shape, rows, shape), out: rows, fixed: []int{1, 2}, unread: 1,
+		forward:   func(out []float64, in [][]float64) error { return rowLosses(l, out, in[0], in[1]) },
+		indexed32: func(out, x []float32, labels []float64) error { return rowLosses(l, out, x, labels) },
 		gradient: func(in []*term, _, up *term) []*term {
 			return []*term{scaleOp(l, shape, rows).of(in[2], up), nil, nil}
 		},
@@ -75,25 +61,44 @@ func backpropOp(l lanes, shape, rows tensor.Shape) *op {
 	const name = crossEntropyName + " backprop"
 	return &op{
 		name: name, in: shapes(shape, rows), out: shape, fixed: []int{1}, oftenUnused: true,
-		forward: func(out []float64, in [][]float64) error {
-			labels := in[1]
-			if err := checkIndices("label", labels, l.length); err != nil {
-				return err
-			}
-			l.eachLane(out, in[:1], func(row int, p []float64, in [][]float64) {
-				top, others := softmax(p, in[0])
-				if label := int(labels[row]); label == top {
-					p[label] = -others // p-1 would round to 0 for a confident row
-				} else {
-					p[label]--
-				}
-			})
-			return nil
-		},
+		forward:   func(out []float64, in [][]float64) error { return rowGradients(l, out, in[0], in[1]) },
+		indexed32: func(out, x []float32, labels []float64) error { return rowGradients(l, out, x, labels) },
 		gradient: func(in []*term, _, up *term) []*term {
 			p := softmaxOp("softmax in "+name, l, shape).of(in[0])
 			return []*term{softmaxGradientOp("gradient of "+name, l, shape).of(p, up), nil}
 		},
 		goFormat: "func() (*G.Node, error) { _, backprop, err := ops_extra." + crossEntropyName + "(%[1]s, %[2]s); return backprop, err }()",
 	}
+}
+
+func rowLosses[T float](l lanes, out, logits []T, labels []float64) error {
+	if err := checkIndices("label", labels, l.length); err != nil {
+		return err
+	}
+	e := make([]float64, l.length)
+	eachLane(l, nil, [][]T{logits}, func(row int, _ []float64, in [][]float64) {
+		x := in[0]
+		top, rest := shiftedExp(e, x)
+		loss := math.Log1p(rest)
+		if label := int(labels[row]); label != top {
+			loss += x[top] - x[label]
+		}
+		out[row] = T(loss)
+	})
+	return nil
+}
+
+func rowGradients[T float](l lanes, out, logits []T, labels []float64) error {
+	if err := checkIndices("label", labels, l.length); err != nil {
+		return err
+	}
+	eachLane(l, out, [][]T{logits}, func(row int, p []float64, in [][]float64) {
+		top, others := softmax(p, in[0])
+		if label := int(labels[row]); label == top {
+			p[label] = -others // p-1 would round to 0 for a confident row
+		} else {
+			p[label]--
+		}
+	})
+	return nil
 }

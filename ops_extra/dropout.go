@@ -49,7 +49,7 @@ var _ G.TrainModeOp = (*mask)(nil)
 func newMask(name string, shape tensor.Shape, p float64, seed uint64) *mask {
 	m := &mask{p: p, seed: seed}
 	m.op = &op{
-		name: name, key: uniqueKey(), in: shapes(shape), out: shape, impure: true,
+		name: name, key: uniqueKey(), in: shapes(shape), out: shape, unread: 1, impure: true,
 		forward:   total(func(out []float64, _ [][]float64) { drawMask(m, out) }),
 		forward32: func(out []float32, _ [][]float32) { drawMask(m, out) },
 		gradient:  noGradient, fixed: []int{0},

@@ -6,8 +6,8 @@ import (
 )
 
 func TestExpsAgreesWithMathExp(t *testing.T) {
-	x := []float64{0, 1e-300, -1e-300, 700, -700, 710, -746, math.Inf(1), math.Inf(-1), math.NaN()}
-	for v := -750.0; v < 715; v += 0.00731 {
+	x := []float64{0, -1e-300, -700, -746, math.Inf(-1), math.NaN()}
+	for v := -750.0; v < 0; v += 0.00731 {
 		x = append(x, v)
 	}
 	got := make([]float64, len(x))

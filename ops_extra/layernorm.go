@@ -47,7 +47,7 @@ type layerNorm struct {
 
 func (n layerNorm) forward(out []float64, in [][]float64) {
 	scale, bias := in[1], in[2]
-	n.rows.eachLane(out, in[:1], func(_ int, z []float64, row [][]float64) {
+	eachLane(n.rows, out, in[:1], func(_ int, z []float64, row [][]float64) {
 		standardize(z, row[0], n.epsilon)
 		for k := range z {
 			z[k] = z[k]*scale[k] + bias[k]
@@ -66,7 +66,7 @@ func (n layerNorm) gradient(in []*term, _, up *term) []*term {
 // inputGradient takes x, the upstream and the scale.
 func (n layerNorm) inputGradient(out []float64, in [][]float64) {
 	scale := in[2]
-	n.rows.eachLane(out, in[:2], func(_ int, z []float64, row [][]float64) {
+	eachLane(n.rows, out, in[:2], func(_ int, z []float64, row [][]float64) {
 		inverse, up := standardize(z, row[0], n.epsilon), row[1]
 		var mean, along float64
 		for k := range z {
@@ -84,7 +84,7 @@ func (n layerNorm) inputGradient(out []float64, in [][]float64) {
 // scaleGradient takes x and the upstream.
 func (n layerNorm) scaleGradient(out []float64, in [][]float64) {
 	z := make([]float64, len(out))
-	n.rows.eachLane(nil, in, func(_ int, _ []float64, row [][]float64) {
+	eachLane(n.rows, nil, in, func(_ int, _ []float64, row [][]float64) {
 		standardize(z, row[0], n.epsilon)
 		for k, up := range row[1] {
 			out[k] += up * z[k]

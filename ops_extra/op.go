@@ -29,10 +29,11 @@ type op struct {
 	in     []tensor.Shape
 	out    tensor.Shape
 	source int // the operand whose dtype the output takes
+	unread int // how many last operands the kernels do not get
 
 	forward kernel
-	// forward32 is optional. It spares float32 operands the conversion to
-	// float64, which matters only where the arithmetic is cheap.
+	// forward32 is optional. It spares float32 operands a float64 copy, for
+	// the ops where that copy would be much of the work.
 	forward32 func(out []float32, in [][]float32)
 	// indexed32 is forward32 for an op of one float and one integer operand,
 	// whose values float32 could not hold.
@@ -131,9 +132,9 @@ func (o *op) Do(operands ...G.Value) (out G.Value, err error) {
 	}
 	switch dt := operands[o.source].Dtype(); dt {
 	case tensor.Float64:
-		return o.do64(operands)
+		return o.do64(operands[:len(operands)-o.unread])
 	case tensor.Float32:
-		return o.do32(operands)
+		return o.do32(operands[:len(operands)-o.unread])
 	default:
 		return nil, fmt.Errorf("operand %d has a value of dtype %v; want float32 or float64", o.source, dt)
 	}

@@ -27,12 +27,8 @@ func SoftMax(x *G.Node, axis int) (*G.Node, error) {
 // shiftedExp finds the largest element x[top] and sets e[k] to exp(x[k]-x[top]).
 // rest is the sum of e without the 1 at top, which would swamp a small sum.
 func shiftedExp(e, x []float64) (top int, rest float64) {
-	largest := x[0]
-	for k, v := range x {
-		if v > largest {
-			top, largest = k, v
-		}
-	}
+	top = argmax(x)
+	largest := x[top]
 	exps(e, x, largest)
 	if math.IsInf(largest, 0) { // equal infinities are a tie, though their difference is NaN
 		for k, v := range x {
@@ -48,6 +44,20 @@ func shiftedExp(e, x []float64) (top int, rest float64) {
 	return top, rest
 }
 
+// argmax is two loops because the compiler turns the plain one into conditional
+// moves, each waiting for the last, where a branch is nearly always predicted.
+func argmax(x []float64) (top int) {
+	for k := 1; k < len(x); k++ {
+		for largest := x[top]; !(x[k] > largest); {
+			if k++; k == len(x) {
+				return top
+			}
+		}
+		top = k
+	}
+	return top
+}
+
 // softmax fills p, and returns the index of its largest element and 1-p[top].
 func softmax(p, x []float64) (top int, others float64) {
 	top, rest := shiftedExp(p, x)
@@ -60,40 +70,26 @@ func softmax(p, x []float64) (top int, others float64) {
 
 // softmaxOp normalises each lane.
 func softmaxOp(name string, l lanes, shape tensor.Shape) *op {
-	return &op{
-		name: name, key: l, in: shapes(shape), out: shape,
-		forward: total(func(out []float64, in [][]float64) {
-			l.eachLane(out, in, func(_ int, out []float64, in [][]float64) { softmax(out, in[0]) })
-		}),
-		gradient: func(_ []*term, out, up *term) []*term {
-			return []*term{softmaxGradientOp("gradient of "+name, l, shape).of(out, up)}
-		},
+	o := laneOp(name, l, shape, 1, func(_ int, out []float64, in [][]float64) { softmax(out, in[0]) })
+	o.gradient = func(_ []*term, out, up *term) []*term {
+		return []*term{softmaxGradientOp("gradient of "+name, l, shape).of(out, up)}
 	}
+	return o
 }
 
 // softmaxGradientOp gives p·(u-ū), for a softmax p and an upstream u whose mean
 // under p is ū. Its own gradient with respect to p is (u-ū)·(v-v̄), for an upstream v.
 func softmaxGradientOp(name string, l lanes, shape tensor.Shape) *op {
-	first := &op{
-		name: name, key: l, in: shapes(shape, shape), out: shape,
-		forward: total(func(out []float64, in [][]float64) {
-			l.eachLane(out, in, func(_ int, out []float64, in [][]float64) {
-				timesDeviation(out, in[0], in[0], in[1])
-			})
-		}),
-	}
-	second := &op{
-		name: "gradient of " + name, key: l, in: shapes(shape, shape, shape), out: shape,
-		forward: total(func(out []float64, in [][]float64) {
-			l.eachLane(out, in, func(_ int, out []float64, in [][]float64) {
-				for k := range out {
-					out[k] = 1
-				}
-				timesDeviation(out, out, in[0], in[1])
-				timesDeviation(out, out, in[0], in[2])
-			})
-		}),
-	}
+	first := laneOp(name, l, shape, 2, func(_ int, out []float64, in [][]float64) {
+		timesDeviation(out, in[0], in[0], in[1])
+	})
+	second := laneOp("gradient of "+name, l, shape, 3, func(_ int, out []float64, in [][]float64) {
+		for k := range out {
+			out[k] = 1
+		}
+		timesDeviation(out, out, in[0], in[1])
+		timesDeviation(out, out, in[0], in[2])
+	})
 	first.gradient = func(in []*term, _, up *term) []*term {
 		return []*term{second.of(in[0], in[1], up), first.of(in[0], up)}
 	}

@@ -97,7 +97,11 @@ func readDense[T float, S number](t *tensor.Dense, storage []S, alloc func(int) 
 }
 
 func convert[T float, S number](dst []T, src []S) {
-	dst = dst[:len(src)]
+	// Four at a time, because the processor's conversion waits for the last
+	// value in its register.
+	for ; len(src) >= 4 && len(dst) >= 4; dst, src = dst[4:], src[4:] {
+		dst[0], dst[1], dst[2], dst[3] = T(src[0]), T(src[1]), T(src[2]), T(src[3])
+	}
 	for i, v := range src {
 		dst[i] = T(v)
 	}
