@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	G "gorgonia.org/gorgonia"
@@ -166,20 +167,38 @@ func benchMachine(tb testing.TB, dtype tensor.Dtype, graph func(*bench) *G.Node)
 	return G.NewTapeMachine(b.g)
 }
 
-func BenchmarkForwardAndBackward(b *testing.B) {
+// BenchmarkFusedAgainstComposed reports the median time of a forward and a
+// backward pass. The two forms take turns, so that a change in the computer's
+// speed falls on both.
+func BenchmarkFusedAgainstComposed(b *testing.B) {
 	for _, pair := range pairs {
 		for _, dtype := range []tensor.Dtype{tensor.Float64, tensor.Float32} {
-			for i, graph := range []func(*bench) *G.Node{pair.fused, pair.composed} {
-				b.Run(fmt.Sprintf("%s/%v/%s", pair.name, dtype, []string{"fused", "composed"}[i]), func(b *testing.B) {
-					vm := benchMachine(b, dtype, graph)
-					for b.Loop() {
-						if err := vm.RunAll(); err != nil {
-							b.Fatal(err)
-						}
-						vm.Reset()
-					}
-				})
-			}
+			b.Run(fmt.Sprintf("%s/%v", pair.name, dtype), func(b *testing.B) {
+				fusedVM, composedVM := benchMachine(b, dtype, pair.fused), benchMachine(b, dtype, pair.composed)
+				var fused, composed []float64
+				for b.Loop() {
+					fused = append(fused, milliseconds(b, fusedVM))
+					composed = append(composed, milliseconds(b, composedVM))
+				}
+				b.ReportMetric(0, "ns/op")
+				b.ReportMetric(median(fused), "fused-ms")
+				b.ReportMetric(median(composed), "composed-ms")
+				b.ReportMetric(median(composed)/median(fused), "speedup")
+			})
 		}
 	}
+}
+
+func milliseconds(b *testing.B, vm G.VM) float64 {
+	defer vm.Reset()
+	start := b.Elapsed()
+	if err := vm.RunAll(); err != nil {
+		b.Fatal(err)
+	}
+	return (b.Elapsed() - start).Seconds() * 1000
+}
+
+func median(x []float64) float64 {
+	slices.Sort(x)
+	return x[len(x)/2]
 }

@@ -83,19 +83,21 @@ func TestFaultsInAnOpAreErrorsWhenRun(t *testing.T) {
 	panics := func(a ops_extra.Args) error { a.Out[len(a.Out)] = 0; return nil }
 	shortens := func(a ops_extra.Args) error { a.Grads[0] = nil; return nil }
 	golden.Each(t, func(t *testing.T, machine golden.Machine, dtype tensor.Dtype) {
-		for _, c := range []struct {
-			forward, backward func(ops_extra.Args) error
-			want              string
-		}{
-			{fails, nothing, "ops_extra: Faulty: out of luck"},
-			{panics, nothing, "ops_extra: Faulty: panic: runtime error: index out of range"},
-			{nothing, fails, "gradient of Faulty: out of luck"},
-			{nothing, panics, "gradient of Faulty: panic: "},
-			{nothing, shortens, "0 elements in Grads[0], want 2"},
+		for want, forward := range map[string]func(ops_extra.Args) error{
+			"ops_extra: Faulty: out of luck":                              fails,
+			"ops_extra: Faulty: panic: runtime error: index out of range": panics,
 		} {
-			op := ops_extra.NewOp("Faulty", c.forward, c.backward)
+			op := ops_extra.NewOp("Faulty", forward, nothing)
+			wantError(t, forwardError(t, applying(op), machine, vector(dtype, 1, 2)), want)
+		}
+		for want, backward := range map[string]func(ops_extra.Args) error{
+			"gradient of Faulty: out of luck": fails,
+			"gradient of Faulty: panic: ":     panics,
+			"0 elements in Grads[0], want 2":  shortens,
+		} {
+			op := ops_extra.NewOp("Faulty", nothing, backward)
 			_, err := build(t, applying(op), machine, []G.Value{vector(dtype, 1, 2)}).Run()
-			wantError(t, err, c.want)
+			wantError(t, err, want)
 		}
 	})
 }

@@ -47,6 +47,14 @@ func run(t *testing.T, model golden.Model, machine golden.Machine, inputs ...G.V
 	return runGraph(t, build(t, model, machine, inputs))
 }
 
+// forwardError returns the error of a forward pass. It turns the LispMachine's
+// backward pass off, which after an error would race with the return of RunAll.
+func forwardError(t *testing.T, model golden.Model, machine golden.Machine, inputs ...G.Value) error {
+	t.Helper()
+	_, err := build(t, model, machine, inputs, G.ExecuteFwdOnly()).Run()
+	return err
+}
+
 func wantError(t *testing.T, err error, parts ...string) {
 	t.Helper()
 	for _, part := range parts {

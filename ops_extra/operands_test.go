@@ -98,7 +98,7 @@ func TestIndexOutOfRangeIsAnErrorWhenRun(t *testing.T) {
 	golden.Each(t, func(t *testing.T, machine golden.Machine, dtype tensor.Dtype) {
 		for _, name := range []string{"Gather", "CrossEntropy"} {
 			for _, index := range []float64{-1, 3, 1 << 30} {
-				_, err := build(t, ops[name], machine, []G.Value{zeros(dtype, 3, 3), vector(tensor.Int, 0, index, 1)}).Run()
+				err := forwardError(t, ops[name], machine, zeros(dtype, 3, 3), vector(tensor.Int, 0, index, 1))
 				wantError(t, err, name, "at position 1 is out of range", "from 0 to 2")
 			}
 		}

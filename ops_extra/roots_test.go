@@ -66,3 +66,17 @@ func TestStopGradientShieldsAnInput(t *testing.T) {
 	_, err := G.Grad(G.Must(G.Sum(G.Must(ops_extra.StopGradient(x)))), x)
 	wantError(t, err, "Non Differentiable")
 }
+
+// The LispMachine's own ops replace a scalar's gradient, where ours add to it in place.
+func TestScalarsSharedWithGorgoniasOps(t *testing.T) {
+	golden.Each(t, func(t *testing.T, machine golden.Machine, dtype tensor.Dtype) {
+		scalar := func(v float64) G.Value { return golden.Tensor{Data: []float64{v}}.Value(dtype, golden.Plain) }
+		in := golden.Nodes(scalar(3), scalar(2))
+		x, y := in[0], in[1]
+		both := add(add(x, y), must(ops_extra.Relu(x)))
+		cost := add(sub(both, y), times(must(ops_extra.DivNoNan(both, y)), x)) // 2x + (2x+y)·x/y
+		backprop(t, machine, cost.Graph(), cost, x, y)
+		golden.Near(t, "dx", gradient(t, x), []float64{9}, 0)
+		golden.Near(t, "dy", gradient(t, y), []float64{-4.5}, 0)
+	})
+}
