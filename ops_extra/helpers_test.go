@@ -51,7 +51,11 @@ func run(t *testing.T, model golden.Model, machine golden.Machine, inputs ...G.V
 // backward pass off, which after an error would race with the return of RunAll.
 func forwardError(t *testing.T, model golden.Model, machine golden.Machine, inputs ...G.Value) error {
 	t.Helper()
-	_, err := build(t, model, machine, inputs, G.ExecuteFwdOnly()).Run()
+	var options []G.VMOpt
+	if machine == golden.Lisp {
+		options = append(options, G.ExecuteFwdOnly())
+	}
+	_, err := build(t, model, machine, inputs, options...).Run()
 	return err
 }
 
