@@ -1,0 +1,168 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck/internal/values"
+)
+
+// Job says how to run a program.
+type Job struct {
+	Lisp      bool        // the LispMachine, not the TapeMachine
+	Weights   [][]float64 // the upstream of each output; nil for none
+	Overrides Overrides
+	Trace     bool // also record what each node was given
+	Twice     bool // report a second run of the same TapeMachine
+}
+
+// Run is what a machine computed.
+type Run struct {
+	Outputs []G.Value
+	Grads   []G.Value // for each input; nil if no gradient reaches it
+
+	// Overwritten lists the inputs whose gradient the tape wrote over after it
+	// was made, so that only BindDualValues or Read sees it.
+	Overwritten []int
+
+	// With Job.Trace, for each node: the gradient that reached it, and, on the
+	// LispMachine, whether its operands held a gradient before it added its own.
+	Upstreams []G.Value
+	Shared    []bool
+}
+
+// Forward runs the program's outputs on a machine.
+func (p *Program) Forward(ctx context.Context, lisp bool) ([]G.Value, error) {
+	r, err := newRig(ctx, p.Nodes, p.Outputs, lisp)
+	if err != nil {
+		return nil, err
+	}
+	r.keep(p.Outputs)
+	if slices.ContainsFunc(r.guards, func(g *guard) bool { return g != nil }) {
+		err = r.run(1, func() G.VM {
+			if !lisp {
+				return G.NewTapeMachine(r.graph)
+			}
+			r.addRoot(slices.DeleteFunc(slices.Clone(p.Outputs), func(i int) bool { return i == None }), nil)
+			return G.NewLispMachine(r.graph, G.ExecuteFwdOnly())
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	outputs := make([]G.Value, len(p.Outputs))
+	for k, i := range p.Outputs {
+		if i != None {
+			outputs[k] = values.Clone(r.kept(i))
+		}
+	}
+	return outputs, nil
+}
+
+// Backprop runs Gorgonia's backprop as a user who trains the program would.
+func (p *Program) Backprop(ctx context.Context, job Job) (*Run, error) {
+	run := &Run{Outputs: make([]G.Value, len(p.Outputs)), Grads: make([]G.Value, len(p.Inputs))}
+	if job.Trace {
+		run.Upstreams, run.Shared = make([]G.Value, len(p.Nodes)), make([]bool, len(p.Nodes))
+	}
+	if job.Lisp {
+		return run, p.onLisp(ctx, job, run)
+	}
+	wanted := make([]bool, len(p.Inputs))
+	useHeld := p.held != nil && job.Overrides == nil
+	for k, i := range p.Inputs {
+		wanted[k] = values.IsFloat(p.Nodes[i].Form.Dtype) && (!useHeld || p.held.grads[k] == None)
+	}
+	if useHeld {
+		if err := p.onTape(ctx, p.held, job, run); err != nil || !slices.Contains(wanted, true) {
+			return run, err
+		}
+	}
+	t, err := p.differentiate(job, wanted)
+	if err != nil {
+		return nil, err
+	}
+	return run, p.onTape(ctx, t, job, run)
+}
+
+func (p *Program) onTape(ctx context.Context, t *tape, job Job, run *Run) error {
+	nodes, isForward := slices.Clone(t.nodes), make([]bool, len(t.nodes))
+	for i, j := range t.at {
+		if j != None {
+			isForward[j] = true
+			if p.Nodes[i].Kind != Apply {
+				nodes[j].Value = p.Nodes[i].Value
+			}
+		}
+	}
+	outputs := make([]int, len(p.Outputs))
+	for k, i := range p.Outputs {
+		if outputs[k] = None; i != None {
+			outputs[k] = t.at[i]
+		}
+	}
+	inputs := make([]int, len(p.Inputs))
+	for k, i := range p.Inputs {
+		inputs[k] = t.at[i]
+	}
+	r, err := newRig(ctx, nodes, slices.Concat(outputs, inputs, t.grads), false)
+	if err != nil {
+		return err
+	}
+	for j, g := range r.guards {
+		if g != nil && !isForward[j] {
+			g.pass = "backward"
+		}
+	}
+	r.keep(outputs)
+	read := readers(nodes)
+	for k, j := range t.grads {
+		if j == None {
+			continue
+		}
+		G.SetDerivOf(r.nodes[j], r.nodes[inputs[k]]) // keeps its register to the end
+		// A product that nothing reads is safe where it is, and may be large.
+		if read[j] > 0 || !onlyReads(&nodes[j]) {
+			r.keep([]int{j})
+		}
+	}
+	if job.Trace {
+		r.keep(t.derivs)
+	}
+	times := 1
+	if job.Twice {
+		times = 2
+	}
+	if err := r.run(times, func() G.VM { return G.NewTapeMachine(r.graph) }); err != nil {
+		return err
+	}
+	for k, j := range outputs {
+		run.Outputs[k] = r.kept(j)
+	}
+	for k, j := range t.grads {
+		if j == None {
+			continue
+		}
+		run.Grads[k] = r.kept(j)
+		if late := r.nodes[j].Value(); late != run.Grads[k] && !sameElements(late, run.Grads[k]) {
+			run.Overwritten = append(run.Overwritten, k)
+			if t.readsLate[k] {
+				run.Grads[k] = late
+			}
+		}
+	}
+	for i := range run.Upstreams {
+		if v := r.kept(t.derivs[i]); v != nil {
+			run.Upstreams[i] = v
+		}
+	}
+	return nil
+}
+
+func sameElements(a, b G.Value) bool {
+	return values.Validate(a) == nil && slices.EqualFunc(values.Floats(a), values.Floats(b), func(x, y float64) bool {
+		return x == y || x != x && y != y
+	})
+}

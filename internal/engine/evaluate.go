@@ -1,0 +1,167 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/chewxy/hm"
+	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/values"
+)
+
+// Evaluate computes every node op by op, in its own dtype and with no machine.
+func (p *Program) Evaluate(ctx context.Context) ([]G.Value, error) {
+	all := make([]G.Value, len(p.Nodes))
+	for i := range p.Nodes {
+		n := &p.Nodes[i]
+		if all[i] = n.Value; n.Kind != Apply {
+			continue
+		}
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		operands := make([]G.Value, len(n.Operands))
+		for k, operand := range n.Operands {
+			operands[k] = Lend(n, all[operand])
+		}
+		v, err := n.Func()(operands)
+		if err == nil {
+			err = n.checkResult(v)
+		}
+		if err != nil {
+			return nil, n.Crashed("forward", err)
+		}
+		all[i] = v
+	}
+	return all, nil
+}
+
+// Lend returns v in a form that n's op may be given with no harm to v.
+func Lend(n *Node, v G.Value) G.Value {
+	if onlyReads(n) {
+		return values.View(v)
+	}
+	return values.Clone(v)
+}
+
+// onlyReads reports whether n's op is known to leave its operands' elements
+// alone. These are the ops whose operands are large enough for that to matter.
+func onlyReads(n *Node) bool { return typeName(n.Op) == "linAlgBinOp" }
+
+// Func runs an op on operands that it may overwrite. A panic is an error.
+type Func func(operands []G.Value) (G.Value, error)
+
+// Func returns a function that runs a private copy of n's op.
+func (n *Node) Func() Func { return funcOf(new(copier).runnable(n)) }
+
+// WideFunc is like Func for operands in float64. It returns nil if the op says
+// that it takes only float32. The result can still fail or be in float32.
+func (n *Node) WideFunc() Func {
+	var op G.Op
+	_ = failure.Catch(func() error {
+		if w, ok := n.Op.(widener); ok {
+			op = w.Widen()
+		} else if wide := (&copier{widen: true}).runnable(n); !mentionsFloat32(wide.Type()) && typeName(wide) != "yoloOp" {
+			op = wide
+		}
+		return nil
+	})
+	if op == nil {
+		return nil
+	}
+	return funcOf(op)
+}
+
+func mentionsFloat32(t hm.Type) bool {
+	switch t := t.(type) {
+	case tensor.Dtype:
+		return t == tensor.Float32
+	case *hm.FunctionType:
+		return mentionsFloat32(t.Arg()) || mentionsFloat32(t.Ret(false))
+	case G.TensorType:
+		return mentionsFloat32(t.Of)
+	case *G.TensorType:
+		return mentionsFloat32(t.Of)
+	}
+	return false
+}
+
+func funcOf(op G.Op) Func {
+	return func(operands []G.Value) (v G.Value, err error) {
+		err = failure.Catch(func() error {
+			if v, err = op.Do(operands...); err != nil {
+				return err
+			}
+			if err := values.Validate(v); err != nil {
+				return fmt.Errorf("its result %w", err)
+			}
+			if Trusted(op) {
+				v = values.View(v)
+			} else {
+				v = values.Clone(v) // the op may reuse its buffer
+			}
+			return nil
+		})
+		return v, err
+	}
+}
+
+// ErrMisshapen marks a result that is not what the graph declares for it.
+var ErrMisshapen = errors.New("its result is not what its InferShape and Type declare")
+
+// checkResult stops a result that the next op would misread. Some of Gorgonia's
+// ops would do so in a goroutine of their own, and kill the process.
+func (n *Node) checkResult(v G.Value) error {
+	if err := values.Validate(v); err != nil {
+		return fmt.Errorf("its result %w", err)
+	}
+	if values.Size(v.Shape()) != n.Form.Size() || v.Dtype() != n.Form.Dtype {
+		return fmt.Errorf("%w: %v %s for %v %s", ErrMisshapen,
+			v.Dtype(), values.ShapeString(v.Shape()), n.Form.Dtype, values.ShapeString(n.Form.Shape))
+	}
+	return nil
+}
+
+// Crashed returns the error for a failure of the op in a pass, "forward" or "backward".
+func (n *Node) Crashed(pass string, err error) error {
+	return failure.Crash("%s failed in the %s pass; check the op and its operands' shapes and dtypes: %w", n.describe(), pass, err)
+}
+
+// CheckFinite returns an error if an input or an output in base is NaN or infinite.
+func (p *Program) CheckFinite(base []G.Value) error {
+	for _, out := range p.Outputs {
+		if out == None || values.FirstNonFinite(values.Floats(base[out])) < 0 {
+			continue
+		}
+		// Walk back to where it starts.
+		source := out
+		for k := 0; k < len(p.Nodes[source].Operands); k++ {
+			if operand := p.Nodes[source].Operands[k]; values.FirstNonFinite(values.Floats(base[operand])) >= 0 {
+				source, k = operand, -1
+			}
+		}
+		data := values.Floats(base[source])
+		at := values.FirstNonFinite(data)
+		return failure.BadInput("the forward output is not finite: %s gives %v at %v; choose inputs inside the model's domain",
+			p.Nodes[source].Label(), data[at], values.Index(p.Nodes[source].Form.Shape, at))
+	}
+	return nil
+}
+
+// CheckInputs returns an error if an input holds NaN or an infinity.
+func (p *Program) CheckInputs() error {
+	for _, i := range p.FloatInputs() {
+		if at := values.FirstNonFinite(values.Floats(p.Nodes[i].Value)); at >= 0 {
+			return nonFiniteInput(&p.Nodes[i], at)
+		}
+	}
+	return nil
+}
+
+func nonFiniteInput(n *Node, at int) error {
+	return failure.BadInput("%s holds %v at %v; give it finite values", n.Label(), values.Floats(n.Value)[at], values.Index(n.Form.Shape, at))
+}

@@ -1,0 +1,68 @@
+package engine
+
+import (
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+)
+
+// Hazards are signs of mistakes that leave a gradient right for a graph that is
+// not the one its author meant. Nodes are given by their position in the program.
+type Hazards struct {
+	Merged        []int    // variables that were made twice and became one node
+	Unnamed       []int    // other variables that have no name
+	SharedLog     []int    // log-softmaxes with several readers
+	OtherRoots    []string // results besides the cost, which a LispMachine adds to it
+	LispGradients bool     // inputs hold gradient values but have no gradient nodes
+	Rederived     string   // a random op for which the user's gradient nodes were set aside
+}
+
+// findHazards inspects g, from which p was read. cost is nil for a model.
+func findHazards(g *G.ExprGraph, p *Program, at map[*G.Node]int, cost *G.Node) (h Hazards) {
+	made := make([]int, len(p.Nodes))
+	for _, n := range leavesOf(g) {
+		if i, ok := at[n]; ok {
+			made[i]++
+		}
+	}
+	read := readers(p.Nodes)
+	for _, i := range p.Outputs {
+		if i != None {
+			read[i]++
+		}
+	}
+	differentiated := slices.ContainsFunc(g.AllNodes(), func(n *G.Node) bool { return n.Deriv() != nil })
+	hasReader := map[*G.Node]bool{}
+	for _, n := range g.AllNodes() {
+		_, inside := at[n]
+		// Gradient nodes read the forward's nodes too, and come after the cost.
+		forward := !differentiated || typeName(n.Op()) == "readOp" || cost != nil && n.ID() < cost.ID()
+		for _, operand := range operandsOf(n) {
+			hasReader[operand] = true
+			if i, ok := at[operand]; ok && !inside && forward {
+				read[i]++
+			}
+		}
+	}
+	for i := range p.Nodes {
+		switch n := &p.Nodes[i]; {
+		case n.Kind == Variable && made[i] > 1:
+			h.Merged = append(h.Merged, i)
+		case n.Kind == Variable && n.Name == "":
+			h.Unnamed = append(h.Unnamed, i)
+		case typeName(n.Op) == "softmaxOp" && opField(n.Op, "isLog").Bool() && read[i] > 1:
+			h.SharedLog = append(h.SharedLog, i)
+		}
+	}
+	if cost == nil || differentiated {
+		return h
+	}
+	for _, n := range g.AllNodes() {
+		if i, ok := at[n]; ok {
+			h.LispGradients = h.LispGradients || hasDual(n) && slices.Contains(p.Inputs, i)
+		} else if !hasReader[n] && n.Type() != nil && len(operandsOf(n)) > 0 {
+			h.OtherRoots = append(h.OtherRoots, n.Name())
+		}
+	}
+	return h
+}

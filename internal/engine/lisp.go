@@ -1,0 +1,139 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck/internal/values"
+)
+
+// addRoot gives the graph one scalar root. The LispMachine differentiates every
+// root, and writes err.dot if one is not a scalar.
+func (r *rig) addRoot(operands []int, weights [][]float64) {
+	G.NewUniqueNode(G.WithType(G.Float64), G.In(r.graph), G.WithOp(seedOp{weights: weights}), G.WithChildren(pick(r.nodes, operands)))
+}
+
+func (p *Program) onLisp(ctx context.Context, job Job, run *Run) error {
+	active := job.Overrides.active(p.Nodes, p.FloatInputs(), p.Outputs)
+	r, err := newRig(ctx, p.Nodes, p.Outputs, true)
+	if err != nil {
+		return err
+	}
+	for i, g := range r.guards {
+		if g == nil {
+			continue
+		}
+		if err := g.chooseBackward(job.Overrides, active[i]); err != nil {
+			return err
+		}
+		if job.Trace {
+			g.trace(&run.Upstreams[i], &run.Shared[i])
+		}
+	}
+	var roots []int
+	var weights [][]float64
+	for _, s := range p.seeds(job.Weights) {
+		roots, weights = append(roots, s.node), append(weights, s.weights)
+	}
+	for _, i := range p.Outputs {
+		if i != None && !slices.Contains(roots, i) {
+			roots = append(roots, i)
+		}
+	}
+	r.addRoot(roots, weights)
+	r.keep(p.Outputs)
+	if err := r.run(1, func() G.VM { return G.NewLispMachine(r.graph) }); err != nil {
+		return err
+	}
+	for k, i := range p.Outputs {
+		run.Outputs[k] = r.kept(i)
+	}
+	for k, i := range p.Inputs {
+		if r.nodes[i] != nil && values.IsFloat(p.Nodes[i].Form.Dtype) {
+			if run.Grads[k], err = r.nodes[i].Grad(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// chooseBackward sets what the guard does on the way back. An op with SymDiff
+// alone does nothing there, as on the user's machine.
+func (g *guard) chooseBackward(overrides Overrides, active bool) error {
+	if f, ok := overrides.find(g.node.Op); ok {
+		if f != nil && active {
+			g.backward = func(_ G.ExecutionContext, inputs G.Nodes, output *G.Node) error {
+				return g.node.applyOverride(g.watch.ctx, overrides, inputs, output)
+			}
+		}
+		return nil
+	}
+	op, hasDoDiff := g.Op.(G.ADOp)
+	_, hasSymDiff := g.Op.(G.SDOp)
+	switch {
+	case active && (isGradientOp(g.Op) || !hasDoDiff && !hasSymDiff):
+		return g.node.noGradient("has neither DoDiff nor SymDiff")
+	case hasDoDiff && !isGradientOp(g.Op):
+		g.backward = op.DoDiff
+	}
+	return nil
+}
+
+// trace records what the guard's backward is given.
+func (g *guard) trace(upstream *G.Value, shared *bool) {
+	backward := g.backward
+	g.backward = func(ctx G.ExecutionContext, inputs G.Nodes, output *G.Node) error {
+		if grad, err := output.Grad(); err == nil {
+			*upstream = values.Clone(grad)
+		}
+		for _, n := range inputs {
+			if grad, err := n.Grad(); err == nil && slices.ContainsFunc(values.Floats(grad), func(x float64) bool { return x != 0 }) {
+				*shared = true
+			}
+		}
+		if backward == nil {
+			return nil
+		}
+		return backward(ctx, inputs, output)
+	}
+}
+
+// applyOverride serves as DoDiff for an op with a registered gradient: it builds
+// that gradient in a graph of its own and adds its values to the operands'.
+func (n *Node) applyOverride(ctx context.Context, overrides Overrides, inputs G.Nodes, output *G.Node) error {
+	upstream, err := output.Grad()
+	if err != nil {
+		return err
+	}
+	g := G.NewGraph()
+	like := func(n *G.Node, v G.Value) *G.Node {
+		return NewLeaf(g, "operand", values.Form{Dtype: n.Dtype(), Shape: n.Shape()}.New(values.Floats(v)))
+	}
+	leaves := make(G.Nodes, len(inputs))
+	for k, in := range inputs {
+		leaves[k] = like(in, in.Value())
+	}
+	grads, err := n.differentiate(leaves, like(output, output.Value()), like(output, upstream), overrides)
+	if err != nil {
+		return err
+	}
+	p, _, err := new(Reader).program(nil, grads)
+	if err != nil {
+		return err
+	}
+	all, err := p.Evaluate(ctx)
+	if err != nil {
+		return err
+	}
+	for k, i := range p.Outputs {
+		if i != None && values.IsFloat(inputs[k].Dtype()) {
+			if err := addToGradient(inputs[k], values.Floats(all[i])); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

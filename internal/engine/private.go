@@ -1,0 +1,60 @@
+package engine
+
+import (
+	"reflect"
+	"unsafe"
+
+	G "gorgonia.org/gorgonia"
+)
+
+// This file is the only one that reaches into Gorgonia's unexported fields.
+// The exported ways round are wrong (ExprGraph.From after a rewrite), write to
+// the user's graph (the same, which fills a cache), or do not exist.
+
+// unlock returns an addressable value without its mark of being unexported.
+func unlock(v reflect.Value) reflect.Value {
+	return reflect.NewAt(v.Type(), unsafe.Pointer(v.UnsafeAddr())).Elem()
+}
+
+// nodeField returns a reader of a field of G.Node.
+func nodeField[T any](name string) func(*G.Node) T {
+	f, ok := reflect.TypeFor[G.Node]().FieldByName(name)
+	if !ok || f.Type != reflect.TypeFor[T]() {
+		panic("gradcheck: this version of Gorgonia has no Node." + name + "; require gorgonia.org/gorgonia v0.9.18")
+	}
+	return func(n *G.Node) T { return *(*T)(unsafe.Add(unsafe.Pointer(n), f.Offset)) }
+}
+
+var (
+	operandsOf = nodeField[G.Nodes]("children")
+	givenName  = nodeField[string]("name")
+	boundTo    = nodeField[G.Value]("boundTo")
+)
+
+// leavesOf lists a leaf once for each time that it was made, so a leaf that
+// swallowed another is there twice.
+func leavesOf(g *G.ExprGraph) G.Nodes {
+	return unlock(reflect.ValueOf(g).Elem().FieldByName("leaves")).Interface().(G.Nodes)
+}
+
+// opField returns a field of one of Gorgonia's ops, to be read by kind.
+func opField(op G.Op, name string) reflect.Value {
+	return reflect.Indirect(reflect.ValueOf(op)).FieldByName(name)
+}
+
+func opInt(op G.Op, name string) int { return int(opField(op, name).Int()) }
+
+func opInts(op G.Op, name string) []int {
+	f := opField(op, name)
+	ints := make([]int, f.Len())
+	for i := range ints {
+		ints[i] = int(f.Index(i).Int())
+	}
+	return ints
+}
+
+// setOpField sets a field of a private copy of a pointer op.
+func setOpField(op G.Op, name string, to any) {
+	f := unlock(opField(op, name))
+	f.Set(reflect.ValueOf(to).Convert(f.Type()))
+}

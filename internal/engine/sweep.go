@@ -1,0 +1,160 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/values"
+)
+
+// GradientFunc builds the gradients of an op's operands, nil for none.
+type GradientFunc = func(inputs G.Nodes, output, upstream *G.Node) (G.Nodes, error)
+
+// Overrides finds the user's gradient for an op. A nil function with ok set
+// marks the op as not differentiable. A nil Overrides has no entries.
+type Overrides func(op G.Op) (f GradientFunc, ok bool)
+
+func (o Overrides) find(op G.Op) (GradientFunc, bool) {
+	if o == nil || op == nil {
+		return nil, false
+	}
+	return o(op)
+}
+
+// Has reports whether the op's gradient is overridden.
+func (o Overrides) Has(op G.Op) bool {
+	_, ok := o.find(op)
+	return ok
+}
+
+// diffWRT says which operands of an op get a gradient. An op that cannot say is
+// taken to promise one to all, so that its lack of one is reported.
+func diffWRT(op G.Op, operands int) []bool {
+	if sd, ok := op.(G.SDOp); ok && !isGradientOp(op) {
+		var wrt []bool
+		_ = failure.Catch(func() error { wrt = sd.DiffWRT(operands); return nil })
+		if len(wrt) >= operands {
+			return wrt
+		}
+	}
+	return slices.Repeat([]bool{true}, operands)
+}
+
+// open reports whether a gradient flows from n to its k-th operand.
+func (o Overrides) open(n *Node, k int) bool {
+	if f, ok := o.find(n.Op); ok {
+		return f != nil
+	}
+	return n.Kind == Apply && diffWRT(n.Op, len(n.Operands))[k]
+}
+
+// active marks the nodes that a gradient flows through.
+func (o Overrides) active(nodes []Node, wrt, outputs []int) []bool {
+	return between(nodes, wrt, outputs, func(n *Node, k int) bool {
+		return values.IsFloat(nodes[n.Operands[k]].Form.Dtype) && o.open(n, k)
+	})
+}
+
+func (n *Node) noGradient(why string) error {
+	if isGradientOp(n.Op) {
+		return failure.NoGradient("%s is part of a gradient, and Gorgonia cannot differentiate it again; build its forward from simpler ops, or register a gradient for it", n.describe())
+	}
+	return failure.NoGradient("%s %s; use an op from ops_extra, or register a gradient for it", n.describe(), why)
+}
+
+// Gradients adds to the outputs' graph the gradients of wrt, nil for one that no
+// output reaches. They are G.Backpropagate's but for the overrides. Unlike it,
+// this can be called again on the same graph, and names the op that fails.
+func Gradients(outputs, upstreams, wrt G.Nodes, overrides Overrides) (G.Nodes, error) {
+	derivs, err := sweep(outputs, upstreams, wrt, overrides)
+	if err != nil {
+		return nil, err
+	}
+	grads := make(G.Nodes, len(wrt))
+	for i, n := range wrt {
+		grads[i] = derivs[n]
+	}
+	return grads, nil
+}
+
+// sweep returns the gradient of every node that has one.
+func sweep(outputs, upstreams, wrt G.Nodes, overrides Overrides) (map[*G.Node]*G.Node, error) {
+	order, err := ancestors(slices.Concat(wrt, outputs))
+	if err != nil {
+		return nil, err
+	}
+	nodes, at, err := flatten(order, outline)
+	if err != nil {
+		return nil, err
+	}
+	active := overrides.active(nodes, positions(at, wrt), positions(at, outputs))
+	terms := make([]G.Nodes, len(nodes))
+	for i, out := range outputs {
+		if out != nil && upstreams[i] != nil {
+			terms[at[out]] = append(terms[at[out]], upstreams[i])
+		}
+	}
+	derivs := map[*G.Node]*G.Node{}
+	for i, n := range slices.Backward(order) {
+		if !active[i] || len(terms[i]) == 0 {
+			continue
+		}
+		node := &nodes[i]
+		if err := failure.Catch(func() (err error) { derivs[n], err = G.ReduceAdd(terms[i]); return err }); err != nil {
+			return nil, failure.NoGradient("the gradients that the readers of %s give it cannot be added; check their shapes: %w", node.Label(), err)
+		}
+		if node.Kind != Apply {
+			continue
+		}
+		grads, err := node.differentiate(operandsOf(n), n, derivs[n], overrides)
+		if err != nil {
+			return nil, err
+		}
+		for k, operand := range node.Operands {
+			if grads[k] != nil && overrides.open(node, k) {
+				terms[operand] = append(terms[operand], grads[k])
+			}
+		}
+	}
+	return derivs, nil
+}
+
+// differentiate builds the gradients of n's operands.
+func (n *Node) differentiate(inputs G.Nodes, output, upstream *G.Node, overrides Overrides) (grads G.Nodes, err error) {
+	f, registered := overrides.find(n.Op)
+	if !registered {
+		sd, ok := n.Op.(G.SDOp)
+		if !ok || isGradientOp(n.Op) {
+			return nil, n.noGradient("has no SymDiff")
+		}
+		f = sd.SymDiff
+	}
+	err = failure.Catch(func() (err error) {
+		grads, err = f(slices.Clone(inputs), output, upstream)
+		return err
+	})
+	switch {
+	case failure.IsPanic(err):
+		return nil, failure.Crash("%s panicked while its gradient was built; mend it, or register a gradient for it: %w", n.describe(), err)
+	case err != nil:
+		return nil, failure.NoGradient("the gradient of %s cannot be built; use an op from ops_extra, or register a gradient for it: %w", n.describe(), err)
+	case len(grads) < len(inputs) || registered && len(grads) > len(inputs):
+		return nil, failure.BadInput("the gradient function of %s returned %d gradients for %d inputs; return one for each, nil for none", n.describe(), len(grads), len(inputs))
+	}
+	for k, grad := range grads[:len(inputs)] {
+		switch {
+		case grad == nil && !registered && overrides.open(n, k):
+			return nil, n.noGradient(fmt.Sprintf("promises a gradient for its input %d in DiffWRT, but its SymDiff returns nil", k))
+		case grad == nil || !registered:
+		case grad.Graph() != nil && grad.Graph() != output.Graph():
+			return nil, failure.BadInput("the gradient function of %s returned a node of another graph; build it from its arguments", n.describe())
+		case !values.SameLayout(grad.Shape(), inputs[k].Shape()) || grad.Dtype() != inputs[k].Dtype():
+			return nil, failure.BadInput("the gradient function of %s returned %v %v for its input %d, which is %v %v; make them the same",
+				n.describe(), grad.Dtype(), grad.Shape(), k, inputs[k].Dtype(), inputs[k].Shape())
+		}
+	}
+	return grads, nil
+}

@@ -1,0 +1,59 @@
+// Package failure holds the three kinds of error that end a check without a verdict.
+package failure
+
+import (
+	"errors"
+	"fmt"
+)
+
+// The kinds, which the root package exports.
+var (
+	ErrBadInput   = errors.New("gradcheck: bad input")
+	ErrNoGradient = errors.New("gradcheck: no gradient")
+	ErrCrash      = errors.New("gradcheck: crash")
+)
+
+// BadInput formats an error of the kind ErrBadInput.
+func BadInput(format string, args ...any) error { return wrap(ErrBadInput, format, args) }
+
+// NoGradient formats an error of the kind ErrNoGradient.
+func NoGradient(format string, args ...any) error { return wrap(ErrNoGradient, format, args) }
+
+// Crash formats an error of the kind ErrCrash.
+func Crash(format string, args ...any) error { return wrap(ErrCrash, format, args) }
+
+func wrap(kind error, format string, args []any) error {
+	return fmt.Errorf("%w: %w", kind, fmt.Errorf(format, args...))
+}
+
+// HasKind reports whether err is already of one of the kinds.
+func HasKind(err error) bool {
+	return errors.Is(err, ErrBadInput) || errors.Is(err, ErrNoGradient) || errors.Is(err, ErrCrash)
+}
+
+// Panic is a recovered panic.
+type Panic struct{ Value any }
+
+func (p *Panic) Error() string { return fmt.Sprintf("panic: %v", p.Value) }
+
+// Unwrap returns the panic's value if that is an error, as it is after G.Must.
+func (p *Panic) Unwrap() error {
+	err, _ := p.Value.(error)
+	return err
+}
+
+// IsPanic reports whether err comes from a recovered panic.
+func IsPanic(err error) bool {
+	var p *Panic
+	return errors.As(err, &p)
+}
+
+// Catch calls f and returns its error, or its panic as a *Panic.
+func Catch(f func() error) (err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = &Panic{v}
+		}
+	}()
+	return f()
+}
