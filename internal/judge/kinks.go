@@ -1,0 +1,130 @@
+package judge
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/gradcheck/gradcheck/internal/draw"
+)
+
+// tiesKept returns a direction along which equal elements stay equal.
+func tiesKept(x []float64, seed draw.Seed, positive bool) []float64 {
+	v := make([]float64, len(x))
+	for i := range v {
+		if v[i] = (seed ^ draw.Seed(math.Float64bits(x[i]+0))).Weight(0); positive {
+			v[i] = math.Abs(v[i])
+		}
+	}
+	return v
+}
+
+// keepTies fails a claim that is within the slopes of each element but wrong
+// where tied elements move together, as [1 1 1] is for the largest of [2 2 2].
+func (t *trial) keepTies(r *Result) {
+	f, seed := t.New(), t.Seed.Sub(-4)
+	l := t.along(f, seed, tiesKept(t.X, seed, false))
+	found := t.compare(f, l)
+	if found.Wrong && math.Abs(l.claim-found.Numeric) > found.Tolerance+found.Width+t.spread() && t.ctx.Err() == nil {
+		r.Verdict, r.Along = Fail, &found.Element
+	}
+}
+
+// Subgradient tests the claim of a single op whose weighted outputs all sit on
+// kinks. Along any direction, each output must be given a slope between its two
+// one-sided ones. It returns a direction along which no such slopes add up to
+// the claim, or nil.
+func Subgradient(ctx context.Context, s Subject, seed draw.Seed) *Element {
+	t := newTrial(ctx, s, Config{Seed: seed})
+	if len(t.broken) > 0 {
+		return &Element{Position: t.broken[0], Claim: s.Claim[t.broken[0]], Wrong: true}
+	}
+	f := s.New()
+	for k := range 4 {
+		v := tiesKept(s.X, seed.Sub(k), k == 0)
+		if e := t.outsideHull(f, 0, v); e != nil {
+			return e
+		}
+	}
+	for _, i := range t.suspects() {
+		if e := t.outsideHull(f, i, unit); e != nil {
+			e.Position = i
+			return e
+		}
+	}
+	return nil
+}
+
+// suspects returns all elements if that is affordable, and otherwise those with
+// the highest and lowest claims and some others.
+func (t *trial) suspects() []int {
+	positions := t.Seed.Rand().Perm(len(t.X))
+	third := max(2, min(400, int(1e8/max(t.Work, 1))))
+	if len(positions) <= 3*third {
+		return positions
+	}
+	random := slices.Clone(positions[:third])
+	slices.SortFunc(positions, func(a, b int) int { return cmp.Compare(t.Claim[a], t.Claim[b]) })
+	return slices.Concat(positions[:third], positions[len(positions)-third:], random)
+}
+
+func (t *trial) outsideHull(f Function, from int, v []float64) *Element {
+	h := tinyStep * t.size
+	switch {
+	case t.Narrow:
+		h = 0x1p-10 * t.size
+	case !t.Exact:
+		h = 0x1p-26 * t.size
+	}
+	f.Aim(from, v)
+	left, right := f.Changes(-h), f.Changes(h)
+	if left == nil || right == nil {
+		return nil
+	}
+	floats.Scale(-1/h, left)
+	floats.Scale(1/h, right)
+	lo, hi := left, slices.Clone(left)
+	claim := floats.Dot(t.Claim[from:from+len(v)], v)
+	var e Element
+	outside := func(slopes []float64, noise float64) bool {
+		e = Element{Position: -1, Claim: claim, Wrong: true, OnKink: true}
+		size := t.typical
+		for j, s := range slopes {
+			lo[j], hi[j] = min(lo[j], s), max(hi[j], s)
+			e.Numeric, e.Width = e.Numeric+(lo[j]+hi[j])/2, e.Width+(hi[j]-lo[j])/2
+			size += max(-lo[j], hi[j])
+		}
+		e.Err = noise + size*max(t.rel, 1e-6)
+		return math.Abs(claim-e.Numeric) > e.Width+e.Err
+	}
+	noise := 8 * t.rough() / h
+	if !outside(right, noise) {
+		return nil
+	}
+	// An output that is neither convex nor concave here, such as a median, has
+	// slopes at points nearby that neither side of this line shows.
+	for k := range 24 {
+		shift := t.Seed.Sub(-5).Sub(k).Fill(make([]float64, len(t.X)))
+		floats.Scale(64, shift)
+		f.Aim(0, shift)
+		before := f.Changes(h)
+		floats.Add(shift[from:from+len(v)], v)
+		f.Aim(0, shift)
+		after := f.Changes(h)
+		if before == nil || after == nil {
+			continue
+		}
+		floats.Sub(after, before)
+		floats.Scale(1/h, after)
+		if !outside(after, noise) {
+			return nil
+		}
+	}
+	if t.ctx.Err() != nil {
+		return nil
+	}
+	return &e
+}
