@@ -1,0 +1,194 @@
+package replay
+
+import (
+	"math"
+	"slices"
+
+	"github.com/gradcheck/gradcheck/internal/engine"
+)
+
+// profile is what probing shows of an opaque op, for each element of its result.
+// It is taken only when a quick comparison has not settled the matter.
+type profile struct {
+	elementwise bool      // result j depends only on element j of each operand
+	noise       []float64 // the rounding error of the result
+	terms       []float64 // the likely size of the terms of its slope
+	saturated   []float64 // the same if it is formed from terms near 1, as 1 - p is
+}
+
+func (k *opaque) measure() *profile {
+	p := &profile{elementwise: k.isElementwise(), noise: k.measureNoise()}
+	p.terms, p.saturated = make([]float64, len(k.y)), make([]float64, len(k.y))
+	var scale float64
+	for _, x := range k.x {
+		scale = max(scale, largest(x))
+	}
+	scale = orOne(scale)
+	// The slope that the op has on the way to 0 bounds the terms of its slope here.
+	secant := make([]float64, len(k.y))
+	for _, factor := range []float64{0, 0.125, 0.5} {
+		for j, y := range k.moveEach(func(_, _ int, x float64) float64 { return factor * x }) {
+			length := scale
+			if p.elementwise && len(k.x) == 1 {
+				length = orOne(k.x[0][j])
+			}
+			if s := 16 * math.Abs(y-k.y[j]) / length; s <= math.MaxFloat64 {
+				secant[j] = max(secant[j], s)
+			}
+		}
+	}
+	for j, y := range k.y {
+		// Rounding beyond that of the result betrays larger terms inside.
+		size := max(p.noise[j]/k.eps, math.Abs(y-k.seen[j])/epsOf(k.node.Form.Dtype))
+		if size <= math.MaxFloat64 {
+			p.terms[j], p.saturated[j] = min(size*max(1, 8/scale), secant[j]), min(1, secant[j])
+		}
+	}
+	return p
+}
+
+func (k *opaque) isElementwise() bool {
+	if slices.ContainsFunc(k.x, func(x []float64) bool { return x != nil && len(x) != len(k.y) }) {
+		return false
+	}
+	for round := range 4 {
+		seed := k.seed.Sub(round / 2)
+		moves := func(e int) bool { return seed.Weight(e) > 0 == (round%2 == 0) }
+		y := k.moveEach(func(_, e int, x float64) float64 {
+			if moves(e) {
+				return x + 0x1p-10*seed.Weight(e)*orOne(x)
+			}
+			return x
+		})
+		for j := range k.y {
+			if y == nil || !moves(j) && y[j] != k.y[j] {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// measureNoise finds each result's rounding error, much as Moré and Wild's
+// ECNoise does, from second differences at spacings that grow sixteenfold.
+// Curvature makes those grow with the spacing, a kink shows at one spacing only,
+// and rounding appears all at once and then stays level.
+func (k *opaque) measureNoise() []float64 {
+	noise, flat := make([]float64, len(k.y)), make([]bool, len(k.y))
+	for j, y := range k.y {
+		if y := math.Abs(y); y <= math.MaxFloat64 {
+			noise[j] = k.eps * y
+		}
+	}
+	first, last := 256*k.eps, 0x1p-4
+	if engine.Trusted(k.node.Op) { // these hide no coarse rounding
+		last = 256 * first
+	}
+	k.sweep(first, last, orOne, noise, flat, nil)
+	// An op such as log(1+x) does not respond to a tiny x at its own scale.
+	tiny := slices.ContainsFunc(k.x, func(x []float64) bool {
+		return slices.ContainsFunc(x, func(v float64) bool { return v != 0 && math.Abs(v) < 0x1p-8 })
+	})
+	if tiny && slices.Contains(flat, true) && !engine.Trusted(k.node.Op) {
+		k.sweep(first/16, 0x1p-16, func(x float64) float64 { return max(math.Abs(x), 1) }, noise, nil, flat)
+	}
+	return noise
+}
+
+// sweep raises noise to the level that second differences settle on. It marks in
+// flat the results that did not move at the first spacing, and looks only at those
+// marked in only; either may be nil.
+func (k *opaque) sweep(first, last float64, scale func(x float64) float64, noise []float64, flat, only []bool) {
+	onset, previous := make([]float64, len(noise)), make([]float64, len(noise))
+	for spacing := first; spacing <= last; spacing *= 16 {
+		bend, moved := k.bends(spacing, scale)
+		for j, b := range bend {
+			if flat != nil && spacing == first {
+				flat[j] = !moved[j]
+			}
+			// A step too large to be rounding is the function's own, as floor's is.
+			limit := max(1e-4, 1e4*k.eps) * max(1, math.Abs(k.y[j]))
+			switch {
+			case b == 0 || only != nil && !only[j]:
+			case b <= 8*onset[j] && b >= onset[j]/8 && b <= limit:
+				noise[j] = max(noise[j], b/2, onset[j]/2)
+			case previous[j] == 0 || b > 1e4*previous[j]:
+				onset[j] = b
+			}
+			previous[j] = b
+		}
+	}
+}
+
+// bends returns each result's largest second difference over six points, or 0 if
+// that is within the rounding of the result itself. The points lie to one side, so
+// that a kink at the point is not among them, and are exact in the op's dtype.
+func (k *opaque) bends(spacing float64, scale func(x float64) float64) (bend []float64, moved []bool) {
+	bend, moved = make([]float64, len(k.y)), make([]bool, len(k.y))
+	steps := make([][]float64, len(k.x))
+	for j, x := range k.x {
+		steps[j] = make([]float64, len(x))
+		for e, v := range x {
+			step := spacing / 8 * scale(v) * math.Abs(k.seed.Sub(j).Weight(e))
+			if grid := 2 * k.ulp(v); grid > 0 {
+				step = math.Round(step/grid) * grid
+			}
+			steps[j][e] = math.Copysign(step, v)
+		}
+	}
+	var a, b []float64
+	for point := 4.0; point < 10; point++ {
+		c := k.moveEach(func(j, e int, x float64) float64 { return x + point*steps[j][e] })
+		if c == nil {
+			return nil, nil
+		}
+		for j := range a {
+			second := math.Abs((c[j] - b[j]) - (b[j] - a[j]))
+			if second > 4*k.eps*max(math.Abs(a[j]), math.Abs(c[j])) {
+				bend[j] = max(bend[j], second)
+			}
+			moved[j] = moved[j] || c[j] != a[j]
+		}
+		a, b = b, c
+	}
+	return bend, moved
+}
+
+// findKinks returns the results that sit on a kink. There the second difference
+// about the point grows in proportion to the step from the moment that it rises
+// above the noise; curvature grows faster, and a kink nearby appears suddenly.
+func (k *opaque) findKinks() (elements []int) {
+	const decided = -1
+	noise := k.profile().noise
+	last := make([]float64, len(k.y))
+	for level, step := 0, 16*k.eps; step <= 0x1p-16 || level < 4; level, step = level+1, 16*step {
+		var sides [2][]float64
+		for i, sign := range []float64{1, -1} {
+			sides[i] = k.moveEach(func(j, e int, x float64) float64 {
+				h := step * orOne(x) * k.seed.Sub(j).Weight(e)
+				return x + sign*(k.round(x+h)-x)
+			})
+			if sides[i] == nil {
+				return elements
+			}
+		}
+		for j, y := range k.y {
+			up, down := sides[0][j], sides[1][j]
+			bend, floor := math.Abs((up-y)+(down-y)), 32*max(noise[j], k.eps*max(math.Abs(up), math.Abs(down)))
+			switch {
+			case last[j] == decided || !(bend > floor):
+			case last[j] > 0:
+				if bend < 40*last[j] {
+					elements = append(elements, j)
+				}
+				last[j] = decided
+			case level > 0 && bend > 40*floor:
+				last[j] = decided
+			default:
+				last[j] = bend
+			}
+		}
+	}
+	slices.Sort(elements)
+	return elements
+}
