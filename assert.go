@@ -1,0 +1,78 @@
+package gradcheck
+
+import (
+	"context"
+	"time"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck/internal/failure"
+)
+
+// TB is the part of testing.TB that the assertions need. If it also has Logf, the warnings
+// of a passing check are logged. If it has Deadline, a check stops in time to report.
+type TB interface {
+	Helper()
+	Errorf(format string, args ...any)
+}
+
+// Assert runs [Check], and fails the test on an error, on Fail and on Inconclusive.
+func Assert(t TB, model Model, inputs []G.Value, opts ...Option) {
+	t.Helper()
+	assert(t, opts, func(opts ...Option) (*Report, error) { return Check(model, inputs, opts...) })
+}
+
+// AssertGraph runs [CheckGraph], and fails the test on an error, on Fail and on Inconclusive.
+func AssertGraph(t TB, cost *G.Node, wrt G.Nodes, opts ...Option) {
+	t.Helper()
+	assert(t, opts, func(opts ...Option) (*Report, error) { return CheckGraph(cost, wrt, opts...) })
+}
+
+// CompareNumericalAndAutodiffGradients fails the test unless gradModel's outputs are the
+// gradients of the sum of model's outputs, one for each input. gradModel may come from
+// [BuildGradModel] or be written by hand; a nil output is a claim of zero. If it was built
+// [WithUpstreams], pass the same option here.
+func CompareNumericalAndAutodiffGradients(t TB, model, gradModel Model, inputs []G.Value, opts ...Option) {
+	t.Helper()
+	assert(t, opts, func(opts ...Option) (*Report, error) {
+		cfg, err := configure(opts)
+		if err != nil {
+			return nil, err
+		}
+		return cfg.compare(model, gradModel, inputs)
+	})
+}
+
+func assert(t TB, opts []Option, run func(...Option) (*Report, error)) {
+	t.Helper()
+	cancel := func() {}
+	defer func() { cancel() }()
+	if deadline, ok := deadlineOf(t); ok {
+		opts = append(opts[:len(opts):len(opts)], func(cfg *config) error {
+			// The margin leaves time to stop and to report before go test panics.
+			margin := min(max(time.Until(deadline)/10, 2*grace), 5*time.Second, time.Until(deadline)/2)
+			cfg.ctx, cancel = context.WithDeadline(cfg.ctx, deadline.Add(-margin))
+			return nil
+		})
+	}
+	switch r, err := run(opts...); {
+	case err != nil && r != nil:
+		t.Errorf("%v", r)
+	case err != nil:
+		t.Errorf("%v", err)
+	case r.Verdict != Pass:
+		t.Errorf("%v", r)
+	case len(r.Warnings) > 0:
+		if logger, ok := t.(interface{ Logf(string, ...any) }); ok {
+			logger.Logf("%v", r)
+		}
+	}
+}
+
+func deadlineOf(t TB) (deadline time.Time, ok bool) {
+	if timed, has := t.(interface{ Deadline() (time.Time, bool) }); has {
+		// Deadline panics inside a synctest bubble.
+		_ = failure.Catch(func() error { deadline, ok = timed.Deadline(); return nil })
+	}
+	return deadline, ok
+}

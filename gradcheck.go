@@ -1,0 +1,90 @@
+// Package gradcheck tells whether the gradients of a Gorgonia model are right and,
+// if not, which op is wrong.
+//
+// It runs Gorgonia's backprop, on Gorgonia's machine and in the model's dtype, and
+// compares the result with finite differences in float64. There is no step or
+// tolerance to tune: kinks, poles, odd scales and float32 are handled as they come.
+//
+// In a test, call [Assert] on a model function, or [AssertGraph] on the cost and
+// learnables of a graph that you already have. [Check] and [CheckGraph] do the same
+// and return a [Report]. [CheckOp] is for the author of an op. [NumericalGrad],
+// [BuildGradModel], [RunModel] and [CompareNumericalAndAutodiffGradients] are the
+// pieces of TensorFlow's gradient checker.
+//
+// A check never changes the graph or the values that it is given, and checks may
+// run side by side. A panic in an op becomes an error that names the op, unless it
+// happens in a goroutine that the op itself started: nothing can catch that.
+//
+// An op can help a check by having any of these methods:
+//
+//	StopsGradient() bool // true: hold my output constant
+//	Freeze() G.Op        // a copy of me that makes the same random draw on every run
+//	Widen() G.Op         // a copy of me for float64, if I take only float32
+//	Stateless() bool     // true: Do may run concurrently, and changes nothing
+//	GoExpr(operands []string) string // the Go call that applies me, for reproducers
+package gradcheck
+
+import (
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck/internal/check"
+	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/failure"
+)
+
+// An error means that no verdict was reached. Unless it is the context's, it is
+// one of these for errors.Is.
+var (
+	// ErrBadInput is for a model, input or option that cannot be checked, and for
+	// an error that the model returned.
+	ErrBadInput = failure.ErrBadInput
+	// ErrNoGradient is for an op whose gradient Gorgonia cannot form.
+	ErrNoGradient = failure.ErrNoGradient
+	// ErrCrash is for a panic in the model, and for a panic or an error in an op or
+	// a machine.
+	ErrCrash = failure.ErrCrash
+)
+
+// Check checks the gradient of a model with respect to each of its float inputs.
+// Other inputs, such as integer labels, are passed through and reported as Skipped.
+// The model is called once. Its outputs are reduced to a scalar with seeded random
+// weights, unless [WithUpstreams] supplies them.
+//
+// A wrong gradient is not an error but a Report whose Verdict is Fail. If the context
+// ends, Check returns what it has, which is never a Pass, with the context's error.
+func Check(model Model, inputs []G.Value, opts ...Option) (*Report, error) {
+	cfg, err := configure(opts)
+	if err != nil {
+		return nil, err
+	}
+	return cfg.report(func(r *engine.Reader) (*check.Check, error) { return cfg.checkOfModel(r, model, inputs) })
+}
+
+// CheckGraph checks the gradient of cost with respect to each node of wrt, at the
+// values that the graph holds. It may be called before G.Grad, after it, or between
+// two steps of training, but not while a machine runs the graph.
+//
+// If the graph holds this cost's gradient nodes, those are judged, since they are
+// what it trains with; any other node of wrt is differentiated in a copy. Dropout
+// masks and random nodes are frozen for the check, and every op stays in its train
+// or eval mode unless [WithTraining] is given. The graph is left as it was.
+func CheckGraph(cost *G.Node, wrt G.Nodes, opts ...Option) (*Report, error) {
+	cfg, err := configure(opts)
+	if err != nil {
+		return nil, err
+	}
+	return cfg.report(func(r *engine.Reader) (*check.Check, error) {
+		if cfg.upstreams != nil {
+			return nil, failure.BadInput("WithUpstreams does not apply to a graph, whose cost is already a scalar; leave it out")
+		}
+		p, err := r.FromGraph(cost, wrt)
+		if err != nil {
+			return nil, err
+		}
+		weight := p.Weight
+		if cfg.machine == Lisp || cfg.registry != nil {
+			weight = 1
+		}
+		return cfg.newCheck(p, check.EqualWeights(p.WeightForms(), weight))
+	})
+}

@@ -1,0 +1,128 @@
+package diagnose
+
+import (
+	"fmt"
+	"go/format"
+	"math"
+	"strconv"
+	"strings"
+
+	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gradcheck/gradcheck/internal/check"
+	"github.com/gradcheck/gradcheck/internal/values"
+)
+
+const modulePath = "github.com/gradcheck/gradcheck"
+
+// source writes the example as a Go test file.
+func (e example) source(op string, whole *check.Check, registered bool) string {
+	// The name is the user's text. Quoted, it cannot leave its comment.
+	name := strconv.Quote(op)
+	args := make([]string, len(e.operands))
+	for k, i := range e.operands {
+		args[k] = fmt.Sprintf("in[%d]", i)
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, "// TestGradient checks the op %s alone.\n", name)
+	if !e.confirmed {
+		b.WriteString("// Only the values in the failing graph are known to show the fault; these may not.\n")
+	}
+	b.WriteString("func TestGradient(t *testing.T) {\nmodel := func(in G.Nodes) (G.Nodes, error) {\n")
+	if e.spelling.Source == nil {
+		fmt.Fprintf(&b, "var op G.Op // FILL IN: op := your op %s\ny, err := G.ApplyOp(op, %s)\n", name, strings.Join(args, ", "))
+	} else {
+		fmt.Fprintf(&b, "y, %serr := %s\n", strings.Repeat("_, ", e.spelling.Results-2), e.spelling.Source(args))
+	}
+	outputs := []string{"y"}
+	for k, v := range e.inputs {
+		if e.shared && values.IsFloat(v.Dtype()) {
+			outputs = append(outputs, fmt.Sprintf("in[%d]", k))
+		}
+	}
+	fmt.Fprintf(&b, "return G.Nodes{%s}, err\n}\ninputs := []G.Value{\n", strings.Join(outputs, ", "))
+	for k, v := range e.inputs {
+		if e.waves != nil {
+			fmt.Fprintf(&b, "gradcheck.NewTensor(wave[%v](%d, %v, %v), %s),\n", v.Dtype(), values.Size(v.Shape()), e.waves[k].middle, e.waves[k].swing, values.List(v.Shape()))
+		} else {
+			b.WriteString(literal(v) + ",\n")
+		}
+	}
+	b.WriteString("}\n")
+	options := fmt.Sprintf(", gradcheck.WithSeed(%d)", whole.Seed)
+	if whole.Job.Lisp {
+		options += ", gradcheck.WithMachine(gradcheck.Lisp)"
+	}
+	if e.spelling.Eval {
+		options += ", gradcheck.WithTraining(false)"
+	}
+	if e.upstream != nil {
+		options += ", gradcheck.WithUpstreams(" + literal(e.upstream) + ")"
+	}
+	if registered {
+		fmt.Fprintf(&b, "var registry *gradcheck.GradientRegistry // FILL IN: registry := yours, with the gradient of %s\n", name)
+		options += ", gradcheck.WithRegistry(registry)"
+	}
+	fmt.Fprintf(&b, "gradcheck.Assert(t, model, inputs%s)\n}\n", options)
+	if e.waves != nil {
+		b.WriteString(waveSource)
+	}
+	return withHeader(b.String(), name)
+}
+
+const waveSource = `
+func wave[T float32 | float64 | int | int32 | int64 | uint8](n int, middle, swing float64) []T {
+data := make([]T, n)
+for i := range data {
+data[i] = T(middle + swing*math.Sin(float64(i)))
+}
+return data
+}
+`
+
+// withHeader adds the package clause and the imports that body uses outside of
+// the quoted name.
+func withHeader(body, name string) string {
+	code := strings.ReplaceAll(body, name, "")
+	use := func(pkg, path string) string {
+		if !strings.Contains(code, pkg+".") {
+			return ""
+		}
+		return strconv.Quote(path) + "\n"
+	}
+	file := "package repro\n\nimport (\n" + use("math", "math") + "\"testing\"\n\n" +
+		"G \"gorgonia.org/gorgonia\"\n" + use("tensor", "gorgonia.org/tensor") + "\n" +
+		use("gradcheck", modulePath) + use("ops_extra", modulePath+"/ops_extra") + ")\n\n" + body
+	if pretty, err := format.Source([]byte(file)); err == nil {
+		return string(pretty)
+	}
+	return file
+}
+
+// literal writes a call of NewTensor that makes v.
+func literal(v G.Value) string {
+	dt, data := v.Dtype(), values.Floats(v)
+	words := make([]string, len(data))
+	for i, x := range data {
+		switch {
+		case dt == tensor.Bool:
+			words[i] = strconv.FormatBool(x != 0)
+		case math.IsInf(x, 0):
+			words[i] = fmt.Sprintf("%v(math.Inf(%v))", dt, math.Copysign(1, x))
+		case math.IsNaN(x):
+			words[i] = fmt.Sprintf("%v(math.NaN())", dt)
+		case dt == tensor.Float32:
+			words[i] = strconv.FormatFloat(x, 'g', -1, 32)
+		default:
+			words[i] = strconv.FormatFloat(x, 'g', -1, 64)
+		}
+	}
+	if len(v.Shape()) == 0 {
+		return fmt.Sprintf("gradcheck.NewTensor(%v(%s))", dt, words[0])
+	}
+	for i := 12; i < len(words); i += 12 {
+		words[i] = "\n" + words[i]
+	}
+	return fmt.Sprintf("gradcheck.NewTensor([]%v{%s}, %s)", dt, strings.Join(words, ", "), values.List(v.Shape()))
+}

@@ -1,0 +1,184 @@
+package diagnose
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck/internal/check"
+	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/judge"
+	"github.com/gradcheck/gradcheck/internal/values"
+)
+
+// example is a culprit on inputs of its own.
+type example struct {
+	spelling  engine.Spelling
+	inputs    []G.Value
+	operands  []int // for each argument of the spelling, its input
+	upstream  G.Value
+	shared    bool
+	waves     []wave // the inputs, if they are too large to write out
+	confirmed bool   // it was run, and does not pass
+}
+
+// literalLimit is the most elements that a reproducer writes out.
+const literalLimit = 600
+
+// complete fills in what a report says of the culprit. Nodes that are alike share
+// one reproducer, through done.
+func (c *Culprit) complete(ctx context.Context, whole *check.Check, done map[string]string) {
+	nodes := c.at.Program.Nodes
+	n := &nodes[c.node]
+	c.Op, c.Node, c.Around = engine.OpName(n.Op), n.Label(), around(nodes, c.node)
+	for _, operand := range n.Operands {
+		c.Shapes = append(c.Shapes, slices.Clone(nodes[operand].Form.Shape))
+	}
+	registered := whole.Job.Overrides.Has(n.Op)
+	if !registered {
+		c.Advice = advice(suspect{engine.Spell(n, slices.Clone).Func, whole.Job.Lisp, c.shared, c.Shapes})
+	}
+	key := fmt.Sprint(engine.Key(n.Op), c.Shapes, c.Operands, c.Pattern)
+	if _, ok := done[key]; !ok {
+		done[key] = c.smallest(ctx, whole).source(c.Op, whole, registered)
+	}
+	c.Reproducer = done[key]
+}
+
+// smallest tries ever larger cuts of the culprit's operands, and returns the first
+// that still does not pass.
+func (c *Culprit) smallest(ctx context.Context, whole *check.Check) (e example) {
+	for _, side := range []int{2, 3, 4, 6, 9, math.MaxInt} {
+		for _, digits := range []int{2, -1} {
+			if e = c.cut(side, digits); ctx.Err() != nil {
+				return e
+			}
+			// Generated inputs can be of any size, so only the last resort uses them.
+			if e.waves != nil && (side != math.MaxInt || digits > 0) {
+				continue
+			}
+			if e.confirmed = e.fails(ctx, whole); e.confirmed {
+				return e
+			}
+		}
+	}
+	return e
+}
+
+// cut makes an example whose axes are about side long. Axes of one length stay so,
+// and the wrong element stays in. digits is that of its literals, or -1 for all.
+func (c *Culprit) cut(side, digits int) example {
+	n := &c.at.Program.Nodes[c.node]
+	var long []int
+	for _, shape := range c.Shapes {
+		long = append(long, shape...)
+	}
+	long = slices.DeleteFunc(append(long, n.Form.Shape...), func(d int) bool { return d <= side })
+	slices.Sort(long)
+	long = slices.Compact(long)
+	resize := func(shape []int) []int {
+		shape = slices.Clone(shape)
+		for axis, d := range shape {
+			if rank := slices.Index(long, d); rank >= 0 {
+				shape[axis] = min(d, side+rank%2) // unequal, or a transposition could hide
+			}
+		}
+		return shape
+	}
+	e := example{spelling: engine.Spell(n, resize), shared: c.shared}
+	size := 0
+	for k, operand := range n.Operands[:e.spelling.Operands] {
+		if first := slices.Index(n.Operands, operand); first < k {
+			e.operands = append(e.operands, e.operands[first])
+			continue
+		}
+		v := c.crop(c.at.Base[operand], resize, digits, side)
+		e.operands, e.inputs, size = append(e.operands, len(e.inputs)), append(e.inputs, v), size+values.Size(v.Shape())
+	}
+	for _, form := range e.spelling.Extra {
+		e.operands, e.inputs = append(e.operands, len(e.inputs)), append(e.inputs, form.New(slices.Repeat([]float64{1}, form.Size())))
+	}
+	if c.upstream != nil {
+		e.upstream = c.crop(n.Form.New(values.Floats(c.upstream)), resize, digits, side)
+	}
+	if size > literalLimit {
+		e.upstream = nil
+		for k, v := range e.inputs {
+			e.waves = append(e.waves, waveOf(v))
+			e.inputs[k] = values.FormOf(v).New(e.waves[k].values(values.Size(v.Shape())))
+		}
+	}
+	return e
+}
+
+// crop returns a block of v. Integers, which are indices, are brought into range.
+func (c *Culprit) crop(v G.Value, resize func([]int) []int, digits, side int) G.Value {
+	shape, data := []int(v.Shape()), values.Floats(v)
+	form := values.FormOf(v)
+	form.Shape = resize(shape)
+	block := make([]float64, form.Size())
+	for j := range block {
+		position := 0
+		for axis, at := range values.Index(form.Shape, j) {
+			if len(c.worst) == len(shape) && slices.Equal(shape, c.Shapes[c.Operands[0]]) {
+				at += min(c.worst[axis]/form.Shape[axis]*form.Shape[axis], shape[axis]-form.Shape[axis])
+			}
+			position = position*shape[axis] + at
+		}
+		switch block[j] = data[position]; {
+		case !values.IsFloat(form.Dtype):
+			block[j] = math.Mod(block[j], float64(side))
+		case digits > 0:
+			block[j], _ = strconv.ParseFloat(strconv.FormatFloat(block[j], 'g', digits, 64), 64)
+		}
+	}
+	return form.New(block)
+}
+
+// wave is a formula for many values within the range of the real ones.
+type wave struct{ middle, swing float64 }
+
+func waveOf(v G.Value) wave {
+	data := values.Floats(v)
+	lo, hi := slices.Min(data), slices.Max(data)
+	return wave{lo/2 + hi/2, (hi/2 - lo/2) * 0.99}
+}
+
+func (w wave) values(n int) []float64 {
+	data := make([]float64, n)
+	for i := range data {
+		data[i] = w.middle + w.swing*math.Sin(float64(i))
+	}
+	return data
+}
+
+// fails does what the reproducer's source does.
+func (e example) fails(ctx context.Context, whole *check.Check) bool {
+	reader := engine.Reader{Seed: whole.Seed}
+	if e.spelling.Eval {
+		reader.Training = new(bool)
+	}
+	defer reader.Close()
+	p, err := reader.FromModel(func(in G.Nodes) (G.Nodes, error) {
+		args := make(G.Nodes, len(e.operands))
+		for k, i := range e.operands {
+			args[k] = in[i]
+		}
+		y, err := e.spelling.Build(args)
+		return G.Nodes{y}, err
+	}, e.inputs)
+	if err != nil || e.upstream != nil && !values.SameLayout(e.upstream.Shape(), p.WeightForms()[0].Shape) {
+		return false
+	}
+	local := alone(whole, p, e.upstream, e.shared, whole.Seed)
+	if _, err := local.Run(ctx); err != nil {
+		return false
+	}
+	return slices.ContainsFunc(local.Inputs(), func(in check.Input) bool {
+		return in.Verdict == judge.Fail || values.FirstNonFinite(in.Claim) >= 0
+	})
+}

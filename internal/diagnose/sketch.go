@@ -1,0 +1,82 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/evidence"
+)
+
+func sketchNode(n *engine.Node, culprit bool) evidence.Node {
+	label := n.Label()
+	if n.Kind == engine.Apply {
+		label = engine.OpName(n.Op)
+	}
+	return evidence.Node{Label: label, Shape: n.Form.Shape, Culprit: culprit}
+}
+
+// path draws one way from a failing input, through the first culprit if there is
+// one, to an output. Long stretches between those are left out.
+func (b *blame) path(culprits []Culprit) (sketch evidence.Sketch) {
+	nodes := b.at.Program.Nodes
+	through := b.failing[0]
+	if len(culprits) > 0 && b.on[culprits[0].node] {
+		through = culprits[0].node
+	}
+	way := []int{through}
+	for {
+		k := slices.IndexFunc(nodes[way[0]].Operands, func(i int) bool { return b.on[i] })
+		if k < 0 {
+			break
+		}
+		way = slices.Insert(way, 0, nodes[way[0]].Operands[k])
+	}
+	centre := len(way) - 1
+	for i := through + 1; i < len(nodes); i++ {
+		if b.on[i] && slices.Contains(nodes[i].Operands, way[len(way)-1]) {
+			way = append(way, i)
+		}
+	}
+	for j, i := range way {
+		node := sketchNode(&nodes[i], slices.ContainsFunc(culprits, func(c Culprit) bool { return c.node == i }))
+		if len(way) > 12 && j > 1 && j < len(way)-2 && (j < centre-2 || j > centre+2) {
+			if last := &sketch[len(sketch)-1]; last.Skipped > 0 {
+				last.Skipped++
+				continue
+			}
+			node = evidence.Node{Skipped: 1}
+		}
+		if len(sketch) > 0 {
+			node.Operands = []int{len(sketch) - 1}
+		}
+		sketch = append(sketch, node)
+	}
+	return sketch
+}
+
+// around draws a node with its nearest operands and readers.
+func around(nodes []engine.Node, centre int) (sketch evidence.Sketch) {
+	const most = 6
+	near := []int{centre}
+	for _, operand := range nodes[centre].Operands[:min(most, len(nodes[centre].Operands))] {
+		near = append(near, operand)
+		near = append(near, nodes[operand].Operands[:min(2, len(nodes[operand].Operands))]...)
+	}
+	for i, readers := centre+1, 0; i < len(nodes) && readers < most; i++ {
+		if slices.Contains(nodes[i].Operands, centre) {
+			near, readers = append(near, i), readers+1
+		}
+	}
+	slices.Sort(near)
+	near = slices.Compact(near)
+	for _, i := range near {
+		node := sketchNode(&nodes[i], i == centre)
+		for _, operand := range nodes[i].Operands {
+			if j, ok := slices.BinarySearch(near, operand); ok {
+				node.Operands = append(node.Operands, j)
+			}
+		}
+		sketch = append(sketch, node)
+	}
+	return sketch
+}

@@ -1,0 +1,75 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/gradcheck/gradcheck/internal/check"
+	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/judge"
+)
+
+// Warnings returns the likely mistakes that differences cannot see.
+func Warnings(c *check.Check, pt *check.Point, inputs []check.Input) (warnings []string) {
+	p := c.Program
+	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
+	for k, in := range inputs {
+		switch name := p.Nodes[p.Inputs[k]].Label(); {
+		case in.Verdict != judge.Pass:
+		case in.Unreached:
+			warn("The result does not depend on %s, so training would not change it. Check that the model uses it.", name)
+		case !slices.ContainsFunc(in.Claim, func(g float64) bool { return g != 0 }):
+			warn("The gradient of %s is all zeros. That is right here, but training would not change it: look for dead or saturated units, or a term that cancels.", name)
+		}
+	}
+	h := p.Hazards
+	for _, i := range h.Merged {
+		warn("Several inputs were made as %s, and Gorgonia merged them into one node, as it does with inputs of one shape that are unnamed or share a name. Give each its own name with G.WithName.", p.Nodes[i].Label())
+	}
+	if len(h.Unnamed) > 0 {
+		warn("The input %s may have merged with another: Gorgonia makes one node of unnamed inputs that have the same shape. Name each input with G.WithName.", p.Nodes[h.Unnamed[0]].Label())
+	}
+	for _, i := range h.SharedLog {
+		warn("%s gives log-probabilities to several readers. If it was made as a SoftMax, G.Log rewrote it under its other readers; take logarithms with LogSoftMax on a copy of the logits.", p.Nodes[i].Label())
+	}
+	if h.LispGradients && !c.Job.Lisp {
+		warn("The graph has gradient values but no gradient nodes, so it is probably trained on the LispMachine, and this check used the TapeMachine. Pass WithMachine(Lisp).")
+	}
+	if len(h.OtherRoots) > 0 && c.Job.Lisp {
+		warn("The graph has a second root, %s. A LispMachine on the whole graph adds it to the cost; this check did not. Run the machine on g.SubgraphRoots(cost).", h.OtherRoots[0])
+	}
+	if pt == nil {
+		return warnings
+	}
+	for k, got := range pt.Run.Outputs {
+		if got != nil && !engine.Close(got, pt.Base[p.Outputs[k]]) && !slices.ContainsFunc(inputs, func(in check.Input) bool { return in.Unsteady != nil }) {
+			warn("The machine's forward value of %s differs from the one computed op by op. An op may overwrite a value that is still needed; try CheckOp on your own ops.", p.Nodes[p.Outputs[k]].Label())
+		}
+	}
+	for _, k := range pt.Run.Overwritten {
+		warn("The TapeMachine writes over the gradient of %s after computing it. Make the machine with G.BindDualValues, which saves it in time.", p.Nodes[p.Inputs[k]].Label())
+	}
+	return warnings
+}
+
+// Notes returns what was unusual in how the check ran.
+func Notes(c *check.Check, pt *check.Point) (notes []string) {
+	if op := c.Program.Hazards.Rederived; op != "" && !c.Job.Lisp {
+		notes = append(notes, fmt.Sprintf("The gradient was built anew from a frozen copy of %s; the graph's own gradient nodes were not run.", op))
+	}
+	if pt == nil {
+		return notes
+	}
+	if narrow := pt.Narrow(); len(narrow) > 0 {
+		notes = append(notes, fmt.Sprintf("%s%s could not be widened to float64, and was differenced in float32 with its noise measured. A method Widen() G.Op would sharpen the check.",
+			c.Program.Nodes[narrow[0]].Label(), andMore(len(narrow)-1)))
+	}
+	return notes
+}
+
+func andMore(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" (and %d more)", n)
+}

@@ -1,0 +1,169 @@
+package gradcheck
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck/internal/check"
+	"github.com/gradcheck/gradcheck/internal/diagnose"
+	"github.com/gradcheck/gradcheck/internal/draw"
+	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/judge"
+	"github.com/gradcheck/gradcheck/internal/values"
+)
+
+// This file runs a configured check and turns its outcome into a Report.
+
+func (cfg *config) newReader() *engine.Reader {
+	return &engine.Reader{Seed: draw.Seed(cfg.seed), Training: cfg.training}
+}
+
+// newCheck returns the check of p, with the user's upstreams in place of weights.
+func (cfg *config) newCheck(p *engine.Program, weights [][]float64) (*check.Check, error) {
+	if err := check.SupplyWeights(weights, p.WeightForms(), cfg.upstreams); err != nil {
+		return nil, err
+	}
+	return &check.Check{
+		Program: p, Seed: draw.Seed(cfg.seed), Exhaustive: cfg.exhaustive, Tolerance: cfg.tolerance, Progress: cfg.progress,
+		Job: engine.Job{Lisp: cfg.machine == Lisp, Weights: weights, Overrides: cfg.registry.overrides()},
+	}, nil
+}
+
+func (cfg *config) checkOfModel(r *engine.Reader, model Model, inputs []G.Value) (*check.Check, error) {
+	p, err := r.FromModel(model, inputs)
+	if err != nil {
+		return nil, err
+	}
+	return cfg.newCheck(p, check.RandomWeights(p.WeightForms(), draw.Seed(cfg.seed)))
+}
+
+// grace is how long a cancelled check waits for its work to stop by itself. Work
+// that does not is inside an op or Gorgonia's compiler, and stops on coming out.
+const grace = 200 * time.Millisecond
+
+// await runs work, and returns when it is done or soon after the context ends. It
+// reports whether work is done; if not, nothing that work writes may be read.
+func (cfg *config) await(work func() error) (done bool, err error) {
+	result := make(chan error, 1)
+	go func() {
+		err := error(&failure.Panic{Value: "an op or a callback ended its goroutine, as t.Fatal does"})
+		defer func() { result <- err }()
+		err = failure.Catch(work)
+	}()
+	select {
+	case err = <-result:
+	case <-cfg.ctx.Done():
+		select {
+		case err = <-result:
+		case <-time.After(grace):
+			return false, cfg.ctx.Err()
+		}
+	}
+	switch {
+	case cfg.ctx.Err() != nil:
+		return true, cfg.ctx.Err()
+	case err != nil && !failure.HasKind(err):
+		return true, failure.Crash("%w", err)
+	}
+	return true, err
+}
+
+// report prepares a check, runs it and explains it.
+func (cfg *config) report(prepare func(*engine.Reader) (*check.Check, error)) (*Report, error) {
+	reader := cfg.newReader()
+	defer reader.Close()
+	c, err := prepare(reader)
+	if err != nil {
+		return nil, err
+	}
+	if check.Blind(c.Job.Weights) {
+		return nil, failure.BadInput("every upstream is zero, so any gradient would pass; give some weight to an output")
+	}
+	var whole *Report
+	done, err := cfg.await(func() error {
+		pt, err := c.Run(cfg.ctx)
+		if err == nil {
+			inputs := c.Inputs()
+			whole = cfg.assemble(c, pt, inputs, diagnose.Explain(cfg.ctx, c, inputs))
+		}
+		return err
+	})
+	if err == nil {
+		return whole, nil
+	}
+	if !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) || cfg.ctx.Err() == nil {
+		return nil, err
+	}
+	var partial *Report
+	if done {
+		partial = whole
+	}
+	if partial == nil {
+		inputs := c.Inputs()
+		partial = cfg.assemble(c, nil, inputs, diagnose.Diagnosis{Inputs: make([]diagnose.Input, len(inputs))})
+	}
+	if partial.Verdict == Pass {
+		partial.Verdict = Inconclusive
+	}
+	partial.Notes = append(partial.Notes, fmt.Sprintf("The check was stopped early: %v.", err))
+	return partial, err
+}
+
+func (cfg *config) assemble(c *check.Check, pt *check.Point, inputs []check.Input, d diagnose.Diagnosis) *Report {
+	r := &Report{
+		Verdict: Pass, Machine: cfg.machine, Seed: cfg.seed, Problems: d.Problems, path: d.Path,
+		Warnings: diagnose.Warnings(c, pt, inputs), Notes: diagnose.Notes(c, pt),
+	}
+	for k, in := range inputs {
+		r.Inputs = append(r.Inputs, inputReport(c.Program, k, in, d.Inputs[k]))
+		if v := r.Inputs[k].Verdict; v == Fail || v == Inconclusive && r.Verdict != Fail {
+			r.Verdict = v
+		}
+	}
+	if !slices.ContainsFunc(inputs, func(in check.Input) bool { return !in.Skipped }) {
+		r.Verdict = Inconclusive
+	}
+	for _, c := range d.Culprits {
+		r.Culprits = append(r.Culprits, Culprit{
+			Op: c.Op, Node: c.Node, Operands: c.Operands, Shapes: c.Shapes,
+			Pattern: c.Pattern, Advice: c.Advice, Reproducer: c.Reproducer, around: c.Around,
+		})
+	}
+	return r
+}
+
+// maxMismatches is the most that an InputReport lists.
+const maxMismatches = 100
+
+func inputReport(p *engine.Program, k int, in check.Input, found diagnose.Input) InputReport {
+	node := &p.Nodes[p.Inputs[k]]
+	r := InputReport{
+		Name: node.Label(), Shape: slices.Clone(node.Form.Shape), Reason: diagnose.Reason(p, k, in),
+		Directions: in.Directions, Checked: len(in.Elements), Pattern: found.Pattern, evidence: found.Evidence,
+	}
+	for _, i := range in.Kinks {
+		r.Kinks = append(r.Kinks, p.Nodes[i].Label())
+	}
+	switch {
+	case in.Skipped:
+		r.Verdict = Skipped
+	case in.Verdict == judge.Pass:
+		r.Verdict, r.AbsResolution = Pass, in.Resolution
+		if in.Norm > 0 {
+			r.Resolution = in.Resolution / in.Norm
+		}
+	case in.Verdict == judge.Fail:
+		wrong := diagnose.Worst(in)
+		r.Verdict, r.Wrong = Fail, len(wrong)
+		for _, e := range wrong[:min(len(wrong), maxMismatches)] {
+			r.Mismatches = append(r.Mismatches, Mismatch{values.Index(r.Shape, e.Position), e.Claim, e.Numeric, e.Err})
+		}
+	}
+	return r
+}
