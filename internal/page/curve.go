@@ -69,8 +69,8 @@ func errorCurve(rungs []evidence.Rung, worst Mismatch) markup {
 			div(tick+";text-align:right", yLabels),
 			div("", image(plotWidth+2*marginX, plotHeight+2*marginY, "Error against step size", svg.String()),
 				div(tick+";display:flex;text-align:center", xLabels))),
-		div("margin-top:3px;font-size:12px", "Central difference from ",
-			swatch("━━", orange), " backprop and ", swatch("╍╍", blue), " the numerical value"))
+		div("margin-top:3px;font-size:12px", "Central difference against ",
+			swatch("━━", orange), " backprop, ", swatch("╍╍", blue), " the numerical value"))
 }
 
 // distances returns the rungs that can be plotted, thinned if there are many.

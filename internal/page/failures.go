@@ -6,14 +6,14 @@ import "slices"
 const maxMismatches = 6
 
 // failures shows the evidence on each failing input, all but the first folded.
-func failures(inputs []Input) markup {
+func failures(inputs []Input, budget int) markup {
 	failing := slices.DeleteFunc(slices.Clone(inputs), func(in Input) bool {
 		return in.Evidence == nil && len(in.Mismatches) == 0
 	})
 	if len(failing) == 0 {
 		return ""
 	}
-	shown, left := within(evidenceBudget, len(failing), func(i int) markup {
+	shown, left := within(budget, len(failing), func(i int) markup {
 		in := failing[i]
 		var maps, curve markup
 		if in.Evidence != nil {
@@ -25,7 +25,10 @@ func failures(inputs []Input) markup {
 		return fold(i == 0, span("font-weight:600;font-size:15px", "Gradient of ", span(mono+";font-size:15px", name(in.Name))),
 			maps, div(row, curve, worstElements(in)))
 	})
-	return div("margin-top:16px", shown, more(left))
+	if left > 0 {
+		shown += div(quiet+";margin-top:8px", "There is no room for the details of ", plural(left, "more failing input"), ".")
+	}
+	return div("margin-top:16px", shown)
 }
 
 func caption(children ...markup) markup {

@@ -3,6 +3,7 @@ package page
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/gradcheck/gradcheck/internal/evidence"
@@ -12,6 +13,7 @@ const (
 	mapSide = 264 // the most pixels across or down a map
 	// A patch up to this size has its numbers written in the cells.
 	maxWrittenRows, maxWrittenCols = 8, 5
+	digitWidth                     = 7 // pixels, in a cell
 	// shades is the number of opacities. Cells of one shade share a path, which
 	// keeps a drawing small.
 	shades = 12
@@ -36,13 +38,19 @@ func heatMaps(p evidence.Patch, inputShape []int) markup {
 	for i := range difference {
 		difference[i] = p.Analytic[i] - p.Numeric[i]
 	}
-	// One scale for both gradients, or a constant factor would not show.
-	scale := max(largest(p.Analytic), largest(p.Numeric))
+	// One scale shows a constant factor, but a large one would blank a map.
+	analytic, numeric := largest(p.Analytic), largest(p.Numeric)
+	var scales markup
+	if low, high := min(analytic, numeric), max(analytic, numeric); low == 0 || high <= 10*low {
+		analytic, numeric = high, high
+	} else {
+		scales = "Each map has its own scale. "
+	}
 	written := p.Rows <= maxWrittenRows && p.Cols <= maxWrittenCols
 	var panels markup
 	for i, h := range []heatMap{
-		{"Backprop", p.Rows, p.Cols, p.Analytic, scale, nil},
-		{"Numerical", p.Rows, p.Cols, p.Numeric, scale, nil},
+		{"Backprop", p.Rows, p.Cols, p.Analytic, analytic, nil},
+		{"Numerical", p.Rows, p.Cols, p.Numeric, numeric, nil},
 		{"Difference", p.Rows, p.Cols, difference, largest(difference), p.Wrong},
 	} {
 		picture := h.drawn
@@ -55,11 +63,14 @@ func heatMaps(p evidence.Patch, inputShape []int) markup {
 		}
 		panels += div(margin, caption(h.title, span(quiet+";font-weight:400", " up to ", number(largest(h.values), 3))), picture())
 	}
-	var key markup = "✗ marks a wrong element."
+	var key markup
 	if !written {
-		key = swatch("■", orange) + " positive, " + swatch("●", blue) + " negative, × not finite. Stronger is larger. The difference shows only wrong elements."
+		key = swatch("■", orange) + " positive, " + swatch("●", blue) + " negative; stronger is larger. "
+		if slices.ContainsFunc(difference, func(d float64) bool { return !finite(d) }) {
+			key += "× is NaN or infinite. "
+		}
 	}
-	return div(row, panels) + div("margin-top:5px;font-size:12px", key, " ", extent(p, inputShape))
+	return div(row, panels) + div("margin-top:5px;font-size:12px", key, scales, "The difference shows only wrong elements.", div("", extent(p, inputShape)))
 }
 
 func swatch(sign, rgb markup) markup { return span("color:rgb("+rgb+")", sign) }
@@ -106,11 +117,13 @@ func (h heatMap) shade(i int) int {
 }
 
 func colour(shade int, fullOpacity float64) string {
+	// Even the first shade stands out from a blank cell.
+	opacity := fullOpacity * (2 + math.Abs(float64(shade))) / (2 + shades)
 	switch {
 	case shade > 0:
-		return fmt.Sprintf("rgba(%s,%.2f)", orange, fullOpacity*float64(shade)/shades)
+		return fmt.Sprintf("rgba(%s,%.2f)", orange, opacity)
 	case shade < 0:
-		return fmt.Sprintf("rgba(%s,%.2f)", blue, fullOpacity*float64(-shade)/shades)
+		return fmt.Sprintf("rgba(%s,%.2f)", blue, opacity)
 	}
 	return wash
 }
@@ -118,53 +131,46 @@ func colour(shade int, fullOpacity float64) string {
 // written is a grid of numbers, pale enough for text of either theme.
 func (h heatMap) written() markup {
 	var rows markup
-	width := px(min(72, mapSide/h.cols) - 2)
+	width := mapSide/max(h.cols, 3) - 2
 	for r := range h.rows {
 		var cells markup
 		for i := r * h.cols; i < (r+1)*h.cols; i++ {
-			digits := 3
-			if size := math.Abs(h.values[i]); h.cols > 3 && (size < 0.1 || size >= 1000) {
-				digits = 1
-				if size >= 0.01 && size < 0.1 {
-					digits = 2
-				}
+			var text markup = "·"
+			if h.marked == nil || h.marked[i] {
+				text = fitted(h.values[i], (width-4)/digitWidth)
 			}
-			text := number(h.values[i], digits)
-			switch {
-			case h.marked == nil:
-			case h.marked[i]:
-				text = "✗" + text
-			default:
-				text = "·"
-			}
-			cells += div("margin:0 2px 2px 0;width:"+width+";background-color:"+markup(colour(h.shade(i), 0.6)), text)
+			cells += div("margin:0 2px 2px 0;width:"+px(width)+";background-color:"+markup(colour(h.shade(i), 0.6)), text)
 		}
 		rows += div("display:flex", cells)
 	}
 	return div("font-size:11px;line-height:26px;text-align:center;white-space:nowrap", rows)
 }
 
+// fitted writes x with up to four digits, in at most room characters if it can.
+func fitted(x float64, room int) markup {
+	digits := 4
+	for digits > 1 && len(number(x, digits)) > room {
+		digits--
+	}
+	return number(x, digits)
+}
+
 // drawn is an image in which the sign shows in the shape of a cell.
 func (h heatMap) drawn() markup {
-	side := min(22, mapSide/max(h.rows, h.cols))
-	inner := side - 1
+	// In units of one cell, a line of no length is a square or a disc by its caps.
 	var paths [2*shades + 1]strings.Builder
 	var crosses strings.Builder
 	for i, v := range h.values {
-		x, y := i%h.cols*side, i/h.cols*side
-		shade := h.shade(i)
-		switch {
-		case !finite(v) && (h.marked == nil || h.marked[i]):
-			fmt.Fprintf(&crosses, "M%d %dl%[3]d %[3]dm0-%[3]dl-%[3]d %[3]d", x+1, y+1, inner-2)
-		case shade < 0:
-			// A line of no length with round caps is a disc.
-			fmt.Fprintf(&paths[shades+shade], "M%d %dh0", x, y)
-		default:
-			fmt.Fprintf(&paths[shades+shade], "M%d %dh.01", x, y)
+		x, y := i%h.cols, i/h.cols
+		if !finite(v) && (h.marked == nil || h.marked[i]) {
+			fmt.Fprintf(&crosses, "M%d %dm-.3-.3l.6.6m0-.6l-.6.6", x, y)
+		} else {
+			fmt.Fprintf(&paths[shades+h.shade(i)], "M%d %dh0", x, y)
 		}
 	}
+	side := min(33, mapSide/max(h.rows, h.cols))
 	var svg strings.Builder
-	fmt.Fprintf(&svg, `<g stroke-width="%d" transform="translate(%[2]g %[2]g)">`, inner, float64(inner)/2)
+	fmt.Fprintf(&svg, `<g stroke-width="%.3f" transform="translate(%[2]g %[2]g) scale(%[3]d)">`, 1-1/float64(side), float64(side-1)/2, side)
 	for i := range paths {
 		if paths[i].Len() == 0 {
 			continue
@@ -175,6 +181,6 @@ func (h heatMap) drawn() markup {
 		}
 		fmt.Fprintf(&svg, `<path stroke="%s" stroke-linecap="%s" d="%s"/>`, colour(i-shades, 1), end, paths[i].String())
 	}
-	fmt.Fprintf(&svg, `</g><path stroke="%s" stroke-width="2" d="%s"/>`, red, crosses.String())
+	fmt.Fprintf(&svg, `<path stroke="%s" stroke-width=".15" d="%s"/></g>`, red, crosses.String())
 	return image(h.cols*side, h.rows*side, h.title+" as a heat map", svg.String())
 }

@@ -30,7 +30,7 @@ func inputRows(inputs []Input) (rows markup, left int) {
 			td("left;white-space:nowrap", shape(in.Shape)),
 			td("left", badge(in.Verdict)),
 			td("left;white-space:nowrap", method(in)),
-			td("left;max-width:400px", finding(in)),
+			td("left;max-width:460px", finding(in)),
 		)
 	})
 }
@@ -52,22 +52,29 @@ func method(in Input) markup {
 func finding(in Input) markup {
 	var m markup
 	if in.Wrong > 0 {
-		m += div("font-weight:600", count(in.Wrong), " of ", plural(in.Checked, "element"), " wrong")
+		m += div("font-weight:600", count(in.Wrong), " wrong of ", count(in.Checked), " compared")
 	}
-	for _, s := range []string{in.Pattern, in.Reason} {
-		if s != "" {
-			m += div("", sentence(s))
-		}
+	if in.Pattern != "" {
+		m += div("", "The gradient ", sentence(in.Pattern), ".")
 	}
-	switch {
-	case in.Verdict != Pass:
-	case in.Resolution > 0:
-		m += div("", "would catch an error of ", number(in.Resolution, 2), " of the gradient’s norm")
-	case in.AbsResolution > 0:
-		m += div("", "the gradient is zero; would catch an error of ", number(in.AbsResolution, 2))
+	if in.Reason != "" {
+		m += div("", sentence(in.Reason))
+	}
+	if in.Verdict == Pass {
+		m += div("", resolution(in))
 	}
 	if len(in.Kinks) > 0 {
-		m += div("", "on a kink of ", list(len(in.Kinks), func(i int) markup { return code(in.Kinks[i]) }))
+		m += div("", "A kink was met at ", list(len(in.Kinks), func(i int) markup { return code(in.Kinks[i]) }), ".")
 	}
 	return m
+}
+
+func resolution(in Input) markup {
+	switch {
+	case in.Resolution > 0 && in.Resolution < 1:
+		return "A relative error of " + scientific(in.Resolution) + " would have been caught."
+	case in.AbsResolution < 1e-300:
+		return "The gradient is zero, and any error would have been caught."
+	}
+	return "The gradient is near zero. An absolute error of " + scientific(in.AbsResolution) + " would have been caught."
 }

@@ -136,6 +136,10 @@ func number(x float64, digits int) markup {
 	return markup(shortExponent.Replace(strconv.FormatFloat(x, 'g', digits, 64)))
 }
 
+func scientific(x float64) markup {
+	return markup(shortExponent.Replace(strconv.FormatFloat(x, 'e', 1, 64)))
+}
+
 var shortExponent = strings.NewReplacer("e-0", "e-", "e+0", "e", "e+", "e")
 
 func px(n int) markup { return markup(strconv.Itoa(n)) + "px" }

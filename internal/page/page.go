@@ -62,29 +62,31 @@ type Culprit struct {
 	Pattern, Advice, Reproducer string
 }
 
-// The bytes that each part may take. With the frame, they stay under 200 KB.
+// The bytes that each part may take. The evidence on failing inputs gets what
+// the others leave of the total, which keeps a whole page under 200 KB.
 const (
-	tableBudget    = 44_000
+	totalBudget    = 197_000
+	tableBudget    = 50_000
 	culpritsBudget = 42_000
 	pathBudget     = 14_000
-	evidenceBudget = 70_000
-	messagesBudget = 7_000 // for each of the three kinds
+	messagesBudget = 9_000 // for each of the three kinds
 )
 
 // Fragment renders r as one element, which has no effect on the page around it.
 func Fragment(r Report) string {
 	// The classes keep MathJax away from names that hold dollar signs.
 	const open = `<div class="tex2jax_ignore mathjax_ignore" style="` + frameStyle + `">`
-	return string(open + join(
+	top := join(
+		open,
 		header(r),
 		messages("Problems", r.Problems, red),
 		inputTable(r.Inputs),
 		messages("Warnings", r.Warnings, amber),
 		culprits(r.Culprits),
 		path(r.Path),
-		failures(r.Inputs),
-		messages("Notes", r.Notes, hairline),
-	) + "</div>")
+	)
+	bottom := messages("Notes", r.Notes, hairline) + "</div>"
+	return string(top + failures(r.Inputs, totalBudget-len(top)-len(bottom)) + bottom)
 }
 
 // Document renders r as a whole page, which follows the system's theme.
@@ -123,6 +125,8 @@ func headline(r Report) markup {
 	}
 	judged := len(r.Inputs) - tally[Skipped]
 	switch {
+	case r.Verdict == Fail && tally[Fail] == 1 && judged == 1:
+		return "The gradient is wrong"
 	case r.Verdict == Fail && tally[Fail] > 0:
 		return "Wrong gradient for " + count(tally[Fail]) + " of " + plural(judged, "input")
 	case r.Verdict == Fail:
@@ -130,8 +134,8 @@ func headline(r Report) markup {
 	case judged == 0:
 		return "Nothing was compared"
 	case r.Verdict == Pass:
-		return "Backprop agrees with differences on " + plural(judged, "input")
-	case tally[Inconclusive] > 0:
+		return "Backprop agrees with the numerical gradient"
+	case tally[Inconclusive] > 0 && judged > 1:
 		return "No answer for " + count(tally[Inconclusive]) + " of " + plural(judged, "input")
 	}
 	return "The check reached no answer"

@@ -8,6 +8,7 @@ import (
 	"math"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -17,7 +18,7 @@ import (
 // failing returns an input whose gradient is four times too large in its even rows.
 func failing(name string, rows, cols int) Input {
 	p := evidence.Patch{Rows: rows, Cols: cols}
-	in := Input{Name: name, Shape: []int{rows, cols}, Verdict: Fail, Checked: rows * cols, Pattern: "4 times too large"}
+	in := Input{Name: name, Shape: []int{rows, cols}, Verdict: Fail, Checked: rows * cols, Pattern: "is 4 times too large"}
 	for i := range rows * cols {
 		numeric := math.Sin(float64(i*i + 1))
 		analytic, wrong := numeric, i/cols%2 == 0
@@ -48,16 +49,15 @@ func sample() Report {
 		},
 		Culprits: []Culprit{{
 			Op: "Dropout(0.2)", Node: "drop1", Operands: []int{0}, Shapes: [][]int{{8, 24}},
-			Pattern: "off by a factor", Advice: "Use ops_extra.Dropout.", Reproducer: "package repro\n\nfunc less(a, b int) bool { return a < b }\n",
+			Pattern: "is off by a factor", Advice: "Use ops_extra.Dropout.", Reproducer: "package repro\n\nfunc less(a, b int) bool { return a < b }\n",
 		}},
 		Problems: []string{"a problem"}, Warnings: []string{"a warning"}, Notes: []string{"a note"},
 		Path: evidence.Sketch{
 			{Label: "w0", Shape: []int{16, 24}},
-			{Label: "batch", Shape: []int{8, 16}},
-			{Label: "A × B", Shape: []int{8, 24}, Operands: []int{1, 0}},
-			{Label: "Dropout(0.2)", Shape: []int{8, 24}, Operands: []int{2}, Culprit: true},
-			{Skipped: 12, Operands: []int{3}},
-			{Label: "cost", Operands: []int{4}},
+			{Label: "A × B", Shape: []int{8, 24}, Operands: []int{0}},
+			{Label: "Dropout(0.2)", Shape: []int{8, 24}, Operands: []int{1}, Culprit: true},
+			{Skipped: 12, Operands: []int{2}},
+			{Label: "cost", Operands: []int{3}},
 		},
 	}
 }
@@ -76,7 +76,7 @@ func parse(t *testing.T, fragment string) parsed {
 		t.Errorf("the fragment has %d bytes, want room for a page around it in 200,000", len(fragment))
 	}
 	tags := strings.Fields("div span table tr th td details summary pre img br")
-	attributes := strings.Fields("style class open src alt width height")
+	attributes := strings.Fields("style class open src alt title width height")
 	asXML := strings.NewReplacer("<br>", "<br/>", "<details open>", `<details open="">`).Replace(fragment)
 	asXML = regexp.MustCompile(`(<img [^>]*)>`).ReplaceAllString(asXML, "$1/>")
 
@@ -144,11 +144,11 @@ func (p parsed) want(t *testing.T, phrases ...string) {
 func TestEveryFieldIsShown(t *testing.T) {
 	p := parse(t, Fragment(sample()))
 	p.want(t, "✗ Fail", "2 of 5 inputs", "TapeMachine", "seed 77",
-		"(1024, 1024)", "✓ Pass", "3 directions", "2.5e-9", "relu1", "3e-12",
+		"(1024, 1024)", "✓ Pass", "3 directions", "2.5e-9", "relu1", "3.0e-12",
 		"? Inconclusive", "too noisy to tell", "Skipped", "holds integers",
-		"192 of 384 elements", "4 times too large", "[0, 0]", "3.3659", "0.84147", "1e-11",
-		"drop1", "operand 0", "(8, 24)", "off by a factor", "Use ops_extra.Dropout.", sample().Culprits[0].Reproducer,
-		"✗ Dropout(0.2)", "with batch", "12 more nodes", "a problem", "a warning", "a note")
+		"192 wrong of 384", "4 times too large", "[0, 0]", "3.3659", "0.84147", "1e-11",
+		"drop1", "input 0", "(8, 24)", "off by a factor", "Use ops_extra.Dropout.", sample().Culprits[0].Reproducer,
+		"✗ Dropout(0.2)", "A × B", "12 more nodes", "a problem", "a warning", "a note")
 	if len(p.images) != 5 {
 		t.Errorf("got %d images, want three maps for the large input and a curve for both", len(p.images))
 	}
@@ -167,7 +167,8 @@ func saturated(s string, n int) Report {
 		Culprits: slices.Repeat([]Culprit{{s, s, dims, slices.Repeat([][]int{dims}, n), s, s, s}}, n),
 	}
 	for i := range n {
-		r.Path = append(r.Path, evidence.Node{Label: s, Shape: dims, Operands: []int{i - 1, i - 2}, Culprit: true})
+		r.Culprits[i].Op = strconv.Itoa(i/100) + s[:min(len(s), 300)]
+		r.Path = append(r.Path, evidence.Node{Label: s, Shape: dims, Operands: []int{i - 1}, Culprit: i%2 == 0})
 	}
 	return r
 }
@@ -184,10 +185,7 @@ func TestNamesStayText(t *testing.T) {
 
 func TestSizeIsBounded(t *testing.T) {
 	for _, s := range []string{"w", strings.Repeat(`"`, 250), strings.Repeat("<", 5000), strings.Repeat("\U000e0001", 250_000)} {
-		parse(t, Fragment(saturated(s, 5000))).want(t, "Backprop", "Operand shapes", " more")
-	}
-	if total := tableBudget + culpritsBudget + pathBudget + evidenceBudget + 3*messagesBudget; total > 194_000 {
-		t.Errorf("the budgets come to %d bytes, which leaves too little for headings", total)
+		parse(t, Fragment(saturated(s, 5000))).want(t, "Backprop", "input shapes", " more")
 	}
 }
 
@@ -224,11 +222,39 @@ func TestBrokenEvidenceIsLeftOut(t *testing.T) {
 	} {
 		in := failing("x", 9, 9)
 		in.Evidence = e
-		p := parse(t, Fragment(Report{Inputs: []Input{in}, Path: evidence.Sketch{{Label: "loop", Operands: []int{-1, 0, 7}}}}))
-		p.want(t, "Worst elements", "loop")
+		p := parse(t, Fragment(Report{Inputs: []Input{in}}))
+		p.want(t, "Worst elements")
 		if len(p.images) > 0 {
 			t.Errorf("%s: got %d images, want none", reason, len(p.images))
 		}
+	}
+}
+
+func TestAMapShowsSignsByShape(t *testing.T) {
+	h := heatMap{rows: 2, cols: 3, values: []float64{0, 0, 1, -1, math.NaN(), 0}, scale: 1}
+	svg := parse(t, string(h.drawn())).images[0]
+	for _, want := range []string{`"square" d="M2 0h0"`, `"round" d="M0 1h0"`, `d="M1 1m`} {
+		if !strings.Contains(svg, want) {
+			t.Errorf("%s is missing from %s", want, svg)
+		}
+	}
+}
+
+func TestTheCurveShowsTheFaultAsALevelLine(t *testing.T) {
+	rungs := []evidence.Rung{{Step: 1e-6, Slope: 1}, {Step: 1e-3, Slope: 1 + 1e-6}, {Step: 1, Slope: 1.001}}
+	svg := parse(t, string(errorCurve(rungs, Mismatch{Analytic: 101, Numeric: 1}))).images[0]
+	// The errors span 1e-14 to 1e4. The first rung has none, and lies on the floor.
+	for _, want := range []string{`points="0.0,20.0 180.0,20.0 360.0,20.0 "`, `points="0.0,180.0 180.0,100.0 360.0,70.0 "`} {
+		if !strings.Contains(svg, want) {
+			t.Errorf("%s is missing from %s", want, svg)
+		}
+	}
+}
+
+func TestThreeFullSizeFailuresFit(t *testing.T) {
+	inputs := slices.Repeat([]Input{failing("w", evidence.MaxSide, evidence.MaxSide)}, 3)
+	if got := len(parse(t, Fragment(Report{Inputs: inputs})).images); got != 12 {
+		t.Errorf("got %d images, want four for each input", got)
 	}
 }
 
@@ -245,10 +271,13 @@ func TestShades(t *testing.T) {
 	}
 }
 
-func TestTheChainPassesThroughTheCulprit(t *testing.T) {
-	sketch := evidence.Sketch{{}, {Operands: []int{0}}, {Operands: []int{1}}, {Operands: []int{0}, Culprit: true}, {Operands: []int{2, 3}}}
-	if got, want := mainChain(sketch), []int{0, 3, 4}; !slices.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
+func TestNodesThatShareAFaultShareACard(t *testing.T) {
+	p := parse(t, Fragment(Report{Culprits: []Culprit{
+		{Op: "Dropout", Node: "first", Advice: "the advice"}, {Op: "log2", Node: "second"}, {Op: "Dropout", Node: "third", Advice: "the advice"},
+	}}))
+	p.want(t, "2 faulty ops", "first", "second", "third")
+	if n := strings.Count(p.text, "the advice"); n != 1 {
+		t.Errorf("the advice is given %d times, want once", n)
 	}
 }
 
