@@ -225,5 +225,9 @@ func (b *blame) acquittal() string {
 	if b.whole.Job.Lisp {
 		cause = "an op's DoDiff may change a value or a gradient that another op still needs. Try the TapeMachine, and CheckOp on your own ops"
 	}
+	if clobbers := b.trace().Clobbers; len(clobbers) > 0 {
+		cause = fmt.Sprintf("the DoDiff of %s changes the value of one of its inputs, which another op's DoDiff may still read. Try the TapeMachine",
+			b.at.Program.Nodes[clobbers[0]].Label())
+	}
 	return "Every op is right alone, yet the machine's result is wrong: " + cause + "."
 }

@@ -62,12 +62,12 @@ func patternOf(p *engine.Program, inputs []check.Input, k int) string {
 			return fmt.Sprintf("has two inputs' gradients swapped: inputs %d and %d each get the other's", min(j, k), max(j, k))
 		}
 	}
-	if fits(func(e judge.Element) float64 { return -e.Claim }) {
+	if fits(func(e judge.Element) float64 { return -e.Claim }) && math.Abs(wrong[0].Claim) > 4*wrong[0].Tolerance {
 		return "has a flipped sign"
 	}
 	top := slices.MaxFunc(wrong, func(a, b judge.Element) int { return cmp.Compare(math.Abs(a.Numeric), math.Abs(b.Numeric)) })
 	// One element fits any factor, so it counts only if it is the whole input.
-	if f := top.Claim / top.Numeric; (len(wrong) > 1 || len(in.Claim) == 1) && fits(func(e judge.Element) float64 { return e.Claim / f }) {
+	if f := top.Claim / top.Numeric; !math.IsInf(f, 0) && (len(wrong) > 1 || len(in.Claim) == 1) && fits(func(e judge.Element) float64 { return e.Claim / f }) {
 		return "is off by a constant factor: " + factor(f) + " times the true gradient"
 	}
 	if len(shape) >= 2 && len(wrong) > 1 {

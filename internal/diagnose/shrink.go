@@ -52,13 +52,21 @@ func (c *Culprit) complete(ctx context.Context, whole *check.Check, done map[str
 // smallest tries ever larger cuts of the culprit's operands, and returns the first
 // that still does not pass.
 func (c *Culprit) smallest(ctx context.Context, whole *check.Check) (e example) {
-	for _, side := range []int{2, 3, 4, 6, 9, math.MaxInt} {
+	sides, n, size := []int{2, 3, 4, 6, 9, math.MaxInt}, &c.at.Program.Nodes[c.node], 0
+	for _, shape := range c.Shapes {
+		size += values.Size(shape)
+	}
+	// A user's op may be made for its shapes, so it is given others only if need be.
+	if engine.Spell(n, slices.Clone).Rigid || !engine.Trusted(n.Op) && size <= 64 {
+		sides = []int{math.MaxInt}
+	}
+	for _, side := range sides {
 		for _, digits := range []int{2, -1} {
 			if e = c.cut(side, digits); ctx.Err() != nil {
 				return e
 			}
 			// Generated inputs can be of any size, so only the last resort uses them.
-			if e.waves != nil && (side != math.MaxInt || digits > 0) {
+			if e.waves != nil && (side != math.MaxInt || digits > 0 || e.spelling.Rigid) {
 				continue
 			}
 			if e.confirmed = e.fails(ctx, whole); e.confirmed {

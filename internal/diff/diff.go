@@ -88,6 +88,9 @@ func (l *ladder) estimate() Estimate {
 		}
 	}
 	e.Value, e.Err, e.Step = best.value, best.err, best.step
+	if l.Noise > 0 && math.Abs(e.Value) < 30*e.Err {
+		e.Err *= 8 // so faint a signal could bend within the step, unseen
+	}
 	return e
 }
 

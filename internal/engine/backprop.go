@@ -31,6 +31,8 @@ type Run struct {
 	// LispMachine, whether its operands held a gradient before it added its own.
 	Upstreams []G.Value
 	Shared    []bool
+	// Clobbers lists the nodes whose DoDiff changed the value of an operand.
+	Clobbers []int
 }
 
 // Forward runs the program's outputs on a machine.

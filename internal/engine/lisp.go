@@ -29,7 +29,7 @@ func (p *Program) onLisp(ctx context.Context, job Job, run *Run) error {
 			return err
 		}
 		if job.Trace {
-			g.trace(&run.Upstreams[i], &run.Shared[i])
+			g.trace(run, i)
 		}
 	}
 	var roots []int
@@ -82,22 +82,28 @@ func (g *guard) chooseBackward(overrides Overrides, active bool) error {
 	return nil
 }
 
-// trace records what the guard's backward is given.
-func (g *guard) trace(upstream *G.Value, shared *bool) {
+// trace records what the backward of node i's guard is given, and what it spoils.
+func (g *guard) trace(run *Run, i int) {
 	backward := g.backward
 	g.backward = func(ctx G.ExecutionContext, inputs G.Nodes, output *G.Node) error {
 		if grad, err := output.Grad(); err == nil {
-			*upstream = values.Clone(grad)
+			run.Upstreams[i] = values.Clone(grad)
 		}
-		for _, n := range inputs {
+		before := make([]G.Value, len(inputs))
+		for k, n := range inputs {
 			if grad, err := n.Grad(); err == nil && slices.ContainsFunc(values.Floats(grad), func(x float64) bool { return x != 0 }) {
-				*shared = true
+				run.Shared[i] = true
 			}
+			before[k] = values.Clone(n.Value())
 		}
 		if backward == nil {
 			return nil
 		}
-		return backward(ctx, inputs, output)
+		err := backward(ctx, inputs, output)
+		if !slices.EqualFunc(inputs, before, func(n *G.Node, v G.Value) bool { return sameElements(n.Value(), v) }) {
+			run.Clobbers = append(run.Clobbers, i)
+		}
+		return err
 	}
 }
 

@@ -19,6 +19,9 @@ type Spelling struct {
 	Operands int    // how many of the op's operands it takes; extra inputs follow them
 	Extra    []values.Form
 	Eval     bool // the op is in eval mode
+	// Rigid marks an op that operands of other shapes or integers can make panic in a
+	// goroutine of its own.
+	Rigid bool
 
 	Results int                      // of the call; the node is the first and the error the last
 	Source  func(in []string) string // nil if the op's source is unknown
@@ -201,9 +204,10 @@ func (s *Spelling) gorgonias(n *Node, resize func([]int) []int) call {
 		s.Extra, s.Eval = []values.Form{result, result}, !opField(op, "training").Bool()
 		return call{G.BatchNorm, []any{x, y, z, opField(op, "momentum").Float(), opField(op, "epsilon").Float()}}
 	case "GroupNormOp":
-		s.Extra = []values.Form{result, result}
+		s.Extra, s.Rigid = []values.Form{result, result}, true
 		return call{G.GroupNorm, []any{x, y, z, opInt(op, "numGroups"), opInt(op, "numChannels"), opField(op, "epsilon").Float()}}
 	case "ctcLossOp":
+		s.Rigid = true
 		return call{G.CTCLoss, append(all, G.Reduction(opField(op, "reduction").Uint()))}
 	}
 	return call{}

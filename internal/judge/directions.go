@@ -70,7 +70,11 @@ func (t *trial) spread() float64 {
 // affordable returns how many wrong elements, up to most, can be compared in a
 // fraction of a second.
 func (t *trial) affordable(most int) int {
-	return min(len(t.X), most, max(3, int(2e8/max(t.Work, 1))))
+	budget := 1e8
+	if !t.Exact { // which takes several times the evaluations
+		budget = 3e7
+	}
+	return min(len(t.X), most, max(4, int(budget/max(t.Work, 1))))
 }
 
 // unseen returns the positions that r has not compared yet.

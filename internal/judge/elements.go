@@ -88,7 +88,10 @@ func (t *trial) byElements() (r Result) {
 	for _, e := range r.Elements {
 		r.Resolution = math.Hypot(r.Resolution, e.Tolerance+e.Err)
 	}
-	r.conclude()
+	if r.conclude(); r.Verdict == Pass && t.Tolerance == nil {
+		// An element that agreed at once would have been allowed this much too.
+		r.Resolution += t.allowance(line{claim: t.norm}, t.norm, t.coarse())
+	}
 	return r
 }
 

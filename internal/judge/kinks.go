@@ -62,7 +62,7 @@ func Subgradient(ctx context.Context, s Subject, seed draw.Seed) *Element {
 // the highest and lowest claims and some others.
 func (t *trial) suspects() []int {
 	positions := t.Seed.Rand().Perm(len(t.X))
-	third := max(2, min(400, int(1e8/max(t.Work, 1))))
+	third := max(4, min(200, int(4e6/max(t.Work, 1))))
 	if len(positions) <= 3*third {
 		return positions
 	}

@@ -61,6 +61,14 @@ func (t *trial) tolerance(l line, slope float64) float64 {
 	return t.rel*math.Abs(slope) + t.floor*l.typical
 }
 
+// sharp returns the error below which an estimate that agrees needs no second look.
+func (t *trial) sharp(l line) float64 {
+	if t.Tolerance != nil {
+		return min(t.rel*l.size()/4, t.tolerance(l, l.claim))
+	}
+	return t.rel * l.size() / 4
+}
+
 // finding is the outcome along one line.
 type finding struct {
 	Element
@@ -86,8 +94,13 @@ func (t *trial) compare(f Function, l line) finding {
 		r := t.coarse()
 		e := diff.Derivative(t.problem(f, l, r))
 		found = t.weigh(f, l, e, r)
-		gap := math.Abs(l.claim - e.Value)
-		if e.Kind == diff.Smooth && (gap > 30*found.Tolerance || gap+e.Err <= t.tolerance(l, e.Value)) {
+		gap, tolerance := math.Abs(l.claim-e.Value), t.tolerance(l, e.Value)
+		sharp := found.doubt == NoDoubt && e.Err <= t.sharp(l)
+		switch {
+		case found.excused,
+			found.OnKink && sharp && l.claim >= e.Lo-tolerance && l.claim <= e.Hi+tolerance,
+			!found.OnKink && sharp && gap <= tolerance+e.Err,
+			!found.OnKink && found.Wrong && gap > tolerance+30*found.Err:
 			return found
 		}
 	}
@@ -98,7 +111,8 @@ func (t *trial) compare(f Function, l line) finding {
 // quick takes one central difference. It counts only if it agrees, shows no
 // kink, and has a rounding error well below the tolerance.
 func (t *trial) quick(f Function, l line) (finding, bool) {
-	if t.Narrow || !finite(l.claim) {
+	// Where all is claimed to be zero, nothing shows that the steps are large enough.
+	if t.Narrow || !finite(l.claim) || t.norm == 0 && !t.Exact {
 		return finding{}, false
 	}
 	h, bend, noise := tinyStep*l.scale, 1e-7, t.rough()
@@ -113,12 +127,8 @@ func (t *trial) quick(f Function, l line) (finding, bool) {
 	right, left := f.At(h)/h, -f.At(-h)/h
 	slope, err := right/2+left/2, 4*noise/h
 	tolerance := t.tolerance(l, l.claim)
-	limit := t.rel * l.size() / 4
-	if t.Tolerance != nil {
-		limit = min(limit, tolerance)
-	}
 	gap := math.Abs(slope - l.claim)
-	ok := err <= limit && gap <= tolerance+err && math.Abs(right-left) <= bend*l.size()
+	ok := err <= t.sharp(l) && gap <= tolerance+err && math.Abs(right-left) <= bend*l.size()
 	return finding{Element: Element{Position: l.position, Claim: l.claim, Numeric: slope, Err: err, Tolerance: tolerance + err}, step: h}, ok
 }
 
@@ -158,13 +168,24 @@ func (t *trial) measure(f Function, l line) (r rounding) {
 		}
 		r.noise = f.Noise(h, l.seed)
 	}
-	for h, tries := t.problem(f, l, r).Start, 0; tries < 8; h, tries = h/1024, tries+1 {
+	// The terms are those at the point only if the step is in the linear range.
+	for h, tries := t.problem(f, l, r).Start, 0; tries < 12; h, tries = h/64, tries+1 {
+		if !t.Exact && tries < 8 && (!linearUpTo(f, h, r.noise) || !linearUpTo(f, -h, r.noise)) {
+			continue
+		}
 		if size, saturated, largest := f.Terms(h, l.seed); finite(size + saturated) {
 			r.terms, r.saturated, r.largest = size, saturated, largest
 			break
 		}
 	}
 	return r
+}
+
+// linearUpTo reports whether f is roughly straight as far as h, or outside its domain
+// all the way, as on one side of an edge.
+func linearUpTo(f Function, h, noise float64) bool {
+	far, near := f.At(h), 8*f.At(h/8)
+	return math.Abs(far-near) <= min(math.Abs(far), math.Abs(near))/2+64*noise || math.IsNaN(near) && math.IsNaN(f.At(h*0x1p-40))
 }
 
 func (t *trial) problem(f Function, l line, r rounding) diff.Problem {
@@ -198,8 +219,9 @@ func (t *trial) allowance(l line, slope float64, r rounding) float64 {
 	}
 	a := 5*t.eps*r.terms*max(1, math.Sqrt(t.Fan)/4) + t.eps*t.Fan/8*math.Abs(slope) + 16*underflow*(1+r.largest)
 	// A slope formed as 1 - p is 0 or at least one unit in the last place of 1.
-	// A claim between the two did not come about that way.
-	if s := t.eps * min(5*r.saturated, 64*t.Unit); l.claim == 0 || math.Abs(l.claim) >= s/64 {
+	// A claim between the two did not come about that way, unless it is the forward
+	// that was rounded flat.
+	if s := t.eps * min(5*r.saturated, 64*t.Unit); l.claim == 0 || slope == 0 || math.Abs(l.claim) >= s/64 {
 		a += s
 	}
 	return a
@@ -244,6 +266,7 @@ func (t *trial) weigh(f Function, l line, e diff.Estimate, r rounding) finding {
 	case found.Wrong || found.OnKink:
 	case e.Err <= loose*max(l.size(), math.Abs(e.Value)) || t.Tolerance != nil && e.Err <= tolerance:
 	case e.Err <= 200*allowance: // as sharp as backprop itself
+	case math.Abs(l.claim) <= 30*allowance && e.Err <= 4*t.rel*r.terms: // terms that cancel
 	case l.claim == 0 && e.Err <= t.flat():
 	default:
 		found.doubt = Lost

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -169,6 +170,7 @@ func (l *Line) At(t float64) float64 { return l.sum(t, &settings{}) }
 // Changes returns the weighted change in each output element, or nil outside the domain.
 func (l *Line) Changes(t float64) (changes []float64) {
 	if !l.run(t, &settings{}, func(o *output, d delta, factor float64) {
+		changes = slices.Grow(changes, len(o.weights))
 		for j, w := range o.weights {
 			changes = append(changes, times(w, factor*d.at(j)))
 		}

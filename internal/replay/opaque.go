@@ -214,16 +214,29 @@ func (k *opaque) change(s *step) delta {
 		}
 	}
 	if s.touched != nil {
-		for _, j := range k.kinks() {
-			if out[j] != 0 {
-				s.touch(j)
-			}
-		}
+		k.touch(s)
 	}
 	if s.mode != plain {
 		k.disturb(s, out)
 	}
 	return delta{0, out}
+}
+
+// touch notes the results on a kink that the step bears on. Inside an op that is not
+// elementwise, several kinks may meet in one result, even so that it does not change.
+func (k *opaque) touch(s *step) {
+	for _, j := range k.kinks() {
+		if !k.profile().elementwise {
+			if slices.ContainsFunc(s.in, func(d delta) bool { return largest(d.v) > 0 }) {
+				s.touch(j)
+				s.touch(-1)
+			}
+			return
+		}
+		if slices.ContainsFunc(s.in, func(d delta) bool { return d.at(j) != 0 }) {
+			s.touch(j)
+		}
+	}
 }
 
 // move returns the operands with their changes, or nil if none has any.

@@ -110,10 +110,14 @@ func (k *opaque) sweep(first, last float64, scale func(x float64) float64, noise
 			limit := max(1e-4, 1e4*k.eps) * max(1, math.Abs(k.y[j]))
 			switch {
 			case b == 0 || only != nil && !only[j]:
+			case previous[j] == 0 && onset[j] == 0 && flat != nil && flat[j] && b <= 2*k.eps:
+				noise[j] = max(noise[j], b) // a lone step of the last place of 1, as in log(1+x)
 			case b <= 8*onset[j] && b >= onset[j]/8 && b <= limit:
 				noise[j] = max(noise[j], b/2, onset[j]/2)
 			case previous[j] == 0 || b > 1e4*previous[j]:
 				onset[j] = b
+			case b > 8*onset[j]:
+				onset[j] = 0
 			}
 			previous[j] = b
 		}
@@ -154,27 +158,30 @@ func (k *opaque) bends(spacing float64, scale func(x float64) float64) (bend []f
 	return bend, moved
 }
 
-// findKinks returns the results that sit on a kink. There the second difference
-// about the point grows in proportion to the step from the moment that it rises
-// above the noise; curvature grows faster, and a kink nearby appears suddenly.
+// findKinks returns the results that sit on a kink. The changes along three directions
+// that add up to nothing cancel where the op is smooth. On a kink what is left grows in
+// proportion to the step from the moment that it rises above the noise; curvature grows
+// faster, and a kink nearby appears suddenly.
 func (k *opaque) findKinks() (elements []int) {
 	const decided = -1
 	noise := k.profile().noise
 	last := make([]float64, len(k.y))
 	for level, step := 0, 16*k.eps; step <= 0x1p-16 || level < 4; level, step = level+1, 16*step {
-		var sides [2][]float64
-		for i, sign := range []float64{1, -1} {
+		var sides [3][]float64
+		for i, mix := range [3][2]float64{{1, 0}, {0, 1}, {-1, -1}} {
 			sides[i] = k.moveEach(func(j, e int, x float64) float64 {
-				h := step * orOne(x) * k.seed.Sub(j).Weight(e)
-				return x + sign*(k.round(x+h)-x)
+				size, seed := step*orOne(x), k.seed.Sub(j)
+				u, v := k.round(x+size*seed.Weight(2*e))-x, k.round(x+size*seed.Weight(2*e+1))-x
+				return x + (mix[0]*u + mix[1]*v)
 			})
 			if sides[i] == nil {
+				slices.Sort(elements)
 				return elements
 			}
 		}
 		for j, y := range k.y {
-			up, down := sides[0][j], sides[1][j]
-			bend, floor := math.Abs((up-y)+(down-y)), 32*max(noise[j], k.eps*max(math.Abs(up), math.Abs(down)))
+			a, b, c := sides[0][j], sides[1][j], sides[2][j]
+			bend, floor := math.Abs((a-y)+(b-y)+(c-y)), 32*max(noise[j], k.eps*max(math.Abs(a), math.Abs(b), math.Abs(c)))
 			switch {
 			case last[j] == decided || !(bend > floor):
 			case last[j] > 0:

@@ -111,7 +111,7 @@ var formulas = map[string]formula{
 	"invSqrt": {prepare: math.Sqrt, change: func(x, y, d float64) float64 { return math.Expm1(-math.Log1p(d/x)/2) / y }},
 
 	"tanh":     {prepare: math.Tanh, change: tanhChange, terms: func(_, y float64) float64 { return y * y }},
-	"sigmoid":  {prepare: logistic, change: sigmoidChange, terms: func(_, y float64) float64 { return y * y }},
+	"sigmoid":  {prepare: logistic, change: sigmoidChange},
 	"softplus": {prepare: logistic, change: softplusChange},
 }
 
@@ -130,21 +130,17 @@ func (r *Replay) newUnary(i int, name string) kernel {
 		}
 	}
 	if name == "sigmoid" || name == "softplus" {
-		// Above a cut-off Gorgonia's sigmoid is exactly 1, in the forward of the
-		// one op and in the gradient of both.
-		cut := 15.0
+		// Above a cut-off Gorgonia's sigmoid is exactly 1, so a slope that is formed
+		// from it loses all of 1 - y. The terms are those that would round so much.
+		cut, eps := 15.0, epsOf(n.Form.Dtype)
 		if wide {
 			cut = 19
 		}
-		inner := f.change
-		k.formula.change = func(x, y, d float64) float64 {
-			switch {
-			case x <= cut:
-				return inner(x, y, d)
-			case name == "sigmoid":
-				return 0
+		k.terms = func(x, y float64) float64 {
+			if x > cut {
+				return max(1, logistic(-x)/eps)
 			}
-			return d
+			return y * y
 		}
 	}
 	return k

@@ -1,0 +1,104 @@
+package proof
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/testop"
+	"github.com/gradcheck/gradcheck/internal/values"
+)
+
+var (
+	f64, f32 = tensor.Float64, tensor.Float32
+	dtypes   = []tensor.Dtype{f64, f32}
+	machines = []gradcheck.Machine{gradcheck.Tape, gradcheck.Lisp}
+	must     = G.Must
+)
+
+// target is the relative error that must always be caught.
+var target = map[tensor.Dtype]float64{f64: 1e-6, f32: 1e-3}
+
+// layer is a function of one node.
+type layer = func(x *G.Node) (*G.Node, error)
+
+func chain(layers ...layer) layer {
+	return func(x *G.Node) (*G.Node, error) {
+		for _, l := range layers {
+			x = must(l(x))
+		}
+		return x, nil
+	}
+}
+
+func modelOf(l layer) gradcheck.Model {
+	return func(in G.Nodes) (G.Nodes, error) {
+		y, err := l(in[0])
+		return G.Nodes{y}, err
+	}
+}
+
+func layerOf(op testop.Op) layer { return func(x *G.Node) (*G.Node, error) { return op.Apply(x) } }
+
+func opaque(name string, f, df func(float64) float64) layer {
+	return layerOf(testop.Unary(name, f, df))
+}
+
+func constant(like *G.Node, c float64) *G.Node {
+	return G.NewConstant(values.Form{Dtype: like.Dtype(), Scalar: true}.New([]float64{c}))
+}
+
+func plus(c float64) layer {
+	return func(x *G.Node) (*G.Node, error) { return G.Add(x, constant(x, c)) }
+}
+
+func times(c float64) layer {
+	return func(x *G.Node) (*G.Node, error) { return G.HadamardProd(x, constant(x, c)) }
+}
+
+// value makes a tensor, which is a vector if no shape is given.
+func value(dt tensor.Dtype, data []float64, shape ...int) G.Value {
+	if shape == nil {
+		shape = []int{len(data)}
+	}
+	return values.Clone(values.Form{Dtype: dt, Shape: shape}.New(data))
+}
+
+// normal makes a tensor of normal numbers with some deviation.
+func normal(rng *rand.Rand, dt tensor.Dtype, deviation float64, shape ...int) G.Value {
+	data := make([]float64, values.Size(shape))
+	for i := range data {
+		data[i] = deviation * rng.NormFloat64()
+	}
+	return values.Form{Dtype: dt, Shape: shape}.New(data)
+}
+
+func seeded(seed uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, 0)) }
+
+// expect checks a model and fails the test unless the verdict is want.
+func expect(t testing.TB, want gradcheck.Verdict, model gradcheck.Model, inputs []G.Value, opts ...gradcheck.Option) *gradcheck.Report {
+	t.Helper()
+	r, err := gradcheck.Check(model, inputs, opts...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if r.Verdict != want {
+		t.Errorf("want %v, got:\n%v", want, r)
+	}
+	return r
+}
+
+// eachSetting runs a subtest for each machine and each of some dtypes; both if none is given.
+func eachSetting(t *testing.T, name string, only []tensor.Dtype, test func(t *testing.T, dt tensor.Dtype, machine gradcheck.Option)) {
+	if only == nil {
+		only = dtypes
+	}
+	for _, dt := range only {
+		for _, m := range machines {
+			t.Run(name+"/"+dt.String()+"/"+m.String(), func(t *testing.T) { test(t, dt, gradcheck.WithMachine(m)) })
+		}
+	}
+}
