@@ -1,6 +1,9 @@
 package ops_extra
 
 import (
+	"fmt"
+	"slices"
+
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 )
@@ -20,21 +23,40 @@ func Gather(table, indices *G.Node) (*G.Node, error) {
 	if len(table.Shape()) == 0 {
 		return nil, invalid(name, "the table is a scalar; give it a first axis to index")
 	}
-	return apply(gatherOp(table.Shape(), indices.Shape()), table, indices)
+	o := gatherOp(name, table.Shape(), indices.Shape(), 0)
+	o.goFormat = "ops_extra.Gather(%[1]s, %[2]s)"
+	return apply(o, table, indices)
+}
+
+// ByIndices is [Gather] along any axis: in the result, the axes of indices take
+// that axis's place. A negative axis counts from the last.
+//
+// G.ByIndices takes the same arguments, and is wrong or fails for many shapes.
+func ByIndices(x, indices *G.Node, axis int) (*G.Node, error) {
+	axis, err := checkAxis("ByIndices", x, axis)
+	if err != nil {
+		return nil, err
+	}
+	name := fmt.Sprintf("ByIndices(axis=%d)", axis)
+	if err := checkIntegers(name, indices); err != nil {
+		return nil, err
+	}
+	o := gatherOp(name, x.Shape(), indices.Shape(), axis)
+	o.goFormat = fmt.Sprintf("ops_extra.ByIndices(%%[1]s, %%[2]s, %d)", axis)
+	return apply(o, x, indices)
 }
 
 // gatherOp returns the lookup, tied to its transpose: each is the other's gradient.
-func gatherOp(table, indices tensor.Shape) *op {
-	picked := append(append(tensor.Shape{}, indices...), table[1:]...)
-	l := lookup{rows: table[0], width: table[1:].TotalSize()}
+func gatherOp(name string, table, indices tensor.Shape, axis int) *op {
+	picked := slices.Concat(table[:axis], indices, table[axis+1:])
+	l := lanesAlong(table, axis)
 	gather := &op{
-		name: "Gather", in: shapes(table, indices), out: picked, fixed: []int{1},
+		name: name, in: shapes(table, indices), out: picked, fixed: []int{1},
 		forward:   func(out []float64, in [][]float64) error { return gatherRows(l, out, in[0], in[1]) },
 		indexed32: func(out, x []float32, indices []float64) error { return gatherRows(l, out, x, indices) },
-		goFormat:  "ops_extra.Gather(%[1]s, %[2]s)",
 	}
 	scatter := &op{
-		name: "gradient of Gather", in: shapes(picked, indices), out: table, fixed: []int{1},
+		name: "gradient of " + name, in: shapes(picked, indices), out: table, fixed: []int{1},
 		forward:   func(out []float64, in [][]float64) error { return scatterRows(l, out, in[0], in[1]) },
 		indexed32: func(out, x []float32, indices []float64) error { return scatterRows(l, out, x, indices) },
 	}
@@ -43,26 +65,28 @@ func gatherOp(table, indices tensor.Shape) *op {
 	return gather
 }
 
-type lookup struct{ rows, width int }
-
-func gatherRows[T float](l lookup, out, table []T, indices []float64) error {
-	if err := checkIndices("index", indices, l.rows); err != nil {
+func gatherRows[T float](l lanes, out, table []T, indices []float64) error {
+	if err := checkIndices("index", indices, l.length); err != nil {
 		return err
 	}
-	for i, index := range indices {
-		copy(out[i*l.width:][:l.width], table[int(index)*l.width:])
+	for o := range l.outer {
+		for i, index := range indices {
+			copy(out[(o*len(indices)+i)*l.inner:][:l.inner], table[(o*l.length+int(index))*l.inner:])
+		}
 	}
 	return nil
 }
 
-func scatterRows[T float](l lookup, table, picked []T, indices []float64) error {
-	if err := checkIndices("index", indices, l.rows); err != nil {
+func scatterRows[T float](l lanes, table, picked []T, indices []float64) error {
+	if err := checkIndices("index", indices, l.length); err != nil {
 		return err
 	}
-	for i, index := range indices {
-		row := table[int(index)*l.width:][:l.width]
-		for k, v := range picked[i*l.width:][:len(row)] {
-			row[k] += v
+	for o := range l.outer {
+		for i, index := range indices {
+			row := table[(o*l.length+int(index))*l.inner:][:l.inner]
+			for k, v := range picked[(o*len(indices)+i)*l.inner:][:len(row)] {
+				row[k] += v
+			}
 		}
 	}
 	return nil

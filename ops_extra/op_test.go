@@ -44,6 +44,9 @@ func TestOpsThatDifferNeverMerge(t *testing.T) {
 		G.Must(ops_extra.BiasAdd(x, v)), G.Must(ops_extra.BiasAddChannelsFirst(x, v)),
 		G.Must(ops_extra.LayerNorm(x, v, v, 1e-5)), G.Must(ops_extra.LayerNorm(x, v, v, 1e-6)),
 		G.Must(ops_extra.AveragePool2D(x, two, nil, one)), G.Must(ops_extra.AveragePool2D(x, two, nil, two)),
+		G.Must(ops_extra.Sum(x, 0)), G.Must(ops_extra.Sum(x, 1)), G.Must(ops_extra.Mean(x, 0)), G.Must(ops_extra.Max(x, 0)),
+		G.Must(ops_extra.Sparsemax(x, 0)), G.Must(ops_extra.Sparsemax(x, 1)), G.Must(ops_extra.InverseSqrt(x)),
+		G.Must(ops_extra.BatchNormEval(x, v, v, v, v, 1e-5)), G.Must(ops_extra.BatchNormEval(x, v, v, v, v, 1e-6)),
 		G.Must(scale(2).Apply(x)), G.Must(scale(3).Apply(x)),
 	) {
 		if other, ok := seen[n.Hashcode()]; ok {
@@ -104,7 +107,7 @@ func TestOpsDescribeThemselvesToTheChecker(t *testing.T) {
 			if op.StopsGradient() != (name == "StopGradient") {
 				t.Errorf("%s: StopsGradient = %t", name, op.StopsGradient())
 			}
-			expr := op.GoExpr([]string{"in[0]", "in[1]", "in[2]"}[:n.Op().Arity()])
+			expr := op.GoExpr([]string{"in[0]", "in[1]", "in[2]", "in[3]", "in[4]"}[:n.Op().Arity()])
 			if expr == "" && (freezes || strings.HasSuffix(c.Name, "second order")) {
 				continue // no exported function makes a mask or a gradient
 			}
@@ -123,6 +126,8 @@ func TestGoExprHoldsTheParameters(t *testing.T) {
 		"ops_extra.LogSumExp(x, 3)":                                                G.Must(ops_extra.LogSumExp(x, -1)),
 		"ops_extra.MatMul(x, x, true, false)":                                      G.Must(ops_extra.MatMul(x, x, true, false)),
 		"ops_extra.AveragePool2D(x, tensor.Shape{3, 2}, []int{0, 0}, []int{2, 1})": G.Must(ops_extra.AveragePool2D(x, tensor.Shape{3, 2}, nil, []int{2, 1})),
+		"ops_extra.Max(x, 0, 3)":                                                   G.Must(ops_extra.Max(x, -1, 0)),
+		"ops_extra.BroadcastTo(x, tensor.Shape{2, 1, 4, 4})":                       G.Must(ops_extra.BroadcastTo(x, tensor.Shape{2, 1, 4, 4})),
 		"": G.Must(scale(2).Apply(x)),
 	} {
 		if got := n.Op().(cooperative).GoExpr(slices.Repeat([]string{"x"}, n.Op().Arity())); got != want {

@@ -12,7 +12,8 @@ import (
 // adds that many zeros on both sides, and they count in the average; nil is no
 // padding. A window that does not fit is dropped.
 //
-// G.AveragePool2D takes the same arguments, and has a wrong gradient.
+// G.AveragePool2D takes the same arguments, and has a wrong gradient. For most
+// shapes its values are wrong too.
 func AveragePool2D(x *G.Node, kernel tensor.Shape, pad, stride []int) (*G.Node, error) {
 	if pad == nil {
 		pad = []int{0, 0}

@@ -48,6 +48,32 @@ func dropout(p float64, seed uint64) golden.Model {
 	return unary(func(x *G.Node) (*G.Node, error) { return ops_extra.Dropout(x, p, seed) })
 }
 
+func along(f func(*G.Node, ...int) (*G.Node, error), axes ...int) golden.Model {
+	return unary(func(x *G.Node) (*G.Node, error) { return f(x, axes...) })
+}
+
+func broadcastTo(shape ...int) golden.Model {
+	return unary(func(x *G.Node) (*G.Node, error) { return ops_extra.BroadcastTo(x, shape) })
+}
+
+func byIndices(axis int) golden.Model {
+	return binary(func(x, indices *G.Node) (*G.Node, error) { return ops_extra.ByIndices(x, indices, axis) })
+}
+
+func sparsemax(axis int) golden.Model {
+	return unary(func(x *G.Node) (*G.Node, error) { return ops_extra.Sparsemax(x, axis) })
+}
+
+func batchNormEval(epsilon float64) golden.Model {
+	return single(func(in G.Nodes) (*G.Node, error) {
+		return ops_extra.BatchNormEval(in[0], in[1], in[2], in[3], in[4], epsilon)
+	})
+}
+
+func ctcLoss(reduction G.Reduction) golden.Model {
+	return single(func(in G.Nodes) (*G.Node, error) { return ops_extra.CTCLoss(in[0], in[1], in[2], in[3], reduction) })
+}
+
 func clip(x *G.Node) (*G.Node, error) { return ops_extra.Clip(x, -0.5, 0.75) }
 
 func crossEntropy(logits, labels *G.Node) (*G.Node, error) {
@@ -82,6 +108,28 @@ var ops = map[string]golden.Model{
 	"AveragePool2x2":       averagePool(tensor.Shape{2, 2}, nil, []int{2, 2}),
 	"AveragePoolPadded":    averagePool(tensor.Shape{3, 2}, []int{1, 1}, []int{2, 1}),
 	"GlobalAveragePool":    unary(ops_extra.GlobalAveragePool2D),
+	"InverseSqrt":          unary(ops_extra.InverseSqrt),
+	"OuterProd":            binary(ops_extra.OuterProd),
+	"Sum":                  along(ops_extra.Sum),
+	"Sum-1":                along(ops_extra.Sum, -1),
+	"Sum2":                 along(ops_extra.Sum, 2),
+	"Sum302":               along(ops_extra.Sum, 3, 0, 2),
+	"Mean":                 along(ops_extra.Mean),
+	"Mean-1":               along(ops_extra.Mean, -1),
+	"Mean2":                along(ops_extra.Mean, 2),
+	"Mean302":              along(ops_extra.Mean, 3, 0, 2),
+	"Max":                  along(ops_extra.Max),
+	"Max-1":                along(ops_extra.Max, -1),
+	"Max2":                 along(ops_extra.Max, 2),
+	"Max302":               along(ops_extra.Max, 3, 0, 2),
+	"BroadcastTo":          broadcastTo(2, 2, 3, 2),
+	"ByIndices-1":          byIndices(-1),
+	"ByIndices1":           byIndices(1),
+	"Sparsemax0":           sparsemax(0),
+	"Sparsemax1":           sparsemax(1),
+	"BatchNormEval":        batchNormEval(1e-5),
+	"CTCLossSum":           ctcLoss(G.ReductionSum),
+	"CTCLossMean":          ctcLoss(G.ReductionMean),
 	"IdentityN":            func(in G.Nodes) (G.Nodes, error) { return ops_extra.IdentityN(in...) },
 	"LayerNorm": single(func(in G.Nodes) (*G.Node, error) {
 		return ops_extra.LayerNorm(in[0], in[1], in[2], 1e-5)

@@ -51,12 +51,14 @@ func sum[T float](x []T) float64 {
 func repeatOp(l lanes, full, reduced tensor.Shape) *op {
 	return &op{
 		name: "RepeatAlong", key: l, in: shapes(reduced), out: full,
-		forward: total(func(out []float64, in [][]float64) {
-			for row := range l.outer * l.length {
-				copy(out[row*l.inner:][:l.inner], in[0][row/l.length*l.inner:])
-			}
-		}),
+		forward:  total(func(out []float64, in [][]float64) { repeatLanes(l, out, in[0]) }),
 		gradient: func(_ []*term, _, up *term) []*term { return []*term{sumOp(l, full, reduced).of(up)} },
+	}
+}
+
+func repeatLanes(l lanes, out, x []float64) {
+	for row := range l.outer * l.length {
+		copy(out[row*l.inner:][:l.inner], x[row/l.length*l.inner:])
 	}
 }
 

@@ -203,6 +203,77 @@ def op_cases():
     for shape in [(1, 1, 1, 1), (2, 3, 2, 3)]:
         yield from both("GlobalAveragePool", lambda x: F.adaptive_avg_pool2d(x, 1), signed(*shape))
 
+    yield from replacement_cases(both, once)
+
+
+def sparsemax(x, axis):
+    ordered = x.movedim(axis, -1).sort(descending=True).values
+    ranks = torch.arange(1, x.shape[axis] + 1)
+    support = 1 + ranks * ordered > ordered.cumsum(-1)
+    threshold = ((ordered * support).sum(-1) - 1) / support.sum(-1)
+    return (x - threshold.unsqueeze(axis)).relu()
+
+
+def batch_norm_eval(x, scale, bias, mean, variance):
+    """F.batch_norm gives the statistics no gradient, so it only confirms the formula."""
+    s, b, m, v = (t.reshape(-1, *[1] * (x.dim() - 2)) for t in (scale, bias, mean, variance))
+    y = (x - m) * (v + 1e-5).rsqrt() * s + b
+    assert torch.allclose(y, F.batch_norm(x, mean.detach(), variance.detach(), scale, bias, eps=1e-5))
+    return y
+
+
+def ctc_loss(reduction):
+    """PyTorch's gradient holds only for normalised rows, so their sums are taken out."""
+
+    def loss(x, targets, steps, lengths):
+        counted = torch.arange(x.shape[0])[:, None] < steps
+        each = F.ctc_loss(x.log_softmax(2), targets, steps, lengths, reduction="none") - (x.logsumexp(2) * counted).sum(0)
+        return each.sum() if reduction == "Sum" else (each / lengths.clamp(min=1)).mean()
+
+    return loss
+
+
+def replacement_cases(both, once):
+    """The ops that stand in for those which docs/audit.md finds wrong."""
+    for shape in SHAPES:
+        yield once("InverseSqrt", list(shape), torch.rsqrt, positive(*shape))
+    yield second_order("InverseSqrt", torch.rsqrt, positive(2, 3))
+    for n, m in [(1, 1), (1, 3), (3, 1), (2, 2), (2, 3)]:
+        yield from both("OuterProd", torch.outer, signed(n), signed(m))
+
+    def distinct(*shape):
+        n = math.prod(shape)
+        return torch.tensor(rng.sample(range(-n, n), n)).reshape(shape) / 8
+
+    reductions = [((), ()), ((1,), ()), ((2, 3), ()), ((3, 1), (-1,)), ((2, 3), (-1,)), ((2, 2, 3, 2), (2,)),
+                  ((1, 2, 1, 2), (2,)), ((2, 2, 3, 2), (3, 0, 2))]
+    for name, f in [("Sum", torch.sum), ("Mean", torch.mean), ("Max", torch.amax)]:
+        for shape, axes in reductions:
+            yield from both(name + "".join(map(str, axes)), lambda x: f(x, axes), distinct(*shape))
+    yield once("Max-1", "tied", lambda x: x.amax(-1), torch.tensor([[2.0, 2.0, 2.0], [0.0, 1.0, 1.0]]))
+    for shape in [(), (1,), (2,), (3, 1), (2, 1, 2), (1, 2, 1, 1), (2, 2, 3, 2)]:
+        yield from both("BroadcastTo", lambda x: x.expand(2, 2, 3, 2) * 1, signed(*shape))
+
+    for shape, picks, axis in [((3,), (2,), -1), ((1, 1), (2,), 1), ((2, 3), (), 1), ((2, 3), (4,), -1), ((2, 3, 2), (2, 2), 1)]:
+        before = (slice(None),) * (axis % len(shape))
+        yield from both(f"ByIndices{axis}", lambda x, i: x[(*before, i)], signed(*shape), labels(shape[axis], *picks))
+    for shape, axis in [((1,), 0), ((4,), 0), ((3, 2), 0), ((3, 1), 1), ((2, 4), 1), ((2, 3, 2, 2), 1)]:
+        yield from both(f"Sparsemax{axis}", lambda x: sparsemax(x, axis), weights(*shape))
+    yield once("Sparsemax0", "offset", lambda x: sparsemax(x, 0), weights(4) + 1024)
+    for shape in [(1, 1), (3, 2), (2, 2, 3), (2, 3, 2, 2)]:
+        channels = shape[1]
+        yield once("BatchNormEval", list(shape), batch_norm_eval,
+                   signed(*shape), signed(channels), signed(channels), signed(channels), positive(channels))
+
+    for label, shape, targets, steps, lengths in [
+        ("one step", (1, 1, 2), [[1]], [1], [1]),
+        ("repeats", (5, 2, 3), [[1, 1, 2], [2, 1, 2]], [5, 5], [3, 3]),
+        ("padded", (4, 3, 4), [[3, 1], [2, 0], [0, 0]], [4, 2, 3], [2, 1, 0]),
+        ("end to end", (4, 2, 3), [2, 1, 1], [3, 4], [1, 2]),
+    ]:
+        for reduction in ("Sum", "Mean"):
+            yield once("CTCLoss" + reduction, label, ctc_loss(reduction), signed(*shape), *map(torch.tensor, (targets, steps, lengths)))
+
 
 def shared(x):
     """An operand used twice by one op, and nodes with several readers."""

@@ -1,6 +1,6 @@
 // Package golden compares models with outputs and gradients recorded from
 // PyTorch by generate.py. It runs them on Gorgonia's machines as a user would,
-// with no help from the checker. Only tests import it.
+// with no help from the checker. Only tests and the audit import it.
 package golden
 
 import (

@@ -24,6 +24,8 @@ const (
 
 // Graph is a model with a cost, ready to run.
 type Graph struct {
+	Cost *G.Node
+
 	inputs  G.Nodes
 	tape    G.VM // nil for the LispMachine, which cannot be run twice
 	options []G.VMOpt
@@ -66,6 +68,7 @@ func Build(model Model, inputs []G.Value, upstreams [][]float64, machine Machine
 	if err != nil {
 		return nil, err
 	}
+	g.Cost = cost
 	if machine == Tape {
 		if _, err := G.Grad(cost, slices.DeleteFunc(slices.Clone(g.inputs), isInteger)...); err != nil {
 			return nil, err
