@@ -1,0 +1,59 @@
+// Customop takes an op that is written with ops_extra.NewOp from a failing check to a
+// passing one. The op is Swish, x·σ(x).
+package main
+
+import (
+	"fmt"
+	"log"
+	"math"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/ops_extra"
+)
+
+func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
+
+func forward(a ops_extra.Args) error {
+	for i, x := range a.In[0] {
+		a.Out[i] = x * sigmoid(x)
+	}
+	return nil
+}
+
+// firstBackward has the right derivative, but forgets the chain rule. A check that
+// merely summed the outputs would pass it, since the upstream of a sum is all ones.
+func firstBackward(a ops_extra.Args) error {
+	for i, x := range a.In[0] {
+		a.Grads[0][i] = sigmoid(x) + a.Out[i]*(1-sigmoid(x))
+	}
+	return nil
+}
+
+func mendedBackward(a ops_extra.Args) error {
+	for i, x := range a.In[0] {
+		a.Grads[0][i] = a.Upstream[i] * (sigmoid(x) + a.Out[i]*(1-sigmoid(x)))
+	}
+	return nil
+}
+
+// check checks Swish with a backward function. In a test, call gradcheck.Assert instead.
+func check(backward func(ops_extra.Args) error, opts ...gradcheck.Option) *gradcheck.Report {
+	swish := ops_extra.NewOp("Swish", forward, backward)
+	model := func(inputs G.Nodes) (G.Nodes, error) {
+		y, err := swish.Apply(inputs[0])
+		return G.Nodes{y}, err
+	}
+	report, err := gradcheck.Check(model, []G.Value{gradcheck.NewTensor([]float64{-2, -0.5, 0, 1, 3})}, opts...)
+	if err != nil {
+		log.Fatal(err)
+	}
+	return report
+}
+
+func main() {
+	fmt.Printf("A first try at the gradient of Swish:\n%v\n\n", check(firstBackward))
+	fmt.Printf("Multiplied by its upstream:\n%v\n\n", check(mendedBackward))
+	fmt.Printf("The same op on the other machine:\n%v\n", check(mendedBackward, gradcheck.WithMachine(gradcheck.Lisp)))
+}
