@@ -41,7 +41,7 @@ func wantInHTML(t *testing.T, html string, phrases ...string) {
 func TestHTMLShowsTheEvidenceOnAMillionParameters(t *testing.T) {
 	html := log2Report(t, "embedding", 1000, 1000).HTML()
 	wantInHTML(t, html, "✗ Fail", "TapeMachine", "embedding", "(1000, 1000)", "✗ log2", "ops_extra.Log2", "func Test",
-		"Backprop as a heat map", "Numerical as a heat map", "Difference as a heat map", `alt="Error against step size"`)
+		">Backprop<span", ">Numerical<span", ">Difference<span", "Rows ", `alt="Error against step size"`)
 	if len(html) >= 200_000 {
 		t.Errorf("the HTML has %d bytes, want under 200,000", len(html))
 	}
