@@ -28,7 +28,7 @@ type rule func(in []*term, out, up *term) []*term
 // a fixed operand.
 func gradients[T any](o *op, in []T, out, up T, do func(*op, ...T) (T, error)) ([]T, error) {
 	if o.gradient == nil {
-		return nil, fmt.Errorf("ops_extra: %s has no gradient of its own, so derivatives of this order cannot be formed through it; build that step from simpler ops", o.name)
+		return nil, missingRule(o.name)
 	}
 	known := map[*term]T{}
 	given := func(v T) *term {
@@ -70,6 +70,16 @@ func gradients[T any](o *op, in []T, out, up T, do func(*op, ...T) (T, error)) (
 	}
 	return grads, nil
 }
+
+// missingRule is the error for differentiating the named op, which has no rule.
+type missingRule string
+
+func (name missingRule) Error() string {
+	return fmt.Sprintf("ops_extra: %s has no gradient of its own, so derivatives of this order cannot be formed through it; build that step from simpler ops", string(name))
+}
+
+// Unwrap gives Gorgonia's own error for that, by which a checker tells it from a crash.
+func (missingRule) Unwrap() error { return G.AutoDiffError{} }
 
 // noGradient is the rule of a one-operand op whose output does not vary with it.
 func noGradient([]*term, *term, *term) []*term { return []*term{nil} }

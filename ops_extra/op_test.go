@@ -1,6 +1,7 @@
 package ops_extra_test
 
 import (
+	"errors"
 	"fmt"
 	"go/parser"
 	"math"
@@ -192,5 +193,8 @@ func TestMissingSecondDerivativeNamesTheOp(t *testing.T) {
 		wantError(t, err, "gradient of "+name, "no gradient of its own")
 		_, err = build(t, withGradients(model), golden.Lisp, inputs).Run()
 		wantError(t, err, "gradient of "+name, "no gradient of its own")
+		if !errors.Is(err, G.AutoDiffError{}) {
+			t.Errorf("%s: the error is not a G.AutoDiffError", name)
+		}
 	}
 }
