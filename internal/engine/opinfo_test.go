@@ -1,0 +1,52 @@
+package engine_test
+
+import (
+	"reflect"
+	"testing"
+
+	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/testop"
+	"github.com/gradcheck/gradcheck/internal/values"
+)
+
+// Describe goes by the names of unexported types and fields. If Gorgonia renamed one,
+// checks would lose speed and accuracy with no other sign.
+func TestDescribeKnowsGorgoniasOps(t *testing.T) {
+	g := G.NewGraph()
+	a, b := shaped(g, "a", make(numbers, 4), 2, 2), shaped(g, "b", make(numbers, 4), 2, 2)
+	v, image := input(g, "v", 1, 2), shaped(g, "image", make(numbers, 36), 1, 1, 6, 6)
+	grads, err := G.Grad(G.Must(G.Sum(G.Must(G.Mul(a, b)))), a, b)
+	must(t, err)
+	for _, c := range []struct {
+		node *G.Node
+		want engine.Info
+	}{
+		{G.Must(G.Tanh(a)), engine.Info{Class: engine.Unary, Func: "tanh"}},
+		{G.Must(G.Add(a, b)), engine.Info{Class: engine.Binary, Func: "+"}},
+		{G.Must(G.MaxBetween(a, b)), engine.Info{Class: engine.Binary, Func: "max"}},
+		{G.Must(G.MinBetween(a, b)), engine.Info{Class: engine.Binary, Func: "min"}},
+		{G.Must(G.Reshape(a, tensor.Shape{4})), engine.Info{Class: engine.Reshape}},
+		{G.Must(G.Sum(a, 0)), engine.Info{Class: engine.Linear, Func: "sum"}},
+		{G.Must(G.Transpose(a)), engine.Info{Class: engine.Linear}},
+		{G.Must(G.Slice(a, G.S(0))), engine.Info{Class: engine.Linear}},
+		{G.Must(G.Concat(0, a, b)), engine.Info{Class: engine.Linear, Func: "all"}},
+		{G.Must(G.Mul(a, v)), engine.Info{Class: engine.Bilinear}},
+		{G.Must(G.Mul(a, b)), engine.Info{Class: engine.MatMul}},
+		{grads[0], engine.Info{Class: engine.MatMul, TransB: true}},
+		{grads[1], engine.Info{Class: engine.MatMul, TransA: true}},
+		{G.Must(G.SoftMax(a)), engine.Info{Class: engine.Softmax, Axes: []int{1}}},
+		{G.Must(G.LogSoftMax(b, 0)), engine.Info{Class: engine.Softmax, Func: "log", Axes: []int{0}}},
+		{G.Must(G.Max(a, 1)), engine.Info{Class: engine.Max, Axes: []int{1}}},
+		{G.Must(G.MaxPool2D(image, tensor.Shape{2, 3}, []int{0, 1}, []int{1, 2})), engine.Info{Class: engine.MaxPool,
+			Window: engine.Window{Size: [2]int{2, 3}, Stride: [2]int{1, 2}, Pad: [2]int{0, 1}}}},
+		{G.Must(G.Dropout(a, 0.5)), engine.Info{Class: engine.Dropout}},
+		{G.Must(testop.Scale(1).Apply(a)), engine.Info{Class: engine.Opaque}},
+	} {
+		if got := engine.Describe(&engine.Node{Op: c.node.Op(), Form: values.Form{Shape: c.node.Shape()}}); !reflect.DeepEqual(got, c.want) {
+			t.Errorf("%v: got %+v, want %+v", c.node.Op(), got, c.want)
+		}
+	}
+}
