@@ -3,6 +3,7 @@ package gradcheck
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
@@ -26,14 +27,15 @@ func CheckOp(op G.Op, inputs []G.Value, opts ...Option) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	if op == nil {
+	if v := reflect.ValueOf(op); op == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, failure.BadInput("the op is nil; pass the G.Op to check")
 	}
 	cfg.machine = Tape
 	problems, runnable, err := cfg.breaches(op, inputs)
-	if err != nil {
+	if err != nil && !errors.Is(err, cfg.ctx.Err()) {
 		return nil, err
 	}
+	runnable = runnable || err != nil // a cancelled check goes on to make its partial report
 	var shown *Report
 	var refusals []error
 	for _, m := range []Machine{Tape, Lisp} {
@@ -77,11 +79,14 @@ func CheckOp(op G.Op, inputs []G.Value, opts ...Option) (*Report, error) {
 func applying(op G.Op) Model {
 	return func(in G.Nodes) (G.Nodes, error) {
 		y, err := G.ApplyOp(op, in...)
-		return G.Nodes{y}, err
+		if err != nil {
+			return nil, failure.BadInput("the op %s does not take these inputs; check their number, shapes and dtypes: %w", engine.OpName(op), err)
+		}
+		return G.Nodes{y}, nil
 	}
 }
 
-func (cfg *config) breaches(op G.Op, inputs []G.Value) (breaches []string, runnable bool, err error) {
+func (cfg *config) breaches(op G.Op, inputs []G.Value) ([]string, bool, error) {
 	reader := cfg.newReader()
 	defer reader.Close()
 	p, err := reader.FromModel(applying(op), inputs)
@@ -91,7 +96,15 @@ func (cfg *config) breaches(op G.Op, inputs []G.Value) (breaches []string, runna
 	if err != nil {
 		return nil, false, err
 	}
-	return p.Breaches(p.Outputs[0])
+	var breaches []string
+	var runnable bool
+	if _, err := cfg.await(func() (err error) {
+		breaches, runnable, err = p.Breaches(p.Outputs[0])
+		return err
+	}); err != nil {
+		return nil, false, err
+	}
+	return breaches, runnable, nil
 }
 
 // use is one way for a graph to use an op.

@@ -2,6 +2,7 @@ package gradcheck
 
 import (
 	"context"
+	"fmt"
 
 	G "gorgonia.org/gorgonia"
 
@@ -83,7 +84,7 @@ func BuildGradModel(forward Model, registry *GradientRegistry, opts ...Option) M
 func (cfg *config) upstreamNodes(g *G.ExprGraph, outputs G.Nodes) (G.Nodes, error) {
 	forms := make([]values.Form, len(outputs))
 	for k, n := range outputs {
-		if n != nil && n.Type() != nil && values.IsFloat(n.Dtype()) {
+		if n != nil && values.IsFloat(n.Dtype()) {
 			forms[k] = values.Form{Dtype: n.Dtype(), Shape: n.Shape()}
 		}
 	}
@@ -112,7 +113,7 @@ func (cfg *config) compare(model, gradModel Model, inputs []G.Value) (*Report, e
 		}
 		grad, err := r.FromModel(gradModel, inputs)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w (in the gradient model)", err)
 		}
 		if len(grad.Outputs) != len(inputs) {
 			return nil, failure.BadInput("the gradient model returned %d outputs for %d inputs; return one for each, nil for none", len(grad.Outputs), len(inputs))

@@ -120,8 +120,12 @@ func (c *Culprit) heading() string {
 	for k := range shapes {
 		shapes[k] = values.ShapeString(c.Shapes[k])
 	}
-	return fmt.Sprintf("%s, at node %s, for its input %s; input shapes %s",
-		oneLine(c.Op), oneLine(c.Node), values.List(c.Operands[:min(len(c.Operands), textItems)]), strings.Join(shapes, " "))
+	noun := "input"
+	if len(c.Operands) > 1 {
+		noun = "inputs"
+	}
+	return fmt.Sprintf("%s, at node %s, for its %s %s; input shapes %s",
+		oneLine(c.Op), oneLine(c.Node), noun, values.List(c.Operands[:min(len(c.Operands), textItems)]), strings.Join(shapes, " "))
 }
 
 func count(n int, noun string) string {
@@ -151,7 +155,7 @@ func oneLine(s string) string {
 		switch {
 		case b.Len() > most:
 			return b.String() + "…"
-		case unicode.IsControl(c) || c == '\u2028' || c == '\u2029':
+		case unicode.IsControl(c) || unicode.Is(unicode.Bidi_Control, c) || c == '\u2028' || c == '\u2029':
 			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(c), "'"))
 		default:
 			b.WriteRune(c)

@@ -40,7 +40,11 @@ func (cfg *config) checkOfModel(r *engine.Reader, model Model, inputs []G.Value)
 	if err != nil {
 		return nil, err
 	}
-	return cfg.newCheck(p, check.RandomWeights(p.WeightForms(), draw.Seed(cfg.seed)))
+	c, err := cfg.newCheck(p, check.RandomWeights(p.WeightForms(), draw.Seed(cfg.seed)))
+	if err == nil {
+		c.RandomWeights = cfg.upstreams == nil
+	}
+	return c, err
 }
 
 // grace is how long a cancelled check waits for its work to stop by itself. Work
@@ -50,20 +54,10 @@ const grace = 200 * time.Millisecond
 // await runs work, and returns when it is done or soon after the context ends. It
 // reports whether work is done; if not, nothing that work writes may be read.
 func (cfg *config) await(work func() error) (done bool, err error) {
-	result := make(chan error, 1)
-	go func() {
-		err := error(&failure.Panic{Value: "an op or a callback ended its goroutine, as t.Fatal does"})
-		defer func() { result <- err }()
+	if cfg.ctx.Done() == nil {
 		err = failure.Catch(work)
-	}()
-	select {
-	case err = <-result:
-	case <-cfg.ctx.Done():
-		select {
-		case err = <-result:
-		case <-time.After(grace):
-			return false, cfg.ctx.Err()
-		}
+	} else if done, err = race(cfg.ctx, work); !done {
+		return false, cfg.ctx.Err()
 	}
 	switch {
 	case cfg.ctx.Err() != nil:
@@ -72,6 +66,27 @@ func (cfg *config) await(work func() error) (done bool, err error) {
 		return true, failure.Crash("%w", err)
 	}
 	return true, err
+}
+
+// race runs work in a goroutine, and waits for it until ctx ends and the grace is over.
+func race(ctx context.Context, work func() error) (done bool, err error) {
+	result := make(chan error, 1)
+	go func() {
+		err := errors.New("an op or a callback ended its goroutine, as t.Fatal does")
+		defer func() { result <- err }()
+		err = failure.Catch(work)
+	}()
+	select {
+	case err = <-result:
+		return true, err
+	case <-ctx.Done():
+	}
+	select {
+	case err = <-result:
+		return true, err
+	case <-time.After(grace):
+		return false, nil
+	}
 }
 
 // report prepares a check, runs it and explains it.
@@ -129,6 +144,9 @@ func (cfg *config) assemble(c *check.Check, pt *check.Point, inputs []check.Inpu
 	if !slices.ContainsFunc(inputs, func(in check.Input) bool { return !in.Skipped }) {
 		r.Verdict = Inconclusive
 	}
+	if c.RandomWeights && slices.ContainsFunc(r.Inputs, func(in InputReport) bool { return len(in.Mismatches) > 0 }) {
+		r.Notes = append(r.Notes, "The values are derivatives of the outputs summed with random weights. WithUpstreams sets the weights.")
+	}
 	for _, c := range d.Culprits {
 		r.Culprits = append(r.Culprits, Culprit{
 			Op: c.Op, Node: c.Node, Operands: c.Operands, Shapes: c.Shapes,
@@ -162,7 +180,7 @@ func inputReport(p *engine.Program, k int, in check.Input, found diagnose.Input)
 		wrong := diagnose.Worst(in)
 		r.Verdict, r.Wrong = Fail, len(wrong)
 		for _, e := range wrong[:min(len(wrong), maxMismatches)] {
-			r.Mismatches = append(r.Mismatches, Mismatch{values.Index(r.Shape, e.Position), e.Claim, e.Numeric, e.Err})
+			r.Mismatches = append(r.Mismatches, Mismatch{values.Index(r.Shape, e.Position), e.Claim + 0, e.Numeric + 0, e.Err}) // +0 turns -0 into 0
 		}
 	}
 	return r

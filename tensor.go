@@ -89,7 +89,7 @@ func compareValues(got G.Value, want []float64, dims []int, opts []Option) error
 			continue
 		}
 		if wrong++; wrong <= shown {
-			lines += fmt.Sprintf("\n  %v: got %v, want %v", val.Index(dims, i), x, w)
+			lines += fmt.Sprintf("\n  %v: got %s, want %s", val.Index(dims, i), val.Format(x, got.Dtype()), val.Format(w, got.Dtype()))
 		}
 	}
 	if wrong > shown {

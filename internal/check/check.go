@@ -28,6 +28,8 @@ type Check struct {
 	Exhaustive bool
 	Tolerance  *judge.Tolerance
 	Progress   func(done, total int) // may be nil; never called concurrently
+	// RandomWeights says that Job.Weights are not the user's, nor ones.
+	RandomWeights bool
 	// Claims, if not nil, gives the gradients of a program in place of backprop.
 	Claims func(ctx context.Context, p *engine.Program) ([]G.Value, error)
 

@@ -77,10 +77,11 @@ func SupplyWeights(weights [][]float64, forms []values.Form, upstreams []G.Value
 			return failure.BadInput("upstream %d has dtype %v; make it float32 or float64", k, v.Dtype())
 		case !values.SameLayout(v.Shape(), forms[k].Shape):
 			return failure.BadInput("upstream %d has shape %v, but its output has shape %s; make them the same", k, v.Shape(), values.ShapeString(forms[k].Shape))
-		case values.FirstNonFinite(w) >= 0:
-			return failure.BadInput("upstream %d holds %v; give it finite values", k, w[values.FirstNonFinite(w)])
 		default:
 			weights[k] = values.Floats(forms[k].New(slices.Clone(w))) // rounded as backprop will see it
+			if at := values.FirstNonFinite(weights[k]); at >= 0 {
+				return failure.BadInput("upstream %d holds %v; give it values that are finite in %v", k, w[at], forms[k].Dtype)
+			}
 		}
 	}
 	return nil

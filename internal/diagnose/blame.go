@@ -3,6 +3,7 @@ package diagnose
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 
@@ -154,7 +155,11 @@ func (b *blame) localPattern(local *check.Check, inputs []check.Input, k int, sh
 	if shared {
 		return "overwrites its input's gradient where it should add to it, so what other readers gave is lost"
 	}
-	if slices.ContainsFunc(in.Claim, func(g float64) bool { return g != 0 && g == g }) && len(in.BadKinks) == 0 {
+	op := local.Program.Nodes[local.Program.Outputs[0]].Op
+	if _, ok := op.(G.ADOp); !ok && local.Job.Lisp && !local.Job.Overrides.Has(op) {
+		return "is all zeros: the op has no DoDiff, which the LispMachine needs"
+	}
+	if slices.ContainsFunc(in.Claim, func(g float64) bool { return g != 0 && !math.IsNaN(g) }) && len(in.BadKinks) == 0 {
 		job := local.Job
 		job.Weights = check.RandomWeights(local.Program.WeightForms(), local.Seed.Sub(1))
 		if run, err := in.At.Program.Backprop(b.ctx, job); err == nil && run.Grads[k] != nil && slices.Equal(values.Floats(run.Grads[k]), in.Claim) {

@@ -59,16 +59,24 @@ func patternOf(p *engine.Program, inputs []check.Input, k int) string {
 	}
 	for j, other := range inputs {
 		if j != k && other.Verdict == judge.Fail && len(other.Claim) == len(in.Claim) && fits(func(e judge.Element) float64 { return other.Claim[e.Position] }) {
-			return fmt.Sprintf("has two inputs' gradients swapped: inputs %d and %d each get the other's", min(j, k), max(j, k))
+			return fmt.Sprintf("is swapped between inputs %d and %d", min(j, k), max(j, k))
 		}
 	}
 	if fits(func(e judge.Element) float64 { return -e.Claim }) && math.Abs(wrong[0].Claim) > 4*wrong[0].Tolerance {
 		return "has a flipped sign"
 	}
-	top := slices.MaxFunc(wrong, func(a, b judge.Element) int { return cmp.Compare(math.Abs(a.Numeric), math.Abs(b.Numeric)) })
 	// One element fits any factor, so it counts only if it is the whole input.
-	if f := top.Claim / top.Numeric; !math.IsInf(f, 0) && (len(wrong) > 1 || len(in.Claim) == 1) && fits(func(e judge.Element) float64 { return e.Claim / f }) {
-		return "is off by a constant factor: " + factor(f) + " times the true gradient"
+	scaled := slices.DeleteFunc(slices.Clone(wrong), func(e judge.Element) bool { return e.Claim == 0 || e.Numeric == 0 })
+	if len(scaled) > 1 || len(scaled) == len(in.Claim) {
+		top := slices.MaxFunc(scaled, func(a, b judge.Element) int { return cmp.Compare(math.Abs(a.Numeric), math.Abs(b.Numeric)) })
+		f := top.Claim / top.Numeric
+		words := "is off by a constant factor: " + factor(f) + " times the true gradient"
+		if fits(func(e judge.Element) float64 { return e.Claim / f }) {
+			return words
+		}
+		if fits(func(e judge.Element) float64 { return cmp.Or(e.Claim/f, e.Numeric) }) {
+			return words + ", where it is not wrongly zero"
+		}
 	}
 	if len(shape) >= 2 && len(wrong) > 1 {
 		rows, cols := shape[len(shape)-2], shape[len(shape)-1]
@@ -81,7 +89,10 @@ func patternOf(p *engine.Program, inputs []check.Input, k int) string {
 			}
 		}
 	}
-	if misplaced(in.Claim, wrong) {
+	dropped := func(e judge.Element) bool { return e.Claim == 0 }
+	// Values that are only misplaced leave a zero only if there is a true zero to move.
+	hasZero := slices.ContainsFunc(wrong, func(e judge.Element) bool { return math.Abs(e.Numeric) <= e.Tolerance })
+	if (hasZero || !slices.ContainsFunc(wrong, dropped)) && misplaced(in.Claim, wrong) {
 		return "has the right values, but misplaced"
 	}
 	if n := len(wrong); n <= 8 && 4*n <= len(sure) || n == 1 && len(sure) > 2 {
@@ -89,6 +100,9 @@ func patternOf(p *engine.Program, inputs []check.Input, k int) string {
 			return "has one bad element among right ones"
 		}
 		return fmt.Sprintf("has a few bad elements (%d found) among right ones", n)
+	}
+	if !slices.ContainsFunc(wrong, func(e judge.Element) bool { return !dropped(e) }) {
+		return "is right in some elements and wrongly zero in the others"
 	}
 	return ""
 }
@@ -108,18 +122,22 @@ func misplaced(claim []float64, wrong []judge.Element) bool {
 	if len(wrong) < 2 {
 		return false
 	}
-	for _, e := range wrong[:min(len(wrong), 32)] {
-		var close, around int
+	sample, around := wrong[:min(len(wrong), 32)], 0
+	for _, e := range sample {
+		window, found := e.Err+1e-6*math.Abs(e.Numeric), false
 		for _, g := range claim {
-			if gap := math.Abs(g - e.Numeric); gap <= 2*e.Tolerance {
-				close++
-			} else if gap <= 10*e.Tolerance {
+			if gap := math.Abs(g - e.Numeric); gap <= window {
+				found = true
+			} else if gap <= 2*window {
 				around++
 			}
 		}
-		if close == 0 || around > close {
+		if !found {
 			return false
 		}
+	}
+	if 2*around > len(sample) {
+		return false
 	}
 	return slices.ContainsFunc(wrong, func(e judge.Element) bool { return math.Abs(e.Numeric) > e.Tolerance })
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	G "gorgonia.org/gorgonia"
-	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/values"
@@ -31,9 +30,9 @@ func (e example) source(op string, whole *check.Check, registered bool) string {
 	}
 	b.WriteString("func TestGradient(t *testing.T) {\nmodel := func(in G.Nodes) (G.Nodes, error) {\n")
 	if e.spelling.Source == nil {
-		fmt.Fprintf(&b, "var op G.Op // FILL IN: op := your op %s\ny, err := G.ApplyOp(op, %s)\n", name, strings.Join(args, ", "))
+		fmt.Fprintf(&b, "y, err := G.ApplyOp(nil, %s) // FILL IN: apply your op %s\n", strings.Join(args, ", "), name)
 	} else {
-		fmt.Fprintf(&b, "y, %serr := %s\n", strings.Repeat("_, ", e.spelling.Results-2), e.spelling.Source(args))
+		fmt.Fprintf(&b, "y, err := %s\n", e.spelling.Source(args))
 	}
 	outputs := []string{"y"}
 	for k, v := range e.inputs {
@@ -106,16 +105,12 @@ func literal(v G.Value) string {
 	words := make([]string, len(data))
 	for i, x := range data {
 		switch {
-		case dt == tensor.Bool:
-			words[i] = strconv.FormatBool(x != 0)
 		case math.IsInf(x, 0):
 			words[i] = fmt.Sprintf("%v(math.Inf(%v))", dt, math.Copysign(1, x))
 		case math.IsNaN(x):
 			words[i] = fmt.Sprintf("%v(math.NaN())", dt)
-		case dt == tensor.Float32:
-			words[i] = strconv.FormatFloat(x, 'g', -1, 32)
 		default:
-			words[i] = strconv.FormatFloat(x, 'g', -1, 64)
+			words[i] = values.Format(x, dt)
 		}
 	}
 	if len(v.Shape()) == 0 {

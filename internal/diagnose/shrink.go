@@ -42,7 +42,7 @@ func (c *Culprit) complete(ctx context.Context, whole *check.Check, done map[str
 	if !registered {
 		c.Advice = advice(suspect{engine.Spell(n, slices.Clone).Func, whole.Job.Lisp, c.shared, c.Shapes})
 	}
-	key := fmt.Sprint(engine.Key(n.Op), c.Shapes, c.Operands, c.Pattern)
+	key := fmt.Sprint(engine.Key(n.Op), engine.Spell(n, slices.Clone).String(), c.Shapes, c.Operands, c.Pattern)
 	if _, ok := done[key]; !ok {
 		done[key] = c.smallest(ctx, whole).source(c.Op, whole, registered)
 	}

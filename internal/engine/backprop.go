@@ -126,7 +126,7 @@ func (p *Program) onTape(ctx context.Context, t *tape, job Job, run *Run) error 
 		}
 		G.SetDerivOf(r.nodes[j], r.nodes[inputs[k]]) // keeps its register to the end
 		// A product that nothing reads is safe where it is, and may be large.
-		if read[j] > 0 || !onlyReads(&nodes[j]) {
+		if read[j] > 0 || !isProduct(&nodes[j]) {
 			r.keep([]int{j})
 		}
 	}

@@ -26,7 +26,7 @@ func (p *Program) Evaluate(ctx context.Context) ([]G.Value, error) {
 		}
 		operands := make([]G.Value, len(n.Operands))
 		for k, operand := range n.Operands {
-			operands[k] = Lend(n, all[operand])
+			operands[k] = lend(n, all[operand])
 		}
 		v, err := n.Func()(operands)
 		if err == nil {
@@ -40,17 +40,21 @@ func (p *Program) Evaluate(ctx context.Context) ([]G.Value, error) {
 	return all, nil
 }
 
-// Lend returns v in a form that n's op may be given with no harm to v.
-func Lend(n *Node, v G.Value) G.Value {
-	if onlyReads(n) {
+// lend returns v in a form that n's op may be given with no harm to v.
+func lend(n *Node, v G.Value) G.Value {
+	if onlyReads(n, values.Size(v.Shape())) {
 		return values.View(v)
 	}
 	return values.Clone(v)
 }
 
-// onlyReads reports whether n's op is known to leave its operands' elements
-// alone. These are the ops whose operands are large enough for that to matter.
-func onlyReads(n *Node) bool { return typeName(n.Op) == "linAlgBinOp" }
+// onlyReads reports whether n's Do can be spared a copy of an operand of some size.
+// Small ones are always copied: Gorgonia works in place on a single element.
+func onlyReads(n *Node, size int) bool { return isProduct(n) && size > 1024 }
+
+// isProduct reports whether n is a product of matrices or vectors, whose Do writes
+// only to a result of its own.
+func isProduct(n *Node) bool { return typeName(n.Op) == "linAlgBinOp" }
 
 // Func runs an op on operands that it may overwrite. A panic is an error.
 type Func func(operands []G.Value) (G.Value, error)

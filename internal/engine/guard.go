@@ -73,7 +73,7 @@ func (g *guard) run(mayRetry bool, do func() (G.Value, error)) (G.Value, error) 
 		return g.node.Form.Zero(), nil
 	}
 	var v G.Value
-	err := g.protect(func() (err error) {
+	err := g.protect(g.pass, func() (err error) {
 		if v, err = do(); err != nil {
 			return err
 		}
@@ -105,7 +105,7 @@ func (g *guard) DoDiff(ctx G.ExecutionContext, inputs G.Nodes, output *G.Node) e
 	if g.backward == nil {
 		return nil
 	}
-	err := g.protect(func() error {
+	err := g.protect("backward", func() error {
 		if err := g.backward(ctx, inputs, output); err != nil {
 			return err
 		}
@@ -138,7 +138,7 @@ func checkGradients(inputs G.Nodes) error {
 }
 
 // protect calls f unless the run is over.
-func (g *guard) protect(f func() error) error {
+func (g *guard) protect(pass string, f func() error) error {
 	w := g.watch
 	if w.err == nil {
 		w.err = w.ctx.Err()
@@ -149,7 +149,7 @@ func (g *guard) protect(f func() error) error {
 	returned := false
 	defer func() {
 		if !returned {
-			w.done <- g.node.Crashed(g.pass, errors.New("it ended its goroutine, as t.Fatal does"))
+			w.done <- g.node.Crashed(pass, errors.New("it ended its goroutine, as t.Fatal does"))
 		}
 	}()
 	err := failure.Catch(f)

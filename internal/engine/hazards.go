@@ -31,15 +31,13 @@ func findHazards(g *G.ExprGraph, p *Program, at map[*G.Node]int, cost *G.Node) (
 			read[i]++
 		}
 	}
-	differentiated := slices.ContainsFunc(g.AllNodes(), func(n *G.Node) bool { return n.Deriv() != nil })
+	gradient := gradientNodes(g)
 	hasReader := map[*G.Node]bool{}
 	for _, n := range g.AllNodes() {
 		_, inside := at[n]
-		// Gradient nodes read the forward's nodes too, and come after the cost.
-		forward := !differentiated || typeName(n.Op()) == "readOp" || cost != nil && n.ID() < cost.ID()
 		for _, operand := range operandsOf(n) {
 			hasReader[operand] = true
-			if i, ok := at[operand]; ok && !inside && forward {
+			if i, ok := at[operand]; ok && !inside && !gradient[n] {
 				read[i]++
 			}
 		}
@@ -54,7 +52,7 @@ func findHazards(g *G.ExprGraph, p *Program, at map[*G.Node]int, cost *G.Node) (
 			h.SharedLog = append(h.SharedLog, i)
 		}
 	}
-	if cost == nil || differentiated {
+	if cost == nil || len(gradient) > 0 {
 		return h
 	}
 	for _, n := range g.AllNodes() {
@@ -65,4 +63,22 @@ func findHazards(g *G.ExprGraph, p *Program, at map[*G.Node]int, cost *G.Node) (
 		}
 	}
 	return h
+}
+
+// gradientNodes returns the nodes that backprop made in g, with all that they read.
+func gradientNodes(g *G.ExprGraph) map[*G.Node]bool {
+	made := map[*G.Node]bool{}
+	var list G.Nodes
+	for _, n := range g.AllNodes() {
+		if d := n.Deriv(); d != nil {
+			// A constant upstream may be one of the forward's constants too.
+			made[d], list = len(operandsOf(d)) > 0, append(list, d)
+		}
+	}
+	for _, n := range g.AllNodes() {
+		if slices.ContainsFunc(operandsOf(n), func(c *G.Node) bool { return made[c] }) {
+			made[n], list = true, append(list, n)
+		}
+	}
+	return reach(list...)
 }

@@ -47,7 +47,7 @@ func build(ctx context.Context, nodes []Node, wanted []int, lisp bool, salt draw
 	}
 	for i := range nodes {
 		for _, operand := range nodes[i].Operands {
-			written[operand] = written[operand] || !onlyReads(&nodes[i])
+			written[operand] = written[operand] || lisp || !onlyReads(&nodes[i], nodes[operand].Form.Size())
 		}
 	}
 	var ops copier
@@ -62,7 +62,7 @@ func build(ctx context.Context, nodes []Node, wanted []int, lisp bool, salt draw
 		case n.Kind == Apply:
 			r.guards[i] = &guard{
 				Op: ops.runnable(n), node: n, watch: r.watch, key: uint32(i) + uint32(salt)<<24, pass: "forward",
-				idle: used[i] == 0 && onlyReads(n),
+				idle: used[i] == 0 && isProduct(n),
 			}
 			r.nodes[i] = construct(r.graph, n, name, r.guards[i], pick(r.nodes, n.Operands))
 		case used[i] == 0:
@@ -117,34 +117,35 @@ func (r *rig) kept(i int) G.Value {
 	return r.nodes[i].Value()
 }
 
-// run makes a machine and runs it some times. Making one can take many seconds
-// and cannot be stopped, so on cancellation it is left behind; its guards then
-// let no op run.
+// run makes a machine and runs it some times.
 func (r *rig) run(times int, newMachine func() G.VM) error {
-	go func() {
-		r.watch.done <- failure.Catch(func() error {
-			m := newMachine()
-			defer func() { _ = m.Close() }()
-			for i := range times {
-				if i > 0 {
-					m.Reset()
-				}
-				err := m.RunAll()
-				switch {
-				case r.watch.err != nil:
-					return r.watch.err
-				case err != nil && r.watch.soft != nil:
-					return r.watch.soft
-				case err != nil:
-					return err
-				}
+	err := failure.Catch(func() (err error) {
+		m := newMachine()
+		defer func() { _ = m.Close() }()
+		for i := 0; i < times && err == nil; i++ {
+			if i > 0 {
+				m.Reset()
 			}
-			return nil
-		})
-	}()
-	err := <-r.watch.done
+			err = r.runOnce(m)
+		}
+		return err
+	})
 	if err == nil || failure.HasKind(err) || r.watch.ctx.Err() != nil {
 		return err
 	}
 	return failure.Crash("Gorgonia's machine failed: %w", err)
+}
+
+// runOnce waits for the machine, or for word that an op has ended the machine's own
+// goroutine, after which RunAll never returns.
+func (r *rig) runOnce(m G.VM) error {
+	go func() { r.watch.done <- failure.Catch(m.RunAll) }()
+	err := <-r.watch.done
+	switch {
+	case r.watch.err != nil:
+		return r.watch.err
+	case err != nil && r.watch.soft != nil:
+		return r.watch.soft
+	}
+	return err
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 
 	G "gorgonia.org/gorgonia"
@@ -32,11 +33,6 @@ func (r *Reader) FromModel(model Model, inputs []G.Value) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	for i, n := range outputs {
-		if n != nil && n.Graph() != nil && n.Graph() != g {
-			return nil, failure.BadInput("output %d belongs to another graph; build every node in inputs[0].Graph()", i)
-		}
-	}
 	p, at, err := r.program(leaves, outputs)
 	if err != nil {
 		return nil, err
@@ -55,13 +51,33 @@ func CallModel(model Model, inputs G.Nodes) (outputs G.Nodes, err error) {
 	case failure.HasKind(err):
 		return nil, err
 	case failure.IsPanic(err):
-		return nil, failure.Crash("the model panicked while it built its graph; check that the inputs' number, shapes and dtypes are what it expects: %w", err)
+		return nil, failure.Crash("the model panicked while it built its graph; check that it takes %s: %w", describeInputs(inputs), err)
 	case err != nil:
-		return nil, failure.BadInput("the model returned an error; check that the inputs' number, shapes and dtypes are what it expects: %w", err)
+		return nil, failure.BadInput("the model returned an error; check that it takes %s: %w", describeInputs(inputs), err)
 	case len(outputs) == 0:
 		return nil, failure.BadInput("the model returned no output; return at least one node")
 	}
+	for i, n := range outputs {
+		if n != nil && n.Type() == nil {
+			return nil, failure.BadInput("output %d is a statement such as G.Read, which has no value; return the node that it reads", i)
+		}
+		if n != nil && n.Graph() != nil && len(inputs) > 0 && n.Graph() != inputs[0].Graph() {
+			return nil, failure.BadInput("output %d belongs to another graph; build every node in inputs[0].Graph()", i)
+		}
+	}
 	return outputs, nil
+}
+
+func describeInputs(inputs G.Nodes) string {
+	const most = 12
+	var words []string
+	for _, n := range inputs[:min(len(inputs), most)] {
+		words = append(words, fmt.Sprintf("%v %s", n.Dtype(), values.ShapeString(n.Shape())))
+	}
+	if len(inputs) > most {
+		words = append(words, "…")
+	}
+	return fmt.Sprintf("%d inputs of these dtypes and shapes: [%s]", len(inputs), strings.Join(words, ", "))
 }
 
 // newLeaf adds a variable that holds a copy of v. A tensor of no dimensions

@@ -8,6 +8,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 // The optional methods by which an op cooperates with a check.
@@ -48,6 +49,22 @@ func OpName(op G.Op) string {
 	_ = failure.Catch(func() error { name = op.String(); return nil })
 	return name
 }
+
+// Key identifies a kind of op in a registry: its type and its String, less the mode
+// that Dropout puts there and the input's shape that the pools do.
+func Key(op G.Op) string {
+	name := OpName(op)
+	switch typeName(op) {
+	case "dropoutOp":
+		name = ""
+	case "maxPoolOp", "avgPoolOp":
+		_, name, _ = strings.Cut(name, "}")
+	}
+	return fmt.Sprintf("%T %s", op, name)
+}
+
+// Operands returns the nodes that n reads.
+func Operands(n *G.Node) G.Nodes { return operandsOf(n) }
 
 // HasState reports whether a Trusted op may write to itself or to its operands,
 // as some of Gorgonia's do.
@@ -90,6 +107,7 @@ const (
 	Max            // the largest element along Info.Axes
 	MaxPool        // the largest element in each Info.Window
 	Dropout        // a product with a mask
+	Norm           // Info.Norm normalises groups of elements
 )
 
 // Info describes an op to those who do not run it.
@@ -99,6 +117,16 @@ type Info struct {
 	TransA, TransB bool
 	Axes           []int
 	Window         Window
+	Norm           Normalisation
+}
+
+// Normalisation gives each group of elements mean 0 and variance 1. A group is a run of
+// channels, which are axis 1, in one sample or in all.
+type Normalisation struct {
+	Groups    int
+	PerSample bool
+	Epsilon   float64
+	Variances []float64 // if not nil, each group is divided by these fixed ones instead
 }
 
 // Window is the geometry of a pool, as height and width.
@@ -144,6 +172,14 @@ func Describe(n *Node) Info {
 		}}
 	case "dropoutOp":
 		return Info{Class: Dropout}
+	case "GroupNormOp":
+		return Info{Class: Norm, Norm: Normalisation{Groups: opInt(op, "numGroups"), PerSample: true, Epsilon: opField(op, "epsilon").Float()}}
+	case "BatchNormOp":
+		norm := Normalisation{Groups: n.Form.Shape[1], Epsilon: opField(op, "epsilon").Float()}
+		if _, variances := op.(*G.BatchNormOp).Stats(); !opField(op, "training").Bool() {
+			norm.Variances = values.Floats(variances)
+		}
+		return Info{Class: Norm, Norm: norm}
 	}
 	return Info{}
 }

@@ -23,9 +23,17 @@ type Spelling struct {
 	// goroutine of its own.
 	Rigid bool
 
-	Results int                      // of the call; the node is the first and the error the last
-	Source  func(in []string) string // nil if the op's source is unknown
-	Build   func(in G.Nodes) (*G.Node, error)
+	// Source is an expression of type (*G.Node, error).
+	Source func(in []string) string // nil if the op's source is unknown
+	Build  func(in G.Nodes) (*G.Node, error)
+}
+
+// String returns the source with operands left blank, or "" if it is unknown.
+func (s Spelling) String() string {
+	if s.Source == nil {
+		return ""
+	}
+	return s.Source(make([]string, s.Operands+len(s.Extra)))
 }
 
 // call is a call of one of Gorgonia's functions. Its arguments are literals,
@@ -62,15 +70,21 @@ func (c call) source(in []string) string {
 		case noSlice:
 			words[i] = "nil"
 		case []byte:
-			words[i] = strings.ReplaceAll(fmt.Sprintf("[]byte{%d}", arg), "{[", "{")
-			words[i] = strings.Replace(words[i], "]}", "}", 1)
+			words[i] = "[]byte{" + strings.Trim(fmt.Sprint(arg), "[]") + "}" // at most one axis
+		case tensor.Shape:
+			words[i] = "tensor.Shape{" + values.List(arg) + "}"
 		case G.Reduction:
 			words[i] = fmt.Sprintf("G.Reduction(%d)", arg)
 		default:
 			words[i] = fmt.Sprintf("%#v", arg)
 		}
 	}
-	return fmt.Sprintf("G.%s(%s)", c.name(), strings.Join(words, ", "))
+	source := fmt.Sprintf("G.%s(%s)", c.name(), strings.Join(words, ", "))
+	if c.name() == "BatchNorm" {
+		return "func() (*G.Node, error) {\ny, _, _, op, err := " + source + "\nif err != nil {\nreturn nil, err\n}\n" +
+			"return y, op.Reset() // running statistics of 0 and 1\n}()"
+	}
+	return source
 }
 
 func (c call) build(in G.Nodes) (*G.Node, error) {
@@ -91,6 +105,9 @@ func (c call) build(in G.Nodes) (*G.Node, error) {
 	}
 	results := reflect.ValueOf(c.fn).Call(args)
 	err, _ := results[len(results)-1].Interface().(error)
+	if c.name() == "BatchNorm" && err == nil {
+		err = results[3].Interface().(*G.BatchNormOp).Reset()
+	}
 	return results[0].Interface().(*G.Node), err
 }
 
@@ -104,10 +121,10 @@ var elementwiseFuncs = map[string]any{
 
 // Spell returns how to apply n's op to operands whose shapes went through resize.
 func Spell(n *Node, resize func(shape []int) []int) Spelling {
-	s := Spelling{Operands: len(n.Operands), Results: 2}
+	s := Spelling{Operands: len(n.Operands)}
 	c := s.gorgonias(n, resize)
 	if c.fn != nil {
-		s.Func, s.Source, s.Build, s.Results = c.name(), c.source, c.build, reflect.TypeOf(c.fn).NumOut()
+		s.Func, s.Source, s.Build = c.name(), c.source, c.build
 		return s
 	}
 	s.Build = func(in G.Nodes) (*G.Node, error) { return G.ApplyOp(new(copier).op(n.Op), in...) }
@@ -233,15 +250,3 @@ func spellLinAlg(op G.Op) call {
 	}
 	return call{G.Mul, args}
 }
-
-// Key identifies a kind of op in a registry: its type and its String, less the
-// mode that Dropout puts there.
-func Key(op G.Op) string {
-	if typeName(op) == "dropoutOp" {
-		return "Dropout"
-	}
-	return fmt.Sprintf("%T %s", op, OpName(op))
-}
-
-// Operands returns the nodes that n reads.
-func Operands(n *G.Node) G.Nodes { return operandsOf(n) }

@@ -20,7 +20,9 @@ func (r *Reader) FromGraph(cost *G.Node, wrt G.Nodes) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	if form := p.Nodes[p.Outputs[0]].Form; form.Size() != 1 {
+	if form := p.Nodes[p.Outputs[0]].Form; !values.IsFloat(form.Dtype) {
+		return nil, failure.BadInput("the cost %s is not a float32 or float64 number; pass the node that you minimise", cost.Name())
+	} else if form.Size() != 1 {
 		return nil, failure.BadInput("the cost has shape %s, not one number; reduce it with G.Sum or G.Mean", values.ShapeString(form.Shape))
 	}
 	for i := range p.Nodes {

@@ -72,7 +72,7 @@ func (t *trial) spread() float64 {
 func (t *trial) affordable(most int) int {
 	budget := 1e8
 	if !t.Exact { // which takes several times the evaluations
-		budget = 3e7
+		budget = 1.5e7
 	}
 	return min(len(t.X), most, max(4, int(budget/max(t.Work, 1))))
 }

@@ -71,14 +71,23 @@ func (t *trial) suspects() []int {
 	return slices.Concat(positions[:third], positions[len(positions)-third:], random)
 }
 
+// outsideHull returns the slopes along a direction if the claim is not among them.
 func (t *trial) outsideHull(f Function, from int, v []float64) *Element {
-	h := tinyStep * t.size
-	switch {
-	case t.Narrow:
-		h = 0x1p-10 * t.size
-	case !t.Exact:
-		h = 0x1p-26 * t.size
+	if t.Exact {
+		return t.outsideHullAt(f, from, v, tinyStep*t.size)
 	}
+	h := 0x1p-26 * t.size
+	if t.Narrow {
+		h = 0x1p-12 * t.size
+	}
+	// A fault shows at a larger step too, where rounding would not.
+	if t.outsideHullAt(f, from, v, h) == nil {
+		return nil
+	}
+	return t.outsideHullAt(f, from, v, 32*h)
+}
+
+func (t *trial) outsideHullAt(f Function, from int, v []float64, h float64) *Element {
 	f.Aim(from, v)
 	left, right := f.Changes(-h), f.Changes(h)
 	if left == nil || right == nil {

@@ -92,7 +92,7 @@ func (t *trial) compare(f Function, l line) finding {
 		// What was measured once for all elements bounds this one's rounding,
 		// which is often enough.
 		r := t.coarse()
-		e := diff.Derivative(t.problem(f, l, r))
+		e := t.estimate(f, l, r)
 		found = t.weigh(f, l, e, r)
 		gap, tolerance := math.Abs(l.claim-e.Value), t.tolerance(l, e.Value)
 		sharp := found.doubt == NoDoubt && e.Err <= t.sharp(l)
@@ -105,7 +105,33 @@ func (t *trial) compare(f Function, l line) finding {
 		}
 	}
 	r := t.measure(f, l)
-	return t.weigh(f, l, diff.Derivative(t.problem(f, l, r)), r)
+	return t.weigh(f, l, t.estimate(f, l, r), r)
+}
+
+// estimate walks the ladder. A long sum inside an op can round far more coarsely than
+// probing showed, and swallow small steps whole: they then give a blunt slope, or a
+// wrong one that looks sharp. If ordinary steps bear out the claim much better, and
+// such rounding can account for their scatter, they count instead.
+func (t *trial) estimate(f Function, l line, r rounding) diff.Estimate {
+	p := t.problem(f, l, r)
+	fine := diff.Derivative(p)
+	h := t.snap(l, 0x1p-14*max(l.scale, t.size))
+	doubt := max(math.Abs(l.claim-fine.Value), fine.Err)
+	if fine.Kind == diff.Jump {
+		doubt = math.Inf(1)
+	}
+	if t.Exact || fine.Step > h || doubt <= max(t.tolerance(l, fine.Value), t.sharp(l)) ||
+		!(math.Abs((f.At(h)-f.At(-h))/(2*h)-l.claim) < doubt/10) {
+		return fine
+	}
+	p.Start, p.Min, p.Max = h, h, 256*h
+	for range 3 {
+		p.Noise *= 100
+		if e := diff.Derivative(p); e.Kind == diff.Smooth && e.Err < doubt/10 && e.Err*e.Step <= 30*p.Noise {
+			return e
+		}
+	}
+	return fine
 }
 
 // quick takes one central difference. It counts only if it agrees, shows no
@@ -168,9 +194,10 @@ func (t *trial) measure(f Function, l line) (r rounding) {
 		}
 		r.noise = f.Noise(h, l.seed)
 	}
-	// The terms are those at the point only if the step is in the linear range.
-	for h, tries := t.problem(f, l, r).Start, 0; tries < 12; h, tries = h/64, tries+1 {
-		if !t.Exact && tries < 8 && (!linearUpTo(f, h, r.noise) || !linearUpTo(f, -h, r.noise)) {
+	// The terms are those at the point only if the step is in the linear range. At a
+	// jump there is none, and they stay 0.
+	for h, tries := t.problem(f, l, r).Start, 0; tries < 10; h, tries = h/64, tries+1 {
+		if !t.Exact && (!linearUpTo(f, h, r.noise) || !linearUpTo(f, -h, r.noise)) {
 			continue
 		}
 		if size, saturated, largest := f.Terms(h, l.seed); finite(size + saturated) {
@@ -242,6 +269,11 @@ func (t *trial) weigh(f Function, l line, e diff.Estimate, r rounding) finding {
 	tolerance := t.tolerance(l, e.Value)
 	if t.Tolerance == nil {
 		tolerance += allowance
+	}
+	if t.Narrow && l.position < 0 {
+		// Steps that float32 can feel may cross so many kinks that neighbouring rungs
+		// share much of their error.
+		tolerance += 4 * e.Err
 	}
 	// The estimate is taken at the values that backprop saw, so it shares their rounding.
 	found.Err, found.Tolerance = e.Err+allowance, tolerance+e.Err

@@ -234,6 +234,7 @@ func TestWhatCannotBeToldIsInconclusive(t *testing.T) {
 		{"Gorgonia's jump", "jump", func(x *G.Node) (*G.Node, error) { return G.Add(x, must(G.Gt(x, constant(x, 1), true))) }, []float64{1, 2}},
 		{"my jump", "jump", opaque("floor", math.Floor, zero), []float64{1, 2.5}},
 		{"my jump at 0", "jump", opaque("floor", math.Floor, zero), []float64{0}},
+		{"a pole made 0", "jump", func(x *G.Node) (*G.Node, error) { return ops_extra.DivNoNan(must(plus(2)(x)), x) }, []float64{0}},
 		{"infinite slope", "infinite slope", G.Sqrt, []float64{0, 1}},
 		{"noise", "run to run", opaque("noisy", func(x float64) float64 { return x + 1e-3*rng.Float64() }, func(float64) float64 { return 1 }), ordinary},
 		{"lost signal", "lost in rounding", offset(1e20), ordinary},

@@ -146,8 +146,10 @@ func TestTiesBetweenTwoInputs(t *testing.T) {
 	}
 	larger := func(share float64) testop.Op {
 		return testop.Op{
-			Name:    "larger",
-			Forward: func(x [][]float64) []float64 { return testop.Map(x[0], func(i int, v float64) float64 { return max(v, x[1][i]) }) },
+			Name: "larger",
+			Forward: func(x [][]float64) []float64 {
+				return testop.Map(x[0], func(i int, v float64) float64 { return max(v, x[1][i]) })
+			},
 			Backward: func(x [][]float64, up []float64) (grads [][]float64) {
 				for k := range 2 {
 					grads = append(grads, testop.Map(up, func(i int, u float64) float64 {

@@ -107,6 +107,8 @@ func (r *Replay) newKernel(i int) kernel {
 		k = r.newMatMul(i, info)
 	case engine.Softmax:
 		k = r.newSoftmax(i, info)
+	case engine.Norm:
+		k = r.newNorm(i, info.Norm)
 	case engine.Max, engine.MaxPool:
 		k = r.newMaximum(i, info)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
@@ -272,9 +273,12 @@ func (k *opaque) disturb(s *step, out []float64) {
 		return
 	}
 	p := k.profile()
-	var overall float64
-	for _, d := range s.in {
-		overall = max(overall, largest(d.v))
+	// An op that mixes its elements may take their mean, whose error they all share.
+	var overall, common float64
+	for j, d := range s.in {
+		if overall = max(overall, largest(d.v)); d.v != nil && !p.elementwise {
+			common += s.seed.Weight(-2-j) * floats.Sum(d.v) / float64(len(k.x[j]))
+		}
 	}
 	for j := range out {
 		moved := overall
@@ -289,7 +293,7 @@ func (k *opaque) disturb(s *step, out []float64) {
 		case s.mode == noisy:
 			out[j] += s.seed.Weight(j) * p.noise[j]
 		case s.mode == terms:
-			out[j] += s.seed.Weight(j) * share * moved * p.terms[j]
+			out[j] += share * (s.seed.Weight(j)*moved + common) * p.terms[j]
 		default:
 			out[j] += s.seed.Weight(j) * share * moved * p.saturated[j]
 		}

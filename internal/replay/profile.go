@@ -165,8 +165,8 @@ func (k *opaque) bends(spacing float64, scale func(x float64) float64) (bend []f
 func (k *opaque) findKinks() (elements []int) {
 	const decided = -1
 	noise := k.profile().noise
-	last := make([]float64, len(k.y))
-	for level, step := 0, 16*k.eps; step <= 0x1p-16 || level < 4; level, step = level+1, 16*step {
+	last, runs := make([]float64, len(k.y)), make([]int8, len(k.y)) // runs: the levels that fit so far
+	for level, step := 0, 16*k.eps; step <= 0x1p-12 || level < 5; level, step = level+1, 16*step {
 		var sides [3][]float64
 		for i, mix := range [3][2]float64{{1, 0}, {0, 1}, {-1, -1}} {
 			sides[i] = k.moveEach(func(j, e int, x float64) float64 {
@@ -182,18 +182,16 @@ func (k *opaque) findKinks() (elements []int) {
 		for j, y := range k.y {
 			a, b, c := sides[0][j], sides[1][j], sides[2][j]
 			bend, floor := math.Abs((a-y)+(b-y)+(c-y)), 32*max(noise[j], k.eps*max(math.Abs(a), math.Abs(b), math.Abs(c)))
-			switch {
-			case last[j] == decided || !(bend > floor):
-			case last[j] > 0:
-				if bend < 40*last[j] {
-					elements = append(elements, j)
-				}
-				last[j] = decided
-			case level > 0 && bend > 40*floor:
-				last[j] = decided
+			switch growth := bend / last[j]; {
+			case runs[j] == decided || runs[j] == 0 && !(bend > floor):
+			case runs[j] == 0 && (level == 0 || bend <= 40*floor), runs[j] == 1 && growth > 6 && growth < 40:
+				runs[j]++
+			case runs[j] == 2 && growth > 10 && growth < 24:
+				elements, runs[j] = append(elements, j), decided
 			default:
-				last[j] = bend
+				runs[j] = decided
 			}
+			last[j] = bend
 		}
 	}
 	slices.Sort(elements)

@@ -7,6 +7,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"strconv"
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -73,7 +74,27 @@ func Validate(v G.Value) error {
 	case !Supported(t.Dtype()):
 		return fmt.Errorf("has the unsupported dtype %v, where float32, float64, an integer type or bool is needed", t.Dtype())
 	}
+	last := 0
+	for axis, stride := range stridesOf(t) {
+		last += stride * (t.Shape()[axis] - 1)
+	}
+	if held := int(t.MemSize() / t.Dtype().Size()); last >= held {
+		return fmt.Errorf("has shape %s but only %d elements of data", ShapeString(t.Shape()), held)
+	}
 	return nil
+}
+
+// Format writes an element with the digits that its dtype needs.
+func Format(x float64, dt tensor.Dtype) string {
+	switch dt {
+	case tensor.Float32:
+		return strconv.FormatFloat(x, 'g', -1, 32)
+	case tensor.Float64:
+		return strconv.FormatFloat(x, 'g', -1, 64)
+	case tensor.Bool:
+		return strconv.FormatBool(x != 0)
+	}
+	return strconv.FormatFloat(x, 'f', -1, 64)
 }
 
 // FirstNonFinite returns the position of the first NaN or infinity, or -1.
