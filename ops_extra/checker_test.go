@@ -22,7 +22,16 @@ func onMachine(m golden.Machine) gradcheck.Option {
 func TestEveryCasePassesTheChecker(t *testing.T) {
 	eachCase(t, func(t *testing.T, c golden.Case, model golden.Model) {
 		golden.Each(t, func(t *testing.T, machine golden.Machine, dtype tensor.Dtype) {
-			gradcheck.Assert(t, model, c.Values(dtype, golden.Plain), onMachine(machine))
+			inputs := c.Values(dtype, golden.Plain)
+			if c.Name != "DivNoNan/by 0" {
+				gradcheck.Assert(t, model, inputs, onMachine(machine))
+				return
+			}
+			// The divisor sits on a pole, where there is no derivative to compare with.
+			report, err := gradcheck.Check(model, inputs, onMachine(machine))
+			if err != nil || report.Inputs[0].Verdict != gradcheck.Pass || report.Inputs[1].Verdict != gradcheck.Inconclusive {
+				t.Errorf("want Pass for the dividend and Inconclusive for the divisor, got %v\n%v", err, report)
+			}
 		})
 	})
 }

@@ -102,13 +102,14 @@ var builtOn = map[string][]string{
 
 func TestEveryWrongGradientGetsItsCulpritAndAdvice(t *testing.T) {
 	spelling := regexp.MustCompile(`err := G\.(\w+)\(`)
+	// A product of one-element tensors is right alone and harms other ops, so it is a Problem.
+	spoiler := regexp.MustCompile(`DoDiff of (⊙|a ⋅ b)`)
 	for _, a := range fullAudit(t) {
 		for _, r := range a.results {
 			if r.Checked.Verdict != gradcheck.Fail || !r.status().silent() {
 				continue
 			}
-			// A product of one-element tensors is right alone, and harms only other ops.
-			if len(r.Checked.Culprits) == 0 && !strings.Contains(strings.Join(r.Checked.Problems, ""), "DoDiff of ⊙") {
+			if len(r.Checked.Culprits) == 0 && !spoiler.MatchString(strings.Join(r.Checked.Problems, "")) {
 				t.Errorf("%s on the %v: no culprit, only %q", a.name, r.run, r.Checked.Problems)
 			}
 			for _, c := range r.Checked.Culprits {

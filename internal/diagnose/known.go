@@ -84,8 +84,8 @@ var knownFaults = []knownFault{
 		"On the LispMachine, Gorgonia's Concat cuts its gradient along axis 0 whatever the axis, and drops a piece that has another shape than its input. Use the TapeMachine."},
 	{[]string{"Reshape", "Im2Col", "MaxPool2D"}, isShared,
 		"On the LispMachine, Gorgonia's Reshape, Im2Col and MaxPool2D replace their input's gradient where they should add to it. Convolutions and broadcasts are built on the first two. Use the TapeMachine, or give the op a copy from ops_extra.IdentityN."},
-	{[]string{"HadamardProd", "HadamardDiv", "Mul"}, ofOneElement,
-		"On the LispMachine, the gradient of a product or quotient of one-element tensors overwrites a value that is still needed. Use the TapeMachine, or ops_extra.DivNoNan for a quotient."},
+	{[]string{"HadamardDiv"}, ofOneElement,
+		"On the LispMachine, the gradient of a quotient of one-element tensors overwrites a value that is still needed. Use the TapeMachine, or ops_extra.DivNoNan."},
 	{[]string{"Add", "Sub", "HadamardProd", "HadamardDiv", "Pow"}, sharesAScalar,
 		"On the LispMachine, an op of a scalar and a tensor counts the gradient that the scalar already has once for each element of the tensor. Use the TapeMachine, or ops_extra.BroadcastTo on the scalar."},
 }
