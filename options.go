@@ -127,8 +127,8 @@ func WithRegistry(registry *GradientRegistry) Option {
 }
 
 // WithTraining runs ops such as Dropout and BatchNorm in train mode, or in eval mode
-// for false. By default each op keeps the mode that it has. A graph is left in its own
-// mode either way.
+// for false. By default the ops of a graph keep the mode that they have, and those of a
+// model train. A graph is left in its own mode either way.
 func WithTraining(training bool) Option {
 	return func(cfg *config) error { cfg.training = &training; return nil }
 }

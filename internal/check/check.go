@@ -28,6 +28,8 @@ type Check struct {
 	Exhaustive bool
 	Tolerance  *judge.Tolerance
 	Progress   func(done, total int) // may be nil; never called concurrently
+	// Masks, if not nil, marks for each input the elements to check; nil for all.
+	Masks [][]bool
 	// RandomWeights says that Job.Weights are not the user's, nor ones.
 	RandomWeights bool
 	// Claims, if not nil, gives the gradients of a program in place of backprop.
@@ -52,6 +54,10 @@ type Point struct {
 
 // Narrow returns the nodes that had to be differenced in float32.
 func (pt *Point) Narrow() []int { return pt.replay.Narrow() }
+
+// Moving returns, for the nodes between some leaves and the outputs, which elements
+// change with those leaves. A node that is missing may change anywhere.
+func (pt *Point) Moving(leaves []int) map[int][]bool { return pt.replay.Moving(leaves) }
 
 // Input is the outcome for one input.
 type Input struct {
@@ -190,9 +196,8 @@ func (c *Check) claimOf(pt *Point, k int) (claim []float64, misshapen []int) {
 	switch {
 	case grad == nil:
 		return make([]float64, values.Size(shape)), nil
-	// Gorgonia's gradients drop and add axes of length 1; a gradient model's are
-	// read the same way, since BuildGradModel's are Gorgonia's.
-	case !values.SameLayout(grad.Shape(), shape):
+	// Gorgonia's gradients drop and add axes of length 1, which does no harm.
+	case !values.SameLayout(grad.Shape(), shape), c.Claims != nil && !slices.Equal(grad.Shape(), shape):
 		return nil, append([]int{}, grad.Shape()...)
 	}
 	return values.Floats(grad), nil
@@ -218,6 +223,9 @@ func (c *Check) judgeAll(ctx context.Context, pt *Point, todo []int, inputs []In
 				in.Verdict = judge.Fail
 				c.advance(ctx, s.Steps(config), 0)
 			} else {
+				if c.Masks != nil && c.Masks[k] != nil && s.New != nil {
+					in.Claim, s.New = restrict(c.Masks[k], in.Claim, s.New)
+				}
 				s.Claim, config.Seed = in.Claim, c.Seed.Sub(draw.ForInputs).Sub(k)
 				in.Result = judge.Check(ctx, s, config)
 			}

@@ -23,9 +23,10 @@ type blame struct {
 	ctx     context.Context
 	whole   *check.Check
 	at      *check.Point
-	failing []int  // the leaves
-	on      []bool // the nodes between them and the outputs
-	broken  bool   // a gradient is not finite
+	failing []int          // the leaves
+	on      []bool         // the nodes between them and the outputs
+	moving  map[int][]bool // their elements that the failing inputs bear on
+	broken  bool           // a gradient is not finite
 	trace   func() *engine.Run
 
 	mu        sync.Mutex
@@ -40,7 +41,7 @@ func newBlame(ctx context.Context, whole *check.Check, at *check.Point, inputs [
 			b.broken = b.broken || values.FirstNonFinite(in.Claim) >= 0
 		}
 	}
-	b.on = at.Program.Between(b.failing...)
+	b.on, b.moving = at.Program.Between(b.failing...), at.Moving(b.failing)
 	b.trace = sync.OnceValue(func() *engine.Run {
 		job := whole.Job
 		job.Trace = true
@@ -120,6 +121,10 @@ func alone(whole *check.Check, p *engine.Program, upstream G.Value, shared bool,
 func (b *blame) try(i int, upstream G.Value, shared bool) *Culprit {
 	p, operands := b.at.Program.Alone(i, b.at.Base, b.on)
 	local := alone(b.whole, p, upstream, shared, b.whole.Seed.Sub(draw.ForBlame))
+	// An op that is wrong only where nothing moves, as behind dead units, did no harm.
+	for _, operand := range operands {
+		local.Masks = append(local.Masks, b.moving[operand])
+	}
 	_, err := local.Run(b.ctx)
 	inputs := local.Inputs()
 	var c *Culprit
@@ -162,7 +167,8 @@ func (b *blame) localPattern(local *check.Check, inputs []check.Input, k int, sh
 	if slices.ContainsFunc(in.Claim, func(g float64) bool { return g != 0 && !math.IsNaN(g) }) && len(in.BadKinks) == 0 {
 		job := local.Job
 		job.Weights = check.RandomWeights(local.Program.WeightForms(), local.Seed.Sub(1))
-		if run, err := in.At.Program.Backprop(b.ctx, job); err == nil && run.Grads[k] != nil && slices.Equal(values.Floats(run.Grads[k]), in.Claim) {
+		if run, err := in.At.Program.Backprop(b.ctx, job); err == nil && run.Grads[k] != nil && in.At.Run.Grads[k] != nil &&
+			slices.Equal(values.Floats(run.Grads[k]), values.Floats(in.At.Run.Grads[k])) {
 			return "ignores its upstream gradient: the result is the same whatever comes in"
 		}
 	}

@@ -58,7 +58,11 @@ func Derivative(p Problem) Estimate {
 }
 
 func (l *ladder) estimate() Estimate {
+	// The two sides need only be sharp enough to show a kink that matters.
+	goal := l.Goal
+	l.Goal *= 50
 	left, right := l.settle(fromLeft), l.settle(fromRight)
+	l.Goal = goal
 	switch {
 	case left.diverges || right.diverges:
 		return Estimate{Kind: Jump, Value: math.NaN(), Err: math.Inf(1)}

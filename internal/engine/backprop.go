@@ -35,7 +35,7 @@ type Run struct {
 	Clobbers []int
 }
 
-// Forward runs the program's outputs on a machine.
+// Forward runs the program's outputs on a machine. Each has its node's shape.
 func (p *Program) Forward(ctx context.Context, lisp bool) ([]G.Value, error) {
 	r, err := newRig(ctx, p.Nodes, p.Outputs, lisp)
 	if err != nil {
@@ -57,7 +57,7 @@ func (p *Program) Forward(ctx context.Context, lisp bool) ([]G.Value, error) {
 	outputs := make([]G.Value, len(p.Outputs))
 	for k, i := range p.Outputs {
 		if i != None {
-			outputs[k] = values.Clone(r.kept(i))
+			outputs[k] = values.CloneAs(r.kept(i), p.Nodes[i].Form)
 		}
 	}
 	return outputs, nil

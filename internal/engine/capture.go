@@ -19,6 +19,7 @@ type Reader struct {
 	Seed     draw.Seed
 	Training *bool // the mode to put ops in; nil keeps each op's own
 
+	fresh  bool // the graph is a model's, which no machine has put in a mode yet
 	copier copier
 	ops    map[*G.Node]G.Op
 	undo   []func()
@@ -181,10 +182,12 @@ func (r *Reader) op(n *G.Node) (G.Op, error) {
 			}
 			op, private = frozen, true
 		}
-		if r.Training == nil {
+		// The ops that can be copied start in train mode. Others may wait for a
+		// machine to put them there.
+		if r.Training == nil && (private || !r.fresh) {
 			return nil
 		}
-		undo, err := setMode(op, *r.Training, private)
+		undo, err := setMode(op, r.Training == nil || *r.Training, private)
 		r.undo = append(r.undo, undo)
 		return err
 	})

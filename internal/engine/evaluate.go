@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
+	"slices"
 
 	"github.com/chewxy/hm"
 	G "gorgonia.org/gorgonia"
@@ -69,7 +71,8 @@ func (n *Node) WideFunc() Func {
 	_ = failure.Catch(func() error {
 		if w, ok := n.Op.(widener); ok {
 			op = w.Widen()
-		} else if wide := (&copier{widen: true}).runnable(n); !mentionsFloat32(wide.Type()) && typeName(wide) != "yoloOp" {
+		} else if wide := (&copier{widen: true}).runnable(n); !mentionsFloat32(wide.Type()) && typeName(wide) != "yoloOp" &&
+			(typeName(wide) != "" || !holdsTypedOp(reflect.ValueOf(wide), 4)) {
 			op = wide
 		}
 		return nil
@@ -78,6 +81,26 @@ func (n *Node) WideFunc() Func {
 		return nil
 	}
 	return funcOf(op)
+}
+
+// holdsTypedOp reports whether v wraps one of Gorgonia's ops that keep state in a dtype.
+// Given the other dtype, those panic in a goroutine of their own.
+func holdsTypedOp(v reflect.Value, depth int) bool {
+	for v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
+		v = v.Elem()
+	}
+	if v.Kind() != reflect.Struct || depth == 0 {
+		return false
+	}
+	if isGorgonias(v.Type()) {
+		return slices.Contains([]string{"BatchNormOp", "GroupNormOp", "ctcLossOp"}, v.Type().Name())
+	}
+	for i := range v.NumField() {
+		if holdsTypedOp(v.Field(i), depth-1) {
+			return true
+		}
+	}
+	return false
 }
 
 func mentionsFloat32(t hm.Type) bool {
@@ -104,7 +127,7 @@ func funcOf(op G.Op) Func {
 				return fmt.Errorf("its result %w", err)
 			}
 			if Trusted(op) {
-				v = values.View(v)
+				v = values.Plain(v)
 			} else {
 				v = values.Clone(v) // the op may reuse its buffer
 			}

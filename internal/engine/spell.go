@@ -70,7 +70,7 @@ func (c call) source(in []string) string {
 		case noSlice:
 			words[i] = "nil"
 		case []byte:
-			words[i] = "[]byte{" + strings.Trim(fmt.Sprint(arg), "[]") + "}" // at most one axis
+			words[i] = "[]byte{" + strings.Trim(fmt.Sprintf("%d", arg), "[]") + "}" // at most one axis
 		case tensor.Shape:
 			words[i] = "tensor.Shape{" + values.List(arg) + "}"
 		case G.Reduction:

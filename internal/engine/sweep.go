@@ -75,7 +75,12 @@ func Gradients(outputs, upstreams, wrt G.Nodes, overrides Overrides) (G.Nodes, e
 	}
 	grads := make(G.Nodes, len(wrt))
 	for i, n := range wrt {
-		grads[i] = derivs[n]
+		// Gorgonia's gradients drop and add axes of length 1.
+		if grads[i] = derivs[n]; grads[i] != nil && !slices.Equal(grads[i].Shape(), n.Shape()) && values.SameLayout(grads[i].Shape(), n.Shape()) {
+			if grads[i], err = G.Reshape(grads[i], n.Shape()); err != nil {
+				return nil, failure.NoGradient("the gradient of input %d cannot be given its shape: %w", i, err)
+			}
+		}
 	}
 	return grads, nil
 }

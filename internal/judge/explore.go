@@ -22,5 +22,5 @@ func (x Explorer) Curve(position int) []diff.Point {
 	}
 	f := x.t.New()
 	l := x.t.element(f, position)
-	return diff.Curve(f.At, 1e-15*l.scale, l.scale, max(6, min(31, int(2e8/max(x.t.Work, 1)))))
+	return diff.Curve(f.At, 1e-15*l.scale, l.scale, max(6, min(31, int(1e8/max(x.t.Work, 1)))))
 }

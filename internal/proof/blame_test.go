@@ -203,6 +203,9 @@ func TestWhoIsBlamed(t *testing.T) {
 			return G.Add(must(overwriting.Apply(x)), x)
 		}, ordinary, gradcheck.Lisp, []string{"overwriting"}},
 		{"but not where there is no other reader", chain(layerOf(overwriting), layerOf(testop.Scale(3))), ordinary, gradcheck.Lisp, []string{"scaled"}},
+		{"nor an op that is wrong only behind dead units", chain(layerOf(testop.Scale(3)), G.Rectify, func(x *G.Node) (*G.Node, error) {
+			return G.Dropout(x, 0.5)
+		}), []float64{1, -1, 2, -2, 3, -3, 4, -4, 5, -5, 6, -6}, gradcheck.Tape, []string{"scaled"}},
 		{"the op that starts a NaN, though it has no derivative to be wrong about", chain(G.Square, sum, G.Sqrt), []float64{0, 0}, gradcheck.Tape, []string{"sqrt"}},
 	} {
 		r := expect(t, gradcheck.Fail, modelOf(c.f), []G.Value{value(f64, c.x)}, gradcheck.WithMachine(c.machine))

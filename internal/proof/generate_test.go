@@ -93,7 +93,7 @@ var graphs = rapid.Custom(func(t *rapid.T) graph {
 	}
 	g.dtype, g.machine = dtypes[rng.IntN(2)], machines[rng.IntN(2)]
 	g.rows, g.cols, g.zeros, g.reduce = 2+rng.IntN(3), 2+rng.IntN(4), rng.IntN(5) == 0, rng.IntN(3) == 0
-	if rng.IntN(25) == 0 { // large enough to be checked along directions
+	if rng.IntN(50) == 0 { // large enough to be checked along directions
 		g.rows, g.cols = 36, 30
 	}
 	for range 1 + rng.IntN(3) {

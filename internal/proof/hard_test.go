@@ -93,6 +93,7 @@ func TestHardCases(t *testing.T) {
 		{name: "huge inputs", f: G.Square, x: []float64{1e15, -3e12}},
 		{name: "my huge inputs", f: myCube, x: []float64{1e10, -3e9}},
 		{name: "vast inputs", f: myLog, x: []float64{1e200, 3e199}, only: only64},
+		{name: "a slope that underflows", f: chain(G.Inverse, times(1e30)), x: []float64{1e25}, only: only32, fault: []float64{zero}},
 		{name: "tiny inputs", f: G.Square, x: []float64{1e-15, -3e-12}},
 		{name: "minute inputs", f: mySqrt, x: []float64{1e-250, 3e-251}, only: only64},
 		{name: "exp of tiny inputs", f: myExp, x: []float64{1e-15, -3e-12, 0}},
@@ -102,6 +103,9 @@ func TestHardCases(t *testing.T) {
 		{name: "my sine of a large angle", f: mySin, x: []float64{1e6, 12345678.9}},
 		{name: "fast oscillation", f: chain(times(1e8), G.Sin), x: ordinary, only: only64},
 		{name: "oscillation", f: chain(times(1e3), G.Sin), x: ordinary},
+		{name: "oscillation that float32 barely follows", f: chain(times(3e4), G.Sin), x: ordinary, only: only32, fault: []float64{blunt}},
+		{name: "tiny input to terms that cancel", f: chain(times(1e7), myRelu(0), G.Sigmoid, func(x *G.Node) (*G.Node, error) { return ops_extra.SoftMax(x, 0) }, sum, times(1e-7)), x: []float64{1e-7, 3e-8, 2e-7}, fault: []float64{zero}},
+		{name: "my relu before terms that cancel", f: chain(myRelu(0), softmax, sum), x: []float64{0, 0.3, 2}, fault: []float64{zero}},
 		{name: "my fast oscillation", f: fast(1e6), x: ordinary},
 		{name: "my oscillation in step with powers of 2", f: fast(2 * math.Pi * (1 << 20)), x: ordinary},
 		{name: "large constant", f: chain(G.Sin, plus(1e15)), x: ordinary},
@@ -270,5 +274,20 @@ func TestAnOpThatIsNotWidenedIsReported(t *testing.T) {
 	}
 	if r := expect(t, gradcheck.Pass, modelOf(mySin), inputs); len(r.Notes) > 0 {
 		t.Errorf("an op that takes float64 is widened:\n%v", r)
+	}
+}
+
+// Gorgonia's BatchNorm would kill the process if it were tried in float64.
+func TestAWrappedBatchNormIsNotWidened(t *testing.T) {
+	r := expect(t, gradcheck.Pass, modelOf(func(x *G.Node) (*G.Node, error) {
+		elsewhere := G.NodeFromAny(G.NewGraph(), x.Value(), G.WithName("x"))
+		_, _, _, op, err := G.BatchNorm(elsewhere, elsewhere, elsewhere, 0.9, 1e-5)
+		if err != nil {
+			return nil, err
+		}
+		return G.ApplyOp(struct{ G.SDOp }{op}, x)
+	}), []G.Value{normal(seeded(1), f32, 1, 5, 2)})
+	if len(r.Notes) != 1 {
+		t.Errorf("want a note on float32:\n%v", r)
 	}
 }

@@ -3,6 +3,8 @@ package replay
 import (
 	"math"
 
+	G "gorgonia.org/gorgonia"
+
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/engine"
 	"github.com/gradcheck/gradcheck/internal/values"
@@ -47,6 +49,7 @@ const share = 0x1p-10
 type step struct {
 	in      []delta
 	buffers [3][]float64 // the result, and two for the kernel's own use
+	lent    []G.Value    // an opaque op's moved operands
 	mode    mode
 	seed    draw.Seed
 	frozen  bool         // stay on the branch of the base value at exact ties

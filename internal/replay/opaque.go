@@ -81,7 +81,7 @@ func (k *opaque) widen() bool {
 		return false
 	}
 	k.prepare(run, true)
-	v, err := k.do(nil)
+	v, err := k.do(make([]G.Value, len(k.forms)))
 	if err != nil || v.Dtype() == tensor.Float32 || values.Size(v.Shape()) != len(k.seen) {
 		return false
 	}
@@ -91,15 +91,13 @@ func (k *opaque) widen() bool {
 		slices.EqualFunc(k.y, k.seen, func(a, b float64) bool { return a == b || math.Abs(a-b) <= limit })
 }
 
-// do runs the op. moved holds, for some operands, other elements that the op may keep.
-func (k *opaque) do(moved [][]float64) (G.Value, error) {
-	operands := make([]G.Value, len(k.forms))
-	for j, form := range k.forms {
+// do runs the op. operands holds the values that moved, and nil for the others.
+func (k *opaque) do(operands []G.Value) (G.Value, error) {
+	for j, v := range operands {
 		switch {
-		case moved != nil && moved[j] != nil:
-			operands[j] = form.New(moved[j])
+		case v != nil:
 		case k.lock == nil:
-			operands[j] = values.View(k.fixed[j])
+			operands[j] = k.fixed[j]
 		default:
 			operands[j] = values.Clone(k.fixed[j])
 		}
@@ -115,8 +113,8 @@ func (k *opaque) do(moved [][]float64) (G.Value, error) {
 }
 
 // at returns the op's result for moved operands, or nil outside its domain.
-func (k *opaque) at(moved [][]float64) []float64 {
-	v, err := k.do(moved)
+func (k *opaque) at(operands []G.Value) []float64 {
+	v, err := k.do(operands)
 	if err != nil {
 		k.r.recordCrash(k.node, err)
 		return nil
@@ -138,17 +136,18 @@ func (r *Replay) recordCrash(n *engine.Node, err error) {
 // moveEach returns the op's result with each varying element x, the e-th of
 // operand j, replaced by to(j, e, x).
 func (k *opaque) moveEach(to func(j, e int, x float64) float64) []float64 {
-	moved := make([][]float64, len(k.x))
+	operands := make([]G.Value, len(k.x))
 	for j, x := range k.x {
 		if x == nil || !values.IsFloat(k.forms[j].Dtype) {
 			continue
 		}
-		moved[j] = make([]float64, len(x))
+		moved := make([]float64, len(x))
 		for e, v := range x {
-			moved[j][e] = to(j, e, v)
+			moved[e] = to(j, e, v)
 		}
+		operands[j] = k.forms[j].New(moved)
 	}
-	return k.at(moved)
+	return k.at(operands)
 }
 
 // isIdentity reports whether the op copies its operand, here and all around.
@@ -240,17 +239,28 @@ func (k *opaque) touch(s *step) {
 	}
 }
 
-// move returns the operands with their changes, or nil if none has any.
-func (k *opaque) move(s *step) (moved [][]float64) {
+// move returns the operands that have a change, with that change, or nil if none has.
+func (k *opaque) move(s *step) (operands []G.Value) {
+	if s.lent == nil {
+		s.lent = make([]G.Value, len(s.in))
+	}
 	for j, d := range s.in {
 		if d.v == nil {
 			continue
 		}
-		if moved == nil {
-			moved = make([][]float64, len(s.in))
+		if operands == nil {
+			operands = make([]G.Value, len(s.in))
 		}
-		moved[j] = slices.Clone(k.x[j])
-		part := moved[j][d.lo:d.hi()]
+		// A stateless op leaves a tensor as it was, so the same one serves again.
+		reusable := k.lock == nil && k.forms[j].Dtype == tensor.Float64 && len(k.forms[j].Shape) > 0
+		var moved []float64
+		if s.lent[j] != nil {
+			moved = values.Floats(s.lent[j])
+			copy(moved, k.x[j])
+		} else {
+			moved = slices.Clone(k.x[j])
+		}
+		part := moved[d.lo:d.hi()]
 		for e, v := range d.v {
 			x := part[e]
 			part[e] = k.round(x + v)
@@ -258,8 +268,14 @@ func (k *opaque) move(s *step) (moved [][]float64) {
 				part[e] += math.Copysign(k.ulp(part[e]), s.seed.Sub(j).Weight(e))
 			}
 		}
+		if operands[j] = s.lent[j]; operands[j] == nil {
+			operands[j] = k.forms[j].New(moved)
+		}
+		if reusable {
+			s.lent[j] = operands[j]
+		}
 	}
-	return moved
+	return operands
 }
 
 // disturb adds to a change what the step's mode asks for.

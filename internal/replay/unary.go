@@ -3,6 +3,7 @@ package replay
 import (
 	"math"
 
+	"github.com/chewxy/math32"
 	"gorgonia.org/tensor"
 )
 
@@ -10,7 +11,8 @@ import (
 type unary struct {
 	x, y []float64 // the operand, and what the formula wants to know of it
 	formula
-	isNeg bool
+	isNeg    bool
+	smallest float64 // the size below which the dtype holds f′ with fewer digits
 }
 
 // formula gives f(x+d) - f(x) with no cancellation.
@@ -115,6 +117,12 @@ var formulas = map[string]formula{
 	"softplus": {prepare: logistic, change: softplusChange},
 }
 
+// partners gives the function in the slope of each wave.
+var partners = map[string]struct {
+	narrow func(float32) float32
+	wide   func(float64) float64
+}{"sin": {math32.Cos, math.Cos}, "cos": {math32.Sin, math.Sin}}
+
 func (r *Replay) newUnary(i int, name string) kernel {
 	f, ok := formulas[name]
 	if !ok {
@@ -123,10 +131,19 @@ func (r *Replay) newUnary(i int, name string) kernel {
 	n := &r.program.Nodes[i]
 	k := &unary{x: r.at(n.Operands[0]), y: r.at(i), formula: f, isNeg: name == "neg"}
 	wide := n.Form.Dtype == tensor.Float64
+	if !wide {
+		k.smallest = 0x1p-126
+	}
 	if f.prepare != nil && (!wide || name != "tanh") { // tanh is the common case, and is at hand
 		k.y = make([]float64, len(k.x))
 		for j, x := range k.x {
 			k.y[j] = f.prepare(x)
+		}
+	}
+	if partner, ok := partners[name]; ok && !wide {
+		// In float32, Gorgonia reduces a large angle with few digits.
+		k.terms = func(x, _ float64) float64 {
+			return 1 + math.Abs(float64(partner.narrow(float32(x)))-partner.wide(x))/epsOf(tensor.Float32)
 		}
 	}
 	if name == "sigmoid" || name == "softplus" {
@@ -166,9 +183,13 @@ func (k *unary) change(s *step) delta {
 			}
 		}
 	}
-	if s.mode == terms && k.terms != nil {
+	if s.mode == terms {
 		for j, d := range in.v {
-			out[j] += share * s.seed.Weight(j) * d * k.terms(x[j], y[j])
+			size := k.smallest
+			if k.terms != nil {
+				size += k.terms(x[j], y[j])
+			}
+			out[j] += share * s.seed.Weight(j) * d * size
 		}
 	}
 	return delta{in.lo, out}

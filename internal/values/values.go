@@ -110,6 +110,9 @@ func FirstNonFinite(data []float64) int {
 // Floats returns v's elements in row-major order. The result may share memory
 // with v.
 func Floats(v G.Value) []float64 {
+	if t, ok := v.(*tensor.Dense); ok && t.Dtype() == tensor.Float64 && isPlain(t) {
+		return t.Float64s()[:Size(t.Shape())] // the common case, with no reflection
+	}
 	switch data := elements(v).(type) {
 	case []float64:
 		return data
@@ -188,9 +191,23 @@ func (f Form) Wrap(slice any) G.Value {
 // Transposing or reshaping it leaves v alone.
 func View(v G.Value) G.Value { return FormOf(v).Wrap(elements(v)) }
 
+// Plain returns v if it is a plain row-major value, and otherwise its View.
+func Plain(v G.Value) G.Value {
+	if t, ok := v.(*tensor.Dense); ok && !isPlain(t) {
+		return View(v)
+	}
+	return v
+}
+
+func isPlain(t *tensor.Dense) bool {
+	return t.Dims() > 0 && !t.IsMaterializable() && isRowMajor(t.Shape(), stridesOf(t))
+}
+
 // Clone returns a plain row-major copy of v.
-func Clone(v G.Value) G.Value {
-	f := FormOf(v)
+func Clone(v G.Value) G.Value { return CloneAs(v, FormOf(v)) }
+
+// CloneAs is Clone into a form of v's dtype and size.
+func CloneAs(v G.Value, f Form) G.Value {
 	switch data := elements(v).(type) {
 	case []float64:
 		return f.Wrap(slices.Clone(data))

@@ -1,0 +1,85 @@
+package judge
+
+import (
+	"math"
+
+	"github.com/gradcheck/gradcheck/internal/diff"
+)
+
+// allowance bounds backprop's own rounding. That follows the size of the terms,
+// not of their sum, and grows with the number of terms added in a row.
+func (t *trial) allowance(l line, slope float64, r rounding) float64 {
+	underflow := math.SmallestNonzeroFloat64
+	if t.Float32 {
+		underflow = math.SmallestNonzeroFloat32
+	}
+	a := 5*t.eps*r.terms*max(1, math.Sqrt(t.Fan)/4) + t.eps*t.Fan/8*math.Abs(slope) + 16*underflow*(1+r.largest)
+	// A slope formed as 1 - p is 0 or at least one unit in the last place of 1.
+	// A claim between the two did not come about that way, unless it is the forward
+	// that was rounded flat.
+	if s := t.eps * min(5*r.saturated, 64*t.Unit); l.claim == 0 || slope == 0 || math.Abs(l.claim) >= s/64 {
+		a += s
+	}
+	return a
+}
+
+// weigh sets the claim against an estimate.
+func (t *trial) weigh(f Function, l line, e diff.Estimate, r rounding) finding {
+	found := finding{Element: Element{Position: l.position, Claim: l.claim, Numeric: e.Value, Err: e.Err}, step: e.Step}
+	switch e.Kind {
+	case diff.Jump:
+		found.doubt = Jump
+		return found
+	case diff.Undefined:
+		found.doubt = Undefined
+		return found
+	}
+	allowance := t.allowance(l, e.Value, r)
+	tolerance := t.tolerance(l, e.Value)
+	if t.Tolerance == nil {
+		tolerance += allowance
+	}
+	if t.Narrow && l.position < 0 {
+		// Steps that float32 can feel may cross so many kinks that neighbouring rungs
+		// share much of their error.
+		tolerance += 4 * e.Err
+	}
+	// The estimate is taken at the values that backprop saw, so it shares their rounding.
+	found.Err, found.Tolerance = e.Err+allowance, tolerance+e.Err
+	found.Wrong = !(math.Abs(l.claim-e.Value) <= found.Tolerance)
+	if found.Wrong || e.Kind == diff.Kink {
+		found.sites = f.Kinks(max(e.Step, t.problem(f, l, r).Start))
+		found.OnKink = e.Kind == diff.Kink || len(found.sites) > 0 && !t.Generic
+	}
+	if found.OnKink {
+		found.Width = (e.Hi - e.Lo) / 2
+		if t.Generic && len(found.sites) > 1 { // kinks met by chance can partly cancel
+			tolerance += 2 * found.Width
+		}
+		found.Wrong = !(l.claim >= e.Lo-tolerance && l.claim <= e.Hi+tolerance)
+		if len(found.sites) > 1 && finite(l.claim) && !t.Generic {
+			found.Wrong, found.excused = false, true
+		}
+	}
+	switch {
+	case found.Wrong && math.IsInf(l.claim, 0) && l.claim*e.Value > 0 && t.Float32 && math.Abs(e.Value) > math.MaxFloat32:
+		found.Wrong, found.doubt = false, Overflow
+	case found.Wrong || found.OnKink:
+	case e.Err <= loose*max(l.size(), math.Abs(e.Value)) || t.Tolerance != nil && e.Err <= tolerance:
+	case e.Err <= 200*allowance: // as sharp as backprop itself
+	case math.Abs(l.claim) <= 30*allowance && e.Err <= 4*t.rel*r.terms: // terms that cancel
+	case l.claim == 0 && e.Err <= t.flat():
+	default:
+		found.doubt = Lost
+	}
+	return found
+}
+
+// flat is the error within which an estimate of zero shows a slope of zero,
+// where the gradient has no size of its own to measure against.
+func (t *trial) flat() float64 {
+	if t.Narrow {
+		return 1e-4 * t.Unit
+	}
+	return 1e-6 * t.Unit
+}
