@@ -22,6 +22,7 @@
 //	Widen() G.Op         // a copy of me for float64, if I take only float32
 //	Stateless() bool     // true: Do may run concurrently, and changes nothing
 //	GoExpr(operands []string) string // the Go call that applies me, for reproducers
+//	Reapply(operands G.Nodes) (*G.Node, error) // apply me to other shapes, to shrink those
 package gradcheck
 
 import (

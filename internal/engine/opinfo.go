@@ -17,7 +17,10 @@ type (
 	freezer         interface{ Freeze() G.Op }
 	widener         interface{ Widen() G.Op }
 	stateless       interface{ Stateless() bool }
-	goExpresser     interface {
+	reapplier       interface {
+		Reapply(operands G.Nodes) (*G.Node, error)
+	}
+	goExpresser interface {
 		GoExpr(operands []string) string
 	}
 )

@@ -128,6 +128,9 @@ func Spell(n *Node, resize func(shape []int) []int) Spelling {
 		return s
 	}
 	s.Build = func(in G.Nodes) (*G.Node, error) { return G.ApplyOp(new(copier).op(n.Op), in...) }
+	if r, ok := n.Op.(reapplier); ok {
+		s.Build = r.Reapply
+	}
 	if e, ok := n.Op.(goExpresser); ok && e.GoExpr(make([]string, len(n.Operands))) != "" {
 		s.Source = e.GoExpr
 	}

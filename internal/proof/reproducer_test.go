@@ -55,6 +55,8 @@ func TestReproducersCompileAndFail(t *testing.T) {
 	if err := registry.Register(gradcheck.UnaryOp(ops_extra.GELU), func(_ G.Nodes, _, up *G.Node) (G.Nodes, error) { return G.Nodes{up}, nil }); err != nil {
 		t.Fatal(err)
 	}
+	copyIn := func(a ops_extra.Args) error { copy(a.Out, a.In[0]); return nil }
+	noGradient := func(ops_extra.Args) error { return nil }
 	cases := []struct {
 		name   string
 		model  gradcheck.Model
@@ -83,6 +85,8 @@ func TestReproducersCompileAndFail(t *testing.T) {
 		{name: "Registered", model: modelOf(ops_extra.GELU), inputs: matrix, option: gradcheck.WithRegistry(registry),
 			fill: "registry := new(gradcheck.GradientRegistry); _ = registry.Register(gradcheck.UnaryOp(ops_extra.GELU), " + passThrough + ")"},
 		{name: "Mine", model: modelOf(layerOf(testop.Scale(2))), inputs: matrix, fill: "y, err := testop.Scale(2).Apply(in[0])"},
+		{name: "NewOp", model: modelOf(func(x *G.Node) (*G.Node, error) { return ops_extra.NewOp("copy", copyIn, noGradient).Apply(x) }), inputs: matrix,
+			fill: `y, err := testop.Scale(0).Apply(in[0])`},
 		{name: "Generated", model: modelOf(layerOf(testop.Hook("late", func(g []float64) { clear(g[min(len(g), 2999):]) }))), inputs: matrix,
 			fill: `y, err := testop.Hook("late", func(g []float64) { clear(g[min(len(g), 2999):]) }).Apply(in[0])`},
 	}
@@ -98,7 +102,7 @@ func TestReproducersCompileAndFail(t *testing.T) {
 			continue
 		}
 		source := r.Culprits[0].Reproducer
-		if lines := len(marked.FindAllString(source, -1)); lines != min(len(c.fill), 1) || len(source) > 2500 {
+		if lines := len(marked.FindAllString(source, -1)); lines != min(len(c.fill), 1) || len(source) > 2500 || strings.Contains(source, "wave") != (c.name == "Generated") {
 			t.Errorf("%s has %d lines to fill in and %d bytes:\n%s", c.name, lines, len(source), source)
 		}
 		source = strings.ReplaceAll(marked.ReplaceAllLiteralString(source, c.fill), "TestGradient", "Test"+c.name)
