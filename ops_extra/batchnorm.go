@@ -37,6 +37,7 @@ func BatchNormEval(x, scale, bias, mean, variance *G.Node, epsilon float64) (*G.
 		name: name, in: shapes(shape, channels, channels, channels, channels), out: shape,
 		forward: total(b.forward), gradient: b.gradient,
 		goFormat: "ops_extra.BatchNormEval(%[1]s, %[2]s, %[3]s, %[4]s, %[5]s, " + goFloat(epsilon) + ")",
+		again:    func(in G.Nodes) (*G.Node, error) { return BatchNormEval(in[0], in[1], in[2], in[3], in[4], epsilon) },
 	}, x, scale, bias, mean, variance)
 }
 

@@ -49,6 +49,7 @@ func addBias(name string, x, bias *G.Node, axis int) (*G.Node, error) {
 			return []*term{up, sumOp(lanes{1, l.outer, l.length}, from, channels).of(perChannel)}
 		},
 		goFormat: "ops_extra." + name + "(%[1]s, %[2]s)",
+		again:    func(in G.Nodes) (*G.Node, error) { return addBias(name, in[0], in[1], axis) },
 	}, x, bias)
 }
 

@@ -32,6 +32,7 @@ func BinaryCrossEntropyWithLogits(logits, targets *G.Node) (*G.Node, error) {
 			return []*term{binaryGradientOp(shape).of(in[0], in[1], up), productOp(-1, shape).of(in[0], up)}
 		},
 		goFormat: "ops_extra." + binaryName + "(%[1]s, %[2]s)",
+		again:    func(in G.Nodes) (*G.Node, error) { return BinaryCrossEntropyWithLogits(in[0], in[1]) },
 	}, logits, targets)
 }
 

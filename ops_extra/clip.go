@@ -20,6 +20,7 @@ func Relu(x *G.Node) (*G.Node, error) {
 		forward: total(rectify[float64]), forward32: rectify[float32],
 		gradient: gated(name, shape, math.SmallestNonzeroFloat64, math.Inf(1)),
 		goFormat: "ops_extra.Relu(%[1]s)",
+		again:    func(in G.Nodes) (*G.Node, error) { return Relu(in[0]) },
 	}, x)
 }
 
@@ -46,6 +47,7 @@ func Clip(x *G.Node, lo, hi float64) (*G.Node, error) {
 		forward32: func(out []float32, in [][]float32) { clamp(out, in[0], float32(lo), float32(hi)) },
 		gradient:  gated(name, shape, lo, hi),
 		goFormat:  "ops_extra.Clip(%[1]s, " + goFloat(lo) + ", " + goFloat(hi) + ")",
+		again:     func(in G.Nodes) (*G.Node, error) { return Clip(in[0], lo, hi) },
 	}, x)
 }
 

@@ -54,6 +54,10 @@ func lossOp(l lanes, shape, rows tensor.Shape) *op {
 			return []*term{scaleOp(l, shape, rows).of(in[2], up), nil, nil}
 		},
 		goFormat: "func() (*G.Node, error) { loss, _, err := ops_extra." + crossEntropyName + "(%[1]s, %[2]s); return loss, err }()",
+		again: func(in G.Nodes) (*G.Node, error) {
+			loss, _, err := SparseSoftmaxCrossEntropyWithLogits(in[0], in[1])
+			return loss, err
+		},
 	}
 }
 
@@ -68,6 +72,10 @@ func backpropOp(l lanes, shape, rows tensor.Shape) *op {
 			return []*term{softmaxGradientOp("gradient of "+name, l, shape).of(p, up), nil}
 		},
 		goFormat: "func() (*G.Node, error) { _, backprop, err := ops_extra." + crossEntropyName + "(%[1]s, %[2]s); return backprop, err }()",
+		again: func(in G.Nodes) (*G.Node, error) {
+			_, backprop, err := SparseSoftmaxCrossEntropyWithLogits(in[0], in[1])
+			return backprop, err
+		},
 	}
 }
 

@@ -60,6 +60,7 @@ func CTCLoss(logProbs, targets, inputLengths, targetLengths *G.Node, reduction G
 			return []*term{back.of(append(slices.Clone(in), up)...), nil, nil, nil}
 		},
 		goFormat: "ops_extra.CTCLoss(%[1]s, %[2]s, %[3]s, %[4]s, " + word + ")",
+		again:    func(in G.Nodes) (*G.Node, error) { return CTCLoss(in[0], in[1], in[2], in[3], reduction) },
 	}, logProbs, targets, inputLengths, targetLengths)
 }
 

@@ -67,6 +67,7 @@ func (c *Op) Apply(inputs ...*G.Node) (*G.Node, error) {
 		return nil, errors.New("ops_extra: the op is incomplete; give NewOp a name, a forward function and a backward function")
 	}
 	o := &op{name: c.name, key: uniqueKey(), impure: true}
+	o.again = func(in G.Nodes) (*G.Node, error) { return c.Apply(in...) }
 	var floats G.Nodes
 	for i, n := range inputs {
 		if err := checkNode(c.name, n); err != nil {

@@ -43,6 +43,7 @@ func divNoNanOp(x, y tensor.Shape) *op {
 			return []*term{sumTo(x, overY.of(up, in[1])), sumTo(y, dy)}
 		},
 		goFormat: "ops_extra.DivNoNan(%[1]s, %[2]s)",
+		again:    func(in G.Nodes) (*G.Node, error) { return DivNoNan(in[0], in[1]) },
 	}
 }
 

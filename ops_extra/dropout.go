@@ -31,6 +31,7 @@ func Dropout(x *G.Node, p float64, seed uint64) (*G.Node, error) {
 	}
 	product := productOp(1, x.Shape())
 	product.name, product.goFormat = name, "G.HadamardProd(%[1]s, %[2]s)"
+	product.again = func(in G.Nodes) (*G.Node, error) { return G.HadamardProd(in[0], in[1]) }
 	return apply(product, x, mask)
 }
 

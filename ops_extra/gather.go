@@ -25,6 +25,7 @@ func Gather(table, indices *G.Node) (*G.Node, error) {
 	}
 	o := gatherOp(name, table.Shape(), indices.Shape(), 0)
 	o.goFormat = "ops_extra.Gather(%[1]s, %[2]s)"
+	o.again = func(in G.Nodes) (*G.Node, error) { return Gather(in[0], in[1]) }
 	return apply(o, table, indices)
 }
 
@@ -43,6 +44,7 @@ func ByIndices(x, indices *G.Node, axis int) (*G.Node, error) {
 	}
 	o := gatherOp(name, x.Shape(), indices.Shape(), axis)
 	o.goFormat = fmt.Sprintf("ops_extra.ByIndices(%%[1]s, %%[2]s, %d)", axis)
+	o.again = func(in G.Nodes) (*G.Node, error) { return ByIndices(in[0], in[1], axis) }
 	return apply(o, x, indices)
 }
 

@@ -42,6 +42,7 @@ func StopGradient(x *G.Node) (*G.Node, error) {
 	}
 	o := identityOp(x.Shape())
 	o.name, o.goFormat = name, "ops_extra.StopGradient(%[1]s)"
+	o.again = func(in G.Nodes) (*G.Node, error) { return StopGradient(in[0]) }
 	o.gradient, o.fixed, o.stops = noGradient, []int{0}, true
 	return apply(o, x)
 }
@@ -52,6 +53,7 @@ func identityOp(shape tensor.Shape) *op {
 		forward: total(duplicate[float64]), forward32: duplicate[float32],
 		gradient: func(_ []*term, _, up *term) []*term { return []*term{identityOp(shape).of(up)} },
 		goFormat: "func() (*G.Node, error) { out, err := ops_extra.IdentityN(%[1]s); if err != nil { return nil, err }; return out[0], nil }()",
+		again:    func(in G.Nodes) (*G.Node, error) { return apply(identityOp(in[0].Shape()), in[0]) },
 	}
 }
 

@@ -35,6 +35,7 @@ func LayerNorm(x, scale, bias *G.Node, epsilon float64) (*G.Node, error) {
 		name: name, in: shapes(shape, features, features), out: shape,
 		forward: total(n.forward), gradient: n.gradient,
 		goFormat: "ops_extra.LayerNorm(%[1]s, %[2]s, %[3]s, " + goFloat(epsilon) + ")",
+		again:    func(in G.Nodes) (*G.Node, error) { return LayerNorm(in[0], in[1], in[2], epsilon) },
 	}, x, scale, bias)
 }
 

@@ -26,6 +26,7 @@ func LogSumExp(x *G.Node, axis int) (*G.Node, error) {
 			return []*term{scaleOp(l, shape, reduced).of(softmaxOp("gradient of "+name, l, shape).of(in[0]), up)}
 		},
 		goFormat: fmt.Sprintf("ops_extra.LogSumExp(%%[1]s, %d)", axis),
+		again:    func(in G.Nodes) (*G.Node, error) { return LogSumExp(in[0], axis) },
 	}, x)
 }
 

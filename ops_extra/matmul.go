@@ -83,6 +83,7 @@ func matMulOp(a, b matrices) *op {
 			return grads
 		},
 		goFormat: fmt.Sprintf("ops_extra.MatMul(%%[1]s, %%[2]s, %t, %t)", a.transposed, b.transposed),
+		again:    func(in G.Nodes) (*G.Node, error) { return MatMul(in[0], in[1], a.transposed, b.transposed) },
 	}
 }
 

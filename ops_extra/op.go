@@ -50,6 +50,8 @@ type op struct {
 
 	// goFormat spells the op in Go, with %[1]s for the first operand and so on.
 	goFormat string
+	// again does what goFormat says, to operands that may have other shapes.
+	again func(in G.Nodes) (*G.Node, error)
 }
 
 var (
@@ -206,4 +208,13 @@ func (o *op) GoExpr(operands []string) string {
 		args[i] = operand
 	}
 	return fmt.Sprintf(o.goFormat, args...)
+}
+
+// Reapply applies an op like this one to operands that may have other shapes, so that a
+// gradient checker can shrink a failing case.
+func (o *op) Reapply(operands G.Nodes) (*G.Node, error) {
+	if o.again == nil || len(operands) != len(o.in) {
+		return apply(o, operands...)
+	}
+	return o.again(operands)
 }

@@ -13,6 +13,7 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gradcheck/gradcheck/internal/engine"
 	"github.com/gradcheck/gradcheck/internal/golden"
 	"github.com/gradcheck/gradcheck/ops_extra"
 )
@@ -22,6 +23,7 @@ type cooperative interface {
 	StopsGradient() bool
 	Stateless() bool
 	GoExpr(operands []string) string
+	Reapply(operands G.Nodes) (*G.Node, error)
 }
 
 func TestOpsThatDifferNeverMerge(t *testing.T) {
@@ -114,6 +116,10 @@ func TestOpsDescribeThemselvesToTheChecker(t *testing.T) {
 			}
 			if _, err := parser.ParseExpr(expr); err != nil || !strings.Contains(expr, "in[0]") {
 				t.Errorf("%s: GoExpr = %q: %v", name, expr, err)
+			}
+			again, err := op.Reapply(engine.Operands(n))
+			if err != nil || !again.Shape().Eq(n.Shape()) || again.Op().String() != name && !strings.HasPrefix(name, "Dropout") {
+				t.Errorf("%s: Reapply = %v, %v", name, again, err)
 			}
 		}
 	})

@@ -28,6 +28,7 @@ func OuterProd(a, b *G.Node) (*G.Node, error) {
 			}
 		},
 		goFormat: "ops_extra.OuterProd(%[1]s, %[2]s)",
+		again:    func(in G.Nodes) (*G.Node, error) { return OuterProd(in[0], in[1]) },
 	}, a, b)
 }
 

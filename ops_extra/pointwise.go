@@ -27,6 +27,7 @@ func applyPointwise(name string, f derivatives, x *G.Node) (*G.Node, error) {
 	}
 	o := pointwiseOp(name, f, 0, x.Shape())
 	o.goFormat = "ops_extra." + name + "(%[1]s)"
+	o.again = func(in G.Nodes) (*G.Node, error) { return applyPointwise(name, f, in[0]) }
 	return apply(o, x)
 }
 

@@ -40,6 +40,7 @@ func AveragePool2D(x *G.Node, kernel tensor.Shape, pad, stride []int) (*G.Node, 
 	}
 	o := poolOp(name, x.Shape(), axes[0], axes[1])
 	o.goFormat = fmt.Sprintf("ops_extra.AveragePool2D(%%[1]s, tensor.Shape{%d, %d}, %#v, %#v)", kernel[0], kernel[1], pad, stride)
+	o.again = func(in G.Nodes) (*G.Node, error) { return AveragePool2D(in[0], kernel, pad, stride) }
 	return apply(o, x)
 }
 
@@ -56,6 +57,7 @@ func GlobalAveragePool2D(x *G.Node) (*G.Node, error) {
 	pixels := shape[2] * shape[3] // a plane is contiguous, so pool it as one long row
 	o := poolOp(name, shape, window{length: 1, kernel: 1, stride: 1}, window{length: pixels, kernel: pixels, stride: 1})
 	o.goFormat = "ops_extra.GlobalAveragePool2D(%[1]s)"
+	o.again = func(in G.Nodes) (*G.Node, error) { return GlobalAveragePool2D(in[0]) }
 	return apply(o, x)
 }
 

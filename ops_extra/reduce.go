@@ -96,5 +96,6 @@ func reduce(function string, x *G.Node, given []int, makeOp func(name string, r 
 		o.goFormat += fmt.Sprint(", ", axis)
 	}
 	o.goFormat += ")"
+	o.again = func(in G.Nodes) (*G.Node, error) { return reduce(function, in[0], axes, makeOp) }
 	return apply(o, x)
 }

@@ -21,6 +21,7 @@ func SoftMax(x *G.Node, axis int) (*G.Node, error) {
 	}
 	o := softmaxOp(fmt.Sprintf("SoftMax(axis=%d)", axis), lanesAlong(x.Shape(), axis), x.Shape())
 	o.goFormat = fmt.Sprintf("ops_extra.SoftMax(%%[1]s, %d)", axis)
+	o.again = func(in G.Nodes) (*G.Node, error) { return SoftMax(in[0], axis) }
 	return apply(o, x)
 }
 

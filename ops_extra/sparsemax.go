@@ -25,6 +25,7 @@ func Sparsemax(x *G.Node, axis int) (*G.Node, error) {
 	o.gradient = func(_ []*term, out, up *term) []*term { return []*term{back.of(out, up)} }
 	back.gradient = func(in []*term, _, up *term) []*term { return []*term{nil, back.of(in[0], up)} }
 	o.goFormat = fmt.Sprintf("ops_extra.Sparsemax(%%[1]s, %d)", axis)
+	o.again = func(in G.Nodes) (*G.Node, error) { return Sparsemax(in[0], axis) }
 	return apply(o, x)
 }
 
