@@ -87,7 +87,7 @@ func (l *ladder) estimate() Estimate {
 		best = right
 	}
 	if best.err > l.goal(best.value) {
-		if both := l.settle(central); both.valid && both.err < best.err && both.agrees(left) && both.agrees(right) {
+		if both := l.settle(central); both.valid && both.err < best.err && both.agrees(left) && both.agrees(right) && l.sidesAgree(both.rung) {
 			best = both
 		}
 	}
@@ -98,9 +98,16 @@ func (l *ladder) estimate() Estimate {
 	return e
 }
 
+// sidesAgree reports whether steps from rung k up show no kink. Across one, central
+// differences converge too, to the middle of its slopes.
+func (l *ladder) sidesAgree(k int) bool {
+	return l.extrapolate(fromLeft, k, l.Noise).agrees(l.extrapolate(fromRight, k, l.Noise))
+}
+
 // slope is one extrapolated estimate.
 type slope struct {
 	value, err float64
+	rung       int
 	step       float64
 	scatter    float64 // how far estimates from neighbouring rungs differ
 	valid      bool

@@ -78,7 +78,7 @@ func (l *ladder) extrapolate(side side, k int, noise float64) slope {
 	var x, rounding [span]float64   // the variable of the error series, and each quotient's rounding
 	var t, amp [span][span]float64  // by order and first rung: the estimate, and its rounding
 	best := slope{err: math.Inf(1)} // not valid
-	power := 1.0
+	power := 1.0                    // a central difference has only even powers, and spans twice the step
 	if side == central {
 		power = 2
 	}
@@ -88,7 +88,7 @@ func (l *ladder) extrapolate(side side, k int, noise float64) slope {
 			break
 		}
 		x[n] = math.Pow(h/l.rung(k).h, power)
-		rounding[n] = (noise+math.SmallestNonzeroFloat64)/h + l.Slack + 4*ulp*math.Abs(q)
+		rounding[n] = (noise+math.SmallestNonzeroFloat64)/(power*h) + l.Slack + 4*ulp*math.Abs(q)
 		t[0][n], amp[0][n] = q, rounding[n]
 		for m := 1; m <= n; m++ {
 			i := n - m
@@ -102,7 +102,7 @@ func (l *ladder) extrapolate(side side, k int, noise float64) slope {
 		}
 		growth := math.Pow(ratio, power*float64(m+1))
 		scatter := max(math.Abs(t[m][0]-t[m][1]), math.Abs(t[m][1]-t[m][2])/growth)
-		s := slope{value: t[m][0], err: 2*scatter + 2*amp[m][0], step: l.rung(k).h, scatter: scatter, valid: true}
+		s := slope{value: t[m][0], err: 2*scatter + 2*amp[m][0], rung: k, step: l.rung(k).h, scatter: scatter, valid: true}
 		s.resolved = scatter <= 2*amp[m][0] || s.err <= l.goal(s.value)
 		if s.err < best.err {
 			s.resolved = s.resolved || best.resolved

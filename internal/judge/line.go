@@ -76,8 +76,11 @@ type finding struct {
 	doubt Doubt
 	sites []int
 	step  float64
+	noise float64
 	// excused: several kinks meet on the line, so that a difference proves nothing.
 	excused bool
+	// blunt: the estimate is not as sharp as it should be, or has a kink of no known site.
+	blunt bool
 }
 
 // tinyStep is the relative step where there is no rounding to outgrow.
@@ -102,7 +105,7 @@ func (t *trial) compare(f Function, l line) finding {
 		sharp := found.doubt == NoDoubt && e.Err <= t.sharp(l)
 		switch {
 		case found.excused,
-			found.OnKink && sharp && l.claim >= e.Lo-tolerance && l.claim <= e.Hi+tolerance,
+			found.OnKink && sharp && !found.blunt && l.claim >= e.Lo-tolerance && l.claim <= e.Hi+tolerance,
 			!found.OnKink && sharp && gap <= tolerance+e.Err,
 			!found.OnKink && found.Wrong && gap > tolerance+30*found.Err:
 			return found
@@ -146,7 +149,10 @@ func (t *trial) quick(f Function, l line) (finding, bool) {
 	}
 	h, bend, noise := tinyStep*l.scale, 1e-7, t.rough()
 	if !t.Exact {
-		scale := max(l.scale, t.size)
+		scale := l.scale
+		if l.position >= 0 {
+			scale = max(scale, t.size)
+		}
 		h, bend = 0x1p-17*scale, 1e-3
 		if enough := 4e3 * noise / (t.rel * l.size()); enough < h { // fewer kinks lie within a small step
 			h = max(enough, 0x1p-30*scale)

@@ -25,7 +25,7 @@ func (t *trial) allowance(l line, slope float64, r rounding) float64 {
 
 // weigh sets the claim against an estimate.
 func (t *trial) weigh(f Function, l line, e diff.Estimate, r rounding) finding {
-	found := finding{Element: Element{Position: l.position, Claim: l.claim, Numeric: e.Value, Err: e.Err}, step: e.Step}
+	found := finding{Element: Element{Position: l.position, Claim: l.claim, Numeric: e.Value, Err: e.Err}, step: e.Step, noise: r.noise, blunt: !(e.Err <= t.sharp(l))}
 	switch e.Kind {
 	case diff.Jump:
 		found.doubt = Jump
@@ -51,13 +51,20 @@ func (t *trial) weigh(f Function, l line, e diff.Estimate, r rounding) finding {
 		found.sites = f.Kinks(max(e.Step, t.problem(f, l, r).Start))
 		found.OnKink = e.Kind == diff.Kink || len(found.sites) > 0 && !t.Generic
 	}
+	if found.Wrong && l.position < 0 && e.Hi-e.Lo > 1e3*e.Err+t.spread() {
+		found.blunt = true // among many kinks close by, one side can look sharp by chance
+	}
 	if found.OnKink {
 		found.Width = (e.Hi - e.Lo) / 2
-		if t.Generic && len(found.sites) > 1 { // kinks met by chance can partly cancel
+		// Kinks that are only very near have no site, and a direction may meet many.
+		unsited := len(found.sites) == 0
+		several := len(found.sites) > 1 || unsited && l.position < 0
+		found.blunt = found.blunt || unsited
+		if t.Generic && several { // kinks met by chance can partly cancel
 			tolerance += 2 * found.Width
 		}
 		found.Wrong = !(l.claim >= e.Lo-tolerance && l.claim <= e.Hi+tolerance)
-		if len(found.sites) > 1 && finite(l.claim) && !t.Generic {
+		if several && finite(l.claim) && !t.Generic {
 			found.Wrong, found.excused = false, true
 		}
 	}

@@ -38,7 +38,7 @@ var moves = []move{
 	lift("square", G.Square), lift("neg", G.Neg), lift("abs", G.Abs), lift("rectify", G.Rectify),
 	lift("exp∘sin", chain(G.Sin, G.Exp)), lift("log", chain(positive, G.Log)), lift("sqrt", chain(positive, G.Sqrt)),
 	lift("inverse", chain(positive, G.Inverse)), lift("softmax", softmax),
-	lift("my tanh", myTanh), lift("my sin", mySin), lift("my log", chain(positive, myLog)), lift("my relu", myRelu(0)),
+	lift("my tanh", myTanh), lift("my sin", mySin), lift("my log", chain(positive, myLog)), lift("my relu", myRelu(0)), lift("my curved relu", curvedRelu(1)),
 	lift("relu", ops_extra.Relu), lift("gelu", ops_extra.GELU),
 	lift("clip", func(x *G.Node) (*G.Node, error) { return ops_extra.Clip(x, -1, 1) }),
 	lift("fused softmax", func(x *G.Node) (*G.Node, error) { return ops_extra.SoftMax(x, 0) }),

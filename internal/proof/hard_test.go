@@ -47,6 +47,16 @@ func myRelu(atZero float64) layer {
 	})
 }
 
+// curvedRelu has a kink too, but is not known by its straight sides.
+func curvedRelu(atZero float64) layer {
+	return opaque("relu", func(x float64) float64 { return math.Log1p(max(x, 0)) }, func(x float64) float64 {
+		if x == 0 {
+			return atZero
+		}
+		return max(math.Copysign(1, x), 0) / (1 + math.Abs(x))
+	})
+}
+
 func narrow(name string, f, df func(float64) float64) layer {
 	op := testop.Unary(name, f, df)
 	op.Only32 = true
@@ -143,6 +153,10 @@ func TestHardCases(t *testing.T) {
 		{name: "near a kink", f: G.Rectify, x: []float64{1e-30, -1e-12, 1e-5}},
 		{name: "near my kink", f: myRelu(0), x: []float64{1e-30, -1e-12, 1e-5}},
 		{name: "near my kink at 1", f: opaque("hinge", func(x float64) float64 { return max(x, 1) }, func(x float64) float64 { return max(math.Copysign(1, x-1), 0) }), x: []float64{1 + 1e-12, 1 - 1e-9, 1 + 1e-6}, only: only64},
+		{name: "near my curved kink", f: curvedRelu(0), x: []float64{1e-30, -1e-12, 1e-5}},
+		{name: "on my curved kink", f: curvedRelu(0.5), x: []float64{0, 1, -1}},
+		{name: "curved kinks that cancel", f: chain(curvedRelu(1), G.Neg, curvedRelu(1)), x: []float64{0, 0}, fault: []float64{zero}},
+		{name: "1 - cos(x) done naively", f: opaque("versine", func(x float64) float64 { return 1 - math.Cos(x) }, math.Sin), x: []float64{1e-9}, fault: []float64{1}},
 		{name: "on a kink", f: G.Rectify, x: []float64{0, 1, -1}},
 		{name: "on a kink of abs", f: G.Abs, x: []float64{0, 1, -1}},
 		{name: "on my kink", f: myRelu(0.5), x: []float64{0, 1, -1}},
@@ -159,7 +173,7 @@ func TestHardCases(t *testing.T) {
 	} {
 		eachSetting(t, c.name, c.only, func(t *testing.T, dt tensor.Dtype, machine gradcheck.Option) {
 			inputs := []G.Value{value(dt, c.x)}
-			r := expect(t, gradcheck.Pass, modelOf(c.f), inputs, machine)
+			expect(t, gradcheck.Pass, modelOf(c.f), inputs, machine)
 			fault := append(c.fault, target[dt])[0]
 			if fault == zero {
 				// A gradient that is as good as zero must still not pass as something else.
@@ -171,6 +185,7 @@ func TestHardCases(t *testing.T) {
 				expect(t, gradcheck.Fail, modelOf(chain(layerOf(testop.Scale(factor)), c.f)), inputs, machine)
 			}
 			// What a Pass says that it would catch, it catches.
+			r := expect(t, gradcheck.Pass, modelOf(chain(layerOf(testop.Scale(1)), c.f)), inputs, machine)
 			if stated := r.Inputs[0].Resolution; stated > 0 {
 				expect(t, gradcheck.Fail, modelOf(chain(layerOf(testop.Scale(1+1.5*stated)), c.f)), inputs, machine)
 			}
@@ -211,6 +226,8 @@ func TestStructuralFaultsFail(t *testing.T) {
 		{name: "NaN on a kink", f: myRelu(math.NaN()), x: []float64{0, 1}},
 		{name: "too steep on a kink", f: myRelu(1.01), x: []float64{0, 1}},
 		{name: "backwards on a kink", f: myRelu(-0.01), x: []float64{0, 1}},
+		{name: "too steep on a curved kink", f: curvedRelu(1.01), x: []float64{0, 1}},
+		{name: "wrong where curved kinks meet", f: chain(curvedRelu(2), curvedRelu(0.25)), x: []float64{0, 0}},
 		{name: "wrong where kinks meet", f: chain(myRelu(2), myRelu(0.25)), x: []float64{0, 0}},
 		{name: "wrong side of a kink", f: opaque("relu", relu, func(x float64) float64 { return step(x - 1e-6) }), x: []float64{1e-9, 1}},
 		{name: "wrong side of a kink at 1", f: opaque("hinge", func(x float64) float64 { return max(x, 1) }, func(x float64) float64 { return step(x - 1.001) }), x: []float64{1 + 1e-6, 2}},
@@ -242,6 +259,8 @@ func TestWhatCannotBeToldIsInconclusive(t *testing.T) {
 		{"infinite slope", "infinite slope", G.Sqrt, []float64{0, 1}},
 		{"noise", "run to run", opaque("noisy", func(x float64) float64 { return x + 1e-3*rng.Float64() }, func(float64) float64 { return 1 }), ordinary},
 		{"lost signal", "lost in rounding", offset(1e20), ordinary},
+		{"lost signal of a large input", "lost in rounding", offset(1e20), slices.Repeat(ordinary, 500)},
+		{"jump in a large input", "jump", opaque("floor", math.Floor, zero), append(slices.Repeat(ordinary, 500), 1)},
 		{"lost signal, claimed as zero", "lost in rounding", chain(layerOf(testop.Scale(0)), offset(1e20)), ordinary},
 	} {
 		eachSetting(t, c.name, nil, func(t *testing.T, dt tensor.Dtype, machine gradcheck.Option) {

@@ -15,7 +15,7 @@ import (
 )
 
 var relus = map[string]layer{
-	"Rectify": G.Rectify, "ops_extra": ops_extra.Relu, "mine": myRelu(0.5),
+	"Rectify": G.Rectify, "ops_extra": ops_extra.Relu, "curved": curvedRelu(0.5),
 	"leaky": func(x *G.Node) (*G.Node, error) { return G.LeakyRelu(x, 0.1) },
 }
 
@@ -59,8 +59,8 @@ func TestManyKinksAtOnce(t *testing.T) {
 
 func TestAnOpThatIsWrongOnlyOnItsKink(t *testing.T) {
 	eachSetting(t, "", nil, func(t *testing.T, dt tensor.Dtype, machine gradcheck.Option) {
-		for _, side := range []int{4, 24} {
-			model, inputs := sparseNet(dt, myRelu(1.5), chain(), side)
+		for side, relu := range map[int]layer{4: myRelu(1.5), 24: curvedRelu(1.5)} {
+			model, inputs := sparseNet(dt, relu, chain(), side)
 			if r := expect(t, gradcheck.Fail, model, inputs, machine); len(r.Culprits) == 0 || r.Culprits[0].Op != "relu" {
 				t.Errorf("want relu blamed:\n%v", r)
 			}

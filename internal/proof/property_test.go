@@ -115,7 +115,7 @@ func (g graph) wobble(right [][]float64) []float64 {
 }
 
 func TestPropertyWrongGradientsFail(t *testing.T) {
-	var cases, unsure int
+	var cases, unsure, drowned int
 	rapid.Check(t, func(rt *rapid.T) {
 		g := graphs.Draw(rt, "graph")
 		right, rng := g.sound(rt), rand.New(rand.NewPCG(g.seed, 2))
@@ -126,12 +126,17 @@ func TestPropertyWrongGradientsFail(t *testing.T) {
 			model := g.model(at, layerOf(testop.Hook("fault", edit)))
 			// A fault counts if it puts some input's gradient off by the target, and by
 			// twenty times backprop's own rounding.
-			counts := false
+			var large, counts bool
 			for k, wrong := range g.backprop(model, g.inputs()) {
 				off := floats.Distance(wrong, right[k], 2)
-				counts = counts || math.IsNaN(off) || off >= target[g.dtype]*floats.Norm(right[k], 2) && off > 20*wobble[k]+1e-35
+				if !(off < target[g.dtype]*floats.Norm(right[k], 2)) && off != 0 {
+					large, counts = true, counts || !(off <= 20*wobble[k]+1e-35)
+				}
 			}
 			if !counts {
+				if large {
+					drowned++
+				}
 				continue
 			}
 			r, err := gradcheck.Check(model, g.inputs(), g.options()...)
@@ -145,6 +150,7 @@ func TestPropertyWrongGradientsFail(t *testing.T) {
 		}
 		rt.Skip("no fault shows in the gradient")
 	})
+	t.Logf("faults drawn again for being within twenty times backprop's rounding: %d", drowned)
 	logShare(t, "Inconclusive", unsure, cases, 0.01)
 }
 

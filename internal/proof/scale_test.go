@@ -66,7 +66,7 @@ func TestSeveralElementsAreLocated(t *testing.T) {
 
 func TestLargeReluNetsRaiseNoFalseAlarm(t *testing.T) {
 	skipIfShort(t)
-	for name, relu := range map[string]layer{"rectify": G.Rectify, "relu": ops_extra.Relu, "mine": myRelu(0)} {
+	for name, relu := range map[string]layer{"rectify": G.Rectify, "relu": ops_extra.Relu, "curved": curvedRelu(0)} {
 		for _, dt := range dtypes {
 			for seed := range uint64(3) {
 				n := largeNet
@@ -117,7 +117,8 @@ func TestLongSums(t *testing.T) {
 		return testop.Map(x, func(i int, v float64) float64 { return v - 2*sums[i%2]/float64(len(x)) })
 	}
 	for _, after := range map[string]layer{
-		"mean": func(h *G.Node) (*G.Node, error) { return G.Mean(h) },
+		"mean":    func(h *G.Node) (*G.Node, error) { return G.Mean(h) },
+		"softmax": chain(func(h *G.Node) (*G.Node, error) { return G.SoftMax(h, 0) }, G.Sin, sum),
 		"my centring": chain(layerOf(testop.Op{
 			Name:     "centre",
 			Forward:  func(x [][]float64) []float64 { return centred(x[0]) },
@@ -167,6 +168,30 @@ func TestAGraphOfFiveThousandNodes(t *testing.T) {
 		r := expect(t, gradcheck.Fail, deep(layerOf(testop.Scale(1.001))), inputs, gradcheck.WithMachine(m))
 		if len(r.Culprits) != 1 || r.Culprits[0].Op != "scaled" {
 			t.Errorf("want only the hook blamed:\n%v", r)
+		}
+	}
+}
+
+func TestLargeInputsOfMixedSizes(t *testing.T) {
+	for name, c := range map[string]struct {
+		f       layer
+		element func(i int, normal float64) float64
+	}{
+		"near the edge of the domain": {mySqrt, func(_ int, u float64) float64 { return math.Exp(6 * u) }},
+		"very near a kink":            {curvedRelu(0), func(i int, u float64) float64 { return u * math.Pow(1e-14, float64(i%2)) }},
+		"very near a kink at 1": {func(x *G.Node) (*G.Node, error) { return ops_extra.Clip(x, -1, 1) }, func(i int, u float64) float64 {
+			return []float64{u, 1 + 1e-13*u}[i%2]
+		}},
+		"near a pole": {myInv, func(_ int, u float64) float64 { return u }},
+	} {
+		for _, dt := range dtypes {
+			t.Run(name+"/"+dt.String(), func(t *testing.T) {
+				x := []G.Value{value(dt, testop.Map(values.Floats(normal(seeded(1), f64, 1, 3000)), c.element))}
+				for seed := range uint64(10) {
+					expect(t, gradcheck.Pass, modelOf(c.f), x, gradcheck.WithSeed(seed))
+				}
+				expect(t, gradcheck.Fail, modelOf(chain(layerOf(testop.Scale(1+target[dt])), c.f)), x)
+			})
 		}
 	}
 }

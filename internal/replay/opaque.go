@@ -52,8 +52,8 @@ func (r *Replay) newOpaque(i int) kernel {
 	if k.eps = epsOf(tensor.Float64); k.narrow {
 		k.eps = epsOf(tensor.Float32)
 	}
-	if k.isIdentity() {
-		return identity{}
+	if h := k.asHinge(); h != nil {
+		return h
 	}
 	k.profile, k.kinks = sync.OnceValue(k.measure), sync.OnceValue(k.findKinks)
 	return k
@@ -148,24 +148,6 @@ func (k *opaque) moveEach(to func(j, e int, x float64) float64) []float64 {
 		operands[j] = k.forms[j].New(moved)
 	}
 	return k.at(operands)
-}
-
-// isIdentity reports whether the op copies its operand, here and all around.
-// Hooks that change only the gradient do, and then add no rounding.
-func (k *opaque) isIdentity() bool {
-	if len(k.x) != 1 || !slices.Equal(k.y, k.x[0]) {
-		return false
-	}
-	for _, step := range []float64{0x1p-12, -0x1p-12} {
-		to := func(_, e int, x float64) float64 { return k.round(x + step*k.seed.Weight(e)*orOne(x)) }
-		y := k.moveEach(to)
-		for e, x := range k.x[0] {
-			if y == nil || y[e] != to(0, e, x) {
-				return false
-			}
-		}
-	}
-	return true
 }
 
 func orOne(x float64) float64 {

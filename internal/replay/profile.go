@@ -97,7 +97,7 @@ func (k *opaque) measureNoise() []float64 {
 
 // sweep raises noise to the level that second differences settle on. It marks in
 // flat the results that did not move at the first spacing, and looks only at those
-// marked in only; either may be nil.
+// marked in only; one of the two is nil.
 func (k *opaque) sweep(first, last float64, scale func(x float64) float64, noise []float64, flat, only []bool) {
 	onset, previous := make([]float64, len(noise)), make([]float64, len(noise))
 	for spacing := first; spacing <= last; spacing *= 16 {
@@ -110,7 +110,7 @@ func (k *opaque) sweep(first, last float64, scale func(x float64) float64, noise
 			limit := max(1e-4, 1e4*k.eps) * max(1, math.Abs(k.y[j]))
 			switch {
 			case b == 0 || only != nil && !only[j]:
-			case previous[j] == 0 && onset[j] == 0 && flat != nil && flat[j] && b <= 2*k.eps:
+			case previous[j] == 0 && onset[j] == 0 && (only != nil || flat[j]) && b <= 2*k.eps:
 				noise[j] = max(noise[j], b) // a lone step of the last place of 1, as in log(1+x)
 			case b <= 8*onset[j] && b >= onset[j]/8 && b <= limit:
 				noise[j] = max(noise[j], b/2, onset[j]/2)

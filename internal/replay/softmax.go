@@ -71,7 +71,9 @@ func (k *softmax) change(s *step) delta {
 				out[j] = scale * (out[j] - sum) / (1 + sum)
 			}
 			if s.mode == terms {
-				out[j] += share * s.seed.Weight(j) * scale * (math.Abs(in[j]) + size)
+				// The error of the lane's sum is the same for all its elements.
+				common := s.seed.Weight(-2-first) * size * math.Sqrt(float64(k.length)) / 2
+				out[j] += share * scale * (s.seed.Weight(j)*(math.Abs(in[j])+size) + common)
 			}
 		}
 	})
