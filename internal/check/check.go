@@ -3,6 +3,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -105,11 +106,8 @@ func (c *Check) Run(ctx context.Context) (*Point, error) {
 	if len(todo) == 0 {
 		return nil, failure.BadInput("no input is float32 or float64, so there is no gradient to check; pass at least one")
 	}
-	pt, err := c.evaluate(ctx, c.Program)
+	pt, err := c.begin(ctx)
 	if err != nil {
-		return nil, err
-	}
-	if err := c.claim(ctx, pt); err != nil {
 		return nil, err
 	}
 	unsteady := pt.replay.Unsteady(2)
@@ -137,11 +135,29 @@ func (c *Check) Run(ctx context.Context) (*Point, error) {
 	return pt, err
 }
 
-// evaluate runs a program op by op, and prepares its replay.
-func (c *Check) evaluate(ctx context.Context, p *engine.Program) (*Point, error) {
+// begin evaluates the user's point and gets its gradients, side by side if no op minds.
+func (c *Check) begin(ctx context.Context) (pt *Point, err error) {
+	p := c.Program
 	if err := p.CheckInputs(); err != nil {
 		return nil, err
 	}
+	var run *engine.Run
+	var refusal error
+	spread := c.Claims == nil && c.Job.Overrides == nil && p.Trusted()
+	parallel.Both(spread, func() { pt, err = c.evaluate(ctx, p) }, func() {
+		if spread || err == nil {
+			run, refusal = c.claim(ctx, p)
+		}
+	})
+	if err = cmp.Or(err, refusal); err != nil {
+		return nil, err
+	}
+	pt.Run = run
+	return pt, nil
+}
+
+// evaluate runs a program op by op, and prepares its replay.
+func (c *Check) evaluate(ctx context.Context, p *engine.Program) (*Point, error) {
 	base, err := p.Evaluate(ctx)
 	if err == nil {
 		err = p.CheckFinite(base)
@@ -154,14 +170,12 @@ func (c *Check) evaluate(ctx context.Context, p *engine.Program) (*Point, error)
 }
 
 // claim gets the gradients under test.
-func (c *Check) claim(ctx context.Context, pt *Point) (err error) {
+func (c *Check) claim(ctx context.Context, p *engine.Program) (*engine.Run, error) {
 	if c.Claims == nil {
-		pt.Run, err = pt.Program.Backprop(ctx, c.Job)
-		return err
+		return p.Backprop(ctx, c.Job)
 	}
-	pt.Run = &engine.Run{}
-	pt.Run.Grads, err = c.Claims(ctx, pt.Program)
-	return err
+	grads, err := c.Claims(ctx, p)
+	return &engine.Run{Grads: grads}, err
 }
 
 // subject describes some leaves, joined end to end, to the judge.
@@ -252,6 +266,9 @@ func (c *Check) advance(ctx context.Context, done, total int) {
 
 // Gradient returns the numerical gradient of the k-th input, or why an element has none.
 func (c *Check) Gradient(ctx context.Context, k int) ([]float64, Input, error) {
+	if err := c.Program.CheckInputs(); err != nil {
+		return nil, Input{}, err
+	}
 	pt, err := c.evaluate(ctx, c.Program)
 	if err != nil {
 		return nil, Input{}, err

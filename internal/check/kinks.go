@@ -83,8 +83,8 @@ func (c *Check) testKink(ctx context.Context, pt *Point, node int) *judge.Elemen
 		weights[j] = math.Abs(c.Seed.Sub(draw.ForWeights).Weight(j)) // of one sign, so that faults add up
 	}
 	local := Check{Program: alone, Seed: c.Seed, Job: engine.Job{Lisp: c.Job.Lisp, Overrides: c.Job.Overrides, Weights: [][]float64{weights}}}
-	at, err := local.evaluate(ctx, alone)
-	if err != nil || local.claim(ctx, at) != nil {
+	at, err := local.begin(ctx)
+	if err != nil {
 		return nil // the nearby point remains, and reports an op that cannot run
 	}
 	s := local.subject(at, alone.Inputs...)
@@ -115,7 +115,8 @@ func (c *Check) nearby(ctx context.Context, pt *Point, todo []int) (*Point, erro
 		}
 		if err == nil {
 			near.Nearby, near.replay.Generic = true, true
-			return near, c.claim(ctx, near)
+			near.Run, err = c.claim(ctx, near.Program)
+			return near, err
 		}
 	}
 	return nil, nil

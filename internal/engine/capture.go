@@ -65,7 +65,7 @@ func flatten(order G.Nodes, convert func(*G.Node) (Node, error)) ([]Node, map[*G
 		if nodes[i], err = convert(n); err != nil {
 			return nil, nil, err
 		}
-		nodes[i].Operands = positions(at, operandsOf(n))
+		nodes[i].Operands = positions(at, Operands(n))
 		at[n] = i
 	}
 	return nodes, at, nil
@@ -81,7 +81,7 @@ func ancestors(roots G.Nodes) (G.Nodes, error) {
 		if n := queue[0]; n != nil && state[n] == 0 {
 			state[n] = found
 			all = append(all, n)
-			queue = append(queue, operandsOf(n)...)
+			queue = append(queue, Operands(n)...)
 		}
 	}
 	slices.SortStableFunc(all, func(a, b *G.Node) int { return cmp.Compare(a.ID(), b.ID()) })
@@ -91,7 +91,7 @@ func ancestors(roots G.Nodes) (G.Nodes, error) {
 			return state[n] == placed
 		}
 		state[n] = open
-		if n.Type() == nil && n.Op() == nil || slices.ContainsFunc(operandsOf(n), func(c *G.Node) bool { return !place(c) }) {
+		if n.Type() == nil && n.Op() == nil || slices.ContainsFunc(Operands(n), func(c *G.Node) bool { return !place(c) }) {
 			return false
 		}
 		state[n] = placed

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash"
 
 	"github.com/chewxy/hm"
 	G "gorgonia.org/gorgonia"
@@ -23,15 +22,13 @@ type watch struct {
 }
 
 // guard stands in for an op on a machine. Machines run ops in a goroutine of
-// their own, where a panic would kill the process. A guard also has a hash of
-// its own, so nodes never merge, and hides SetTraining, so making a machine
-// resets nothing. It keeps the ways of running in place, or their faults would
-// go unseen.
+// their own, where a panic would kill the process. A guard also hides
+// SetTraining, so making a machine resets nothing. It keeps the ways of running in
+// place, or their faults would go unseen.
 type guard struct {
 	G.Op
 	node  *Node
 	watch *watch
-	key   uint32
 	pass  string // "forward" or "backward"
 
 	idle   bool    // nothing needs the result, and making it changes nothing
@@ -41,9 +38,7 @@ type guard struct {
 	backward func(ctx G.ExecutionContext, inputs G.Nodes, output *G.Node) error
 }
 
-func (g *guard) String() string        { return "guard" }
-func (g *guard) Hashcode() uint32      { return g.key }
-func (g *guard) WriteHash(h hash.Hash) { _, _ = fmt.Fprint(h, g.key) }
+func (g *guard) String() string { return "guard" }
 
 func (g *guard) Do(inputs ...G.Value) (G.Value, error) {
 	return g.run(false, func() (G.Value, error) { return g.Op.Do(inputs...) })

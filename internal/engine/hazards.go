@@ -35,7 +35,7 @@ func findHazards(g *G.ExprGraph, p *Program, at map[*G.Node]int, cost *G.Node) (
 	hasReader := map[*G.Node]bool{}
 	for _, n := range g.AllNodes() {
 		_, inside := at[n]
-		for _, operand := range operandsOf(n) {
+		for _, operand := range Operands(n) {
 			hasReader[operand] = true
 			if i, ok := at[operand]; ok && !inside && !gradient[n] {
 				read[i]++
@@ -58,7 +58,7 @@ func findHazards(g *G.ExprGraph, p *Program, at map[*G.Node]int, cost *G.Node) (
 	for _, n := range g.AllNodes() {
 		if i, ok := at[n]; ok {
 			h.LispGradients = h.LispGradients || hasDual(n) && slices.Contains(p.Inputs, i)
-		} else if !hasReader[n] && n.Type() != nil && len(operandsOf(n)) > 0 {
+		} else if !hasReader[n] && n.Type() != nil && len(Operands(n)) > 0 {
 			h.OtherRoots = append(h.OtherRoots, n.Name())
 		}
 	}
@@ -72,11 +72,11 @@ func gradientNodes(g *G.ExprGraph) map[*G.Node]bool {
 	for _, n := range g.AllNodes() {
 		if d := n.Deriv(); d != nil {
 			// A constant upstream may be one of the forward's constants too.
-			made[d], list = len(operandsOf(d)) > 0, append(list, d)
+			made[d], list = len(Operands(d)) > 0, append(list, d)
 		}
 	}
 	for _, n := range g.AllNodes() {
-		if slices.ContainsFunc(operandsOf(n), func(c *G.Node) bool { return made[c] }) {
+		if slices.ContainsFunc(Operands(n), func(c *G.Node) bool { return made[c] }) {
 			made[n], list = true, append(list, n)
 		}
 	}

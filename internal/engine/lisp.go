@@ -21,6 +21,7 @@ func (p *Program) onLisp(ctx context.Context, job Job, run *Run) error {
 	if err != nil {
 		return err
 	}
+	r.foreign = r.foreign || job.Overrides != nil
 	for i, g := range r.guards {
 		if g == nil {
 			continue

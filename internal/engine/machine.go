@@ -2,43 +2,37 @@ package engine
 
 import (
 	"context"
-	"fmt"
+	"strconv"
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 // rig is a guarded copy of some nodes, for one machine to run.
 type rig struct {
-	graph  *G.ExprGraph
-	nodes  G.Nodes  // nil for a leaf that nothing reads
-	guards []*guard // nil for a node that is not an op
-	watch  *watch
+	graph   *G.ExprGraph
+	nodes   G.Nodes  // nil for a leaf that nothing reads
+	guards  []*guard // nil for a node that is not an op
+	watch   *watch
+	foreign bool // some op is not Trusted
 }
 
 // newRig copies the nodes. Leaves are left out unless they are read or wanted.
 func newRig(ctx context.Context, nodes []Node, wanted []int, lisp bool) (r *rig, err error) {
-	// The TapeMachine takes two nodes with one 32-bit hash for one node. Among
-	// thousands that is not rare, so other keys are tried until all differ.
-	err = failure.Catch(func() (err error) {
-		for salt := draw.Seed(0); salt < 100; salt++ {
-			if r, err = build(ctx, nodes, wanted, lisp, salt); err != nil || !r.collides() {
-				break
-			}
-		}
-		return err
-	})
+	err = failure.Catch(func() (err error) { r, err = build(ctx, nodes, wanted, lisp); return err })
 	if err != nil && ctx.Err() == nil {
 		return nil, failure.Crash("the graph could not be copied: %w", err)
 	}
 	return r, err
 }
 
-func build(ctx context.Context, nodes []Node, wanted []int, lisp bool, salt draw.Seed) (*rig, error) {
-	r := &rig{G.NewGraph(), make(G.Nodes, len(nodes)), make([]*guard, len(nodes)), &watch{ctx: ctx, lisp: lisp, done: make(chan error, 2)}}
+func build(ctx context.Context, nodes []Node, wanted []int, lisp bool) (*rig, error) {
+	r := &rig{
+		graph: G.NewGraph(), nodes: make(G.Nodes, len(nodes)), guards: make([]*guard, len(nodes)),
+		watch: &watch{ctx: ctx, lisp: lisp, done: make(chan error, 2)},
+	}
 	used, written := readers(nodes), make([]bool, len(nodes))
 	for _, i := range wanted {
 		if i != None {
@@ -55,45 +49,33 @@ func build(ctx context.Context, nodes []Node, wanted []int, lisp bool, salt draw
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		n, name := &nodes[i], fmt.Sprint(i, "/", salt)
+		n, name := &nodes[i], strconv.Itoa(i)
 		switch {
 		case n.Kind == read:
 			r.nodes[i] = G.Read(r.nodes[n.Operands[0]], new(G.Value))
 		case n.Kind == Apply:
-			r.guards[i] = &guard{
-				Op: ops.runnable(n), node: n, watch: r.watch, key: uint32(i) + uint32(salt)<<24, pass: "forward",
-				idle: used[i] == 0 && isProduct(n),
-			}
-			r.nodes[i] = construct(r.graph, n, name, r.guards[i], pick(r.nodes, n.Operands))
+			r.guards[i] = &guard{Op: ops.runnable(n), node: n, watch: r.watch, pass: "forward", idle: used[i] == 0 && isProduct(n)}
+			r.nodes[i] = construct(r.graph, n, name, r.guards[i], pick(r.nodes, n.Operands), withHash(uint32(i)))
+			r.foreign = r.foreign || !Trusted(n.Op)
 		case used[i] == 0:
 		case lisp && n.constant != nil: // its DoDiffs treat constants apart
 			r.nodes[i] = r.graph.AddNode(G.NewConstant(values.Clone(n.Value), G.WithName(name)))
 		default:
-			v := values.View(n.Value)
+			lend := values.View
 			if written[i] {
-				v = values.Clone(v)
+				lend = values.Clone
 			}
+			v := lend(n.Value)
 			if !v.Shape().Eq(n.Form.Shape) {
 				v = n.Form.New(values.Floats(v))
 			}
-			r.nodes[i] = construct(r.graph, n, name, nil, nil)
+			r.nodes[i] = construct(r.graph, n, name, nil, nil, withHash(uint32(i)))
 			if err := G.Let(r.nodes[i], v); err != nil {
 				return nil, err
 			}
 		}
 	}
 	return r, nil
-}
-
-func (r *rig) collides() bool {
-	seen := map[uint32]bool{}
-	for _, n := range r.graph.AllNodes() {
-		if seen[n.Hashcode()] {
-			return true
-		}
-		seen[n.Hashcode()] = true
-	}
-	return false
 }
 
 // keep records the results of some nodes as they are made, since the
@@ -139,7 +121,11 @@ func (r *rig) run(times int, newMachine func() G.VM) error {
 // runOnce waits for the machine, or for word that an op has ended the machine's own
 // goroutine, after which RunAll never returns.
 func (r *rig) runOnce(m G.VM) error {
-	go func() { r.watch.done <- failure.Catch(m.RunAll) }()
+	if run := func() { r.watch.done <- failure.Catch(m.RunAll) }; r.foreign {
+		go run()
+	} else {
+		run()
+	}
 	err := <-r.watch.done
 	switch {
 	case r.watch.err != nil:

@@ -66,9 +66,6 @@ func Key(op G.Op) string {
 	return fmt.Sprintf("%T %s", op, name)
 }
 
-// Operands returns the nodes that n reads.
-func Operands(n *G.Node) G.Nodes { return operandsOf(n) }
-
 // HasState reports whether a Trusted op may write to itself or to its operands,
 // as some of Gorgonia's do.
 func HasState(op G.Op) bool { return typeName(op) != "" }

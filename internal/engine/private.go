@@ -16,20 +16,34 @@ func unlock(v reflect.Value) reflect.Value {
 	return reflect.NewAt(v.Type(), unsafe.Pointer(v.UnsafeAddr())).Elem()
 }
 
-// nodeField returns a reader of a field of G.Node.
-func nodeField[T any](name string) func(*G.Node) T {
+// nodeField returns a function that finds a field of a G.Node.
+func nodeField[T any](name string) func(*G.Node) *T {
 	f, ok := reflect.TypeFor[G.Node]().FieldByName(name)
 	if !ok || f.Type != reflect.TypeFor[T]() {
 		panic("gradcheck: this version of Gorgonia has no Node." + name + "; require gorgonia.org/gorgonia v0.9.18")
 	}
-	return func(n *G.Node) T { return *(*T)(unsafe.Add(unsafe.Pointer(n), f.Offset)) }
+	return func(n *G.Node) *T { return (*T)(unsafe.Add(unsafe.Pointer(n), f.Offset)) }
 }
 
 var (
-	operandsOf = nodeField[G.Nodes]("children")
-	givenName  = nodeField[string]("name")
-	boundTo    = nodeField[G.Value]("boundTo")
+	childrenField = nodeField[G.Nodes]("children")
+	nameField     = nodeField[string]("name")
+	boundField    = nodeField[G.Value]("boundTo")
+	hashField     = nodeField[uint32]("hash")
+	hashedField   = nodeField[bool]("hashed")
 )
+
+// Operands returns the nodes that n reads.
+func Operands(n *G.Node) G.Nodes { return *childrenField(n) }
+
+func givenName(n *G.Node) string { return *nameField(n) }
+func boundTo(n *G.Node) G.Value  { return *boundField(n) }
+
+// withHash gives a new node of our own graph a hash. The TapeMachine takes two nodes with
+// one hash for one node, and among thousands of 32-bit hashes that is not rare.
+func withHash(hash uint32) G.NodeConsOpt {
+	return func(n *G.Node) { *hashField(n), *hashedField(n) = hash, true }
+}
 
 // leavesOf lists a leaf once for each time that it was made, so a leaf that
 // swallowed another is there twice.

@@ -154,6 +154,11 @@ func (p *Program) FloatInputs() []int {
 	return slices.DeleteFunc(slices.Clone(p.Inputs), func(i int) bool { return !values.IsFloat(p.Nodes[i].Form.Dtype) })
 }
 
+// Trusted reports whether all of the program's ops are.
+func (p *Program) Trusted() bool {
+	return !slices.ContainsFunc(p.Nodes, func(n Node) bool { return n.Kind == Apply && !Trusted(n.Op) })
+}
+
 // readers counts the edges into each node.
 func readers(nodes []Node) []int {
 	count := make([]int, len(nodes))

@@ -114,7 +114,7 @@ func sweep(outputs, upstreams, wrt G.Nodes, overrides Overrides) (map[*G.Node]*G
 		if node.Kind != Apply {
 			continue
 		}
-		grads, err := node.differentiate(operandsOf(n), n, derivs[n], overrides)
+		grads, err := node.differentiate(Operands(n), n, derivs[n], overrides)
 		if err != nil {
 			return nil, err
 		}

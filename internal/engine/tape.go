@@ -1,8 +1,8 @@
 package engine
 
 import (
-	"fmt"
 	"slices"
+	"strconv"
 
 	G "gorgonia.org/gorgonia"
 
@@ -28,8 +28,8 @@ func newTape(nodes []Node, at map[*G.Node]int, forward, grads G.Nodes, deriv fun
 }
 
 // construct adds one node to g as the source graph had it, with no inference.
-func construct(g *G.ExprGraph, n *Node, name string, op G.Op, operands G.Nodes) *G.Node {
-	opts := []G.NodeConsOpt{G.WithType(n.typ), G.In(g), G.WithShape(n.Form.Shape...), G.WithName(name)}
+func construct(g *G.ExprGraph, n *Node, name string, op G.Op, operands G.Nodes, opts ...G.NodeConsOpt) *G.Node {
+	opts = append(opts, G.WithType(n.typ), G.In(g), G.WithShape(n.Form.Shape...), G.WithName(name))
 	if op != nil {
 		opts = append(opts, G.WithOp(op), G.WithChildren(operands))
 	}
@@ -54,9 +54,9 @@ func (p *Program) plainCopy() (g *G.ExprGraph, copies G.Nodes) {
 		case n.Kind == Apply:
 			copies[i] = construct(g, n, n.Name, ops.op(n.Op), pick(copies, n.Operands))
 		case n.constant != nil:
-			copies[i] = construct(g, n, fmt.Sprintf("constant#%d", i), n.constant, nil)
+			copies[i] = construct(g, n, "constant#"+strconv.Itoa(i), n.constant, nil)
 		default:
-			copies[i] = construct(g, n, fmt.Sprintf("leaf#%d", i), nil, nil)
+			copies[i] = construct(g, n, "leaf#"+strconv.Itoa(i), nil, nil, withHash(uint32(i)))
 		}
 	}
 	return g, copies
@@ -122,7 +122,7 @@ func (p *Program) differentiateWith(run differentiator, job Job, wanted, active 
 	var outputs, upstreams, wrt G.Nodes
 	for _, seed := range p.seeds(job.Weights) {
 		if n := &p.Nodes[seed.node]; active[seed.node] {
-			upstream := construct(g, n, fmt.Sprintf("upstream#%d", seed.node), nil, nil)
+			upstream := construct(g, n, "upstream#"+strconv.Itoa(seed.node), nil, nil, withHash(uint32(len(copies)+seed.node)))
 			known[upstream] = &Node{Name: "upstream", Form: n.Form, typ: n.typ, Value: n.Form.New(seed.weights)}
 			outputs, upstreams = append(outputs, copies[seed.node]), append(upstreams, upstream)
 		}
@@ -149,7 +149,7 @@ func (p *Program) differentiateWith(run differentiator, job Job, wanted, active 
 	fresh := Reader{} // for leaves that a gradient function made
 	nodes, at, err := flatten(order, func(n *G.Node) (Node, error) {
 		source, ok := known[n]
-		if !ok && len(operandsOf(n)) == 0 {
+		if !ok && len(Operands(n)) == 0 {
 			return fresh.node(n)
 		}
 		node, err := outline(n)

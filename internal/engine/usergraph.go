@@ -69,7 +69,7 @@ func (r *Reader) readGradients(p *Program, at map[*G.Node]int, cost *G.Node, wrt
 	for n := range at {
 		// The user's gradient nodes may share state with the op, but not with a
 		// frozen copy of it.
-		if _, ok := n.Op().(freezer); ok && n.Deriv() != nil && slices.Contains(diffWRT(n.Op(), len(operandsOf(n))), true) {
+		if _, ok := n.Op().(freezer); ok && n.Deriv() != nil && slices.Contains(diffWRT(n.Op(), len(Operands(n))), true) {
 			p.Hazards.Rederived = OpName(n.Op())
 			return nil
 		}
@@ -91,7 +91,7 @@ func (r *Reader) readGradients(p *Program, at map[*G.Node]int, cost *G.Node, wrt
 		forward[i] = n
 	}
 	p.held = newTape(nodes, whole, forward, grads, (*G.Node).Deriv)
-	if seed := cost.Deriv(); seed != nil && len(operandsOf(seed)) == 0 && values.Validate(seed.Value()) == nil {
+	if seed := cost.Deriv(); seed != nil && len(Operands(seed)) == 0 && values.Validate(seed.Value()) == nil {
 		p.Weight = values.Floats(seed.Value())[0]
 	}
 	for i, n := range wrt {
@@ -105,7 +105,7 @@ func bystanders(g *G.ExprGraph, needed G.Nodes) (others G.Nodes) {
 	ok := setOf(needed)
 	for _, n := range g.AllNodes() {
 		harmless := n.Op() != nil && Trusted(n.Op()) && typeName(n.Op()) != "letOp" || n.Op() == nil && values.Validate(n.Value()) == nil
-		if !ok[n] && harmless && !slices.ContainsFunc(operandsOf(n), func(c *G.Node) bool { return !ok[c] }) {
+		if !ok[n] && harmless && !slices.ContainsFunc(Operands(n), func(c *G.Node) bool { return !ok[c] }) {
 			ok[n] = true
 			others = append(others, n)
 		}
@@ -125,9 +125,9 @@ func ownGradients(cost *G.Node, wrt G.Nodes) G.Nodes {
 	theirs := reach(slices.DeleteFunc(costs, func(n *G.Node) bool { return n == cost })...)
 	marks := map[*G.Node]bool{} // ops that only this cost needs, and their gradients
 	for n := range mine {
-		if !theirs[n] && n.Op() != nil && len(operandsOf(n)) > 0 {
+		if !theirs[n] && n.Op() != nil && len(Operands(n)) > 0 {
 			marks[n] = true
-			if d := n.Deriv(); d != nil && len(operandsOf(d)) > 0 {
+			if d := n.Deriv(); d != nil && len(Operands(d)) > 0 {
 				marks[d] = true
 			}
 		}
@@ -148,12 +148,12 @@ func ownGradients(cost *G.Node, wrt G.Nodes) G.Nodes {
 func differentiatedCosts(g *G.ExprGraph) (costs G.Nodes) {
 	fed := map[*G.Node]bool{}
 	for _, n := range g.AllNodes() {
-		for _, operand := range operandsOf(n) {
+		for _, operand := range Operands(n) {
 			fed[operand] = fed[operand] || n.Deriv() != nil
 		}
 	}
 	for _, n := range g.AllNodes() {
-		if n.Deriv() != nil && !fed[n] && len(operandsOf(n)) > 0 {
+		if n.Deriv() != nil && !fed[n] && len(Operands(n)) > 0 {
 			costs = append(costs, n)
 		}
 	}

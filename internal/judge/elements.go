@@ -85,11 +85,14 @@ func (t *trial) byElements() (r Result) {
 		positions[i] = i
 	}
 	t.compareAll(&r, positions, t.tick)
+	var residual float64
 	for _, e := range r.Elements {
-		r.Resolution = math.Hypot(r.Resolution, e.Tolerance+e.Err)
+		r.Resolution, residual = math.Hypot(r.Resolution, e.Tolerance+e.Err), max(residual, math.Abs(e.Claim-e.Numeric))
 	}
-	if r.conclude(); r.Verdict == Pass && t.Tolerance == nil {
-		// An element that agreed at once would have been allowed this much too.
+	// An element that agreed at once would have been allowed backprop's rounding too,
+	// unless an exact agreement shows that there is next to none.
+	negligible := t.Exact && residual > 0 && residual < 1e-5*r.Resolution
+	if r.conclude(); r.Verdict == Pass && t.Tolerance == nil && !negligible {
 		r.Resolution += t.allowance(line{claim: t.norm}, t.norm, t.coarse())
 	}
 	return r

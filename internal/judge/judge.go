@@ -19,6 +19,8 @@ type Function interface {
 	Aim(lo int, v []float64)
 	// At returns f(x + t·direction) - f(x), or NaN outside the domain.
 	At(t float64) float64
+	// Smoothly is At for an Exact subject, but NaN if the step moves anything on a kink.
+	Smoothly(t float64) float64
 	// Changes returns the terms of which At is the sum, one an output element.
 	Changes(t float64) []float64
 	// RoughNoise returns the rounding error of At if each op rounds only its result.

@@ -141,30 +141,34 @@ func (t *trial) estimate(f Function, l line, r rounding) diff.Estimate {
 	return fine
 }
 
-// quick takes one central difference. It counts only if it agrees, shows no
-// kink, and has a rounding error well below the tolerance.
+// quick takes one difference. It counts only if it agrees, shows no kink, and has a
+// rounding error well below the tolerance.
 func (t *trial) quick(f Function, l line) (finding, bool) {
 	if t.Narrow {
 		return finding{}, false
 	}
-	h, bend, noise := tinyStep*l.scale, 1e-7, t.rough()
-	if !t.Exact {
+	h, noise := tinyStep*l.scale, t.rough()
+	var left, right float64
+	if t.Exact { // so small a step has no curvature to cancel, and kinks are known
+		right = f.Smoothly(h) / h
+		left = right
+	} else {
 		scale := l.scale
 		if l.position >= 0 {
 			scale = max(scale, t.size)
 		}
-		h, bend = 0x1p-17*scale, 1e-3
+		h = 0x1p-17 * scale
 		if enough := 4e3 * noise / (t.rel * l.size()); enough < h { // fewer kinks lie within a small step
 			h = max(enough, 0x1p-30*scale)
 		}
+		h = t.snap(l, h)
+		right, left = f.At(h)/h, -f.At(-h)/h
 	}
-	h = t.snap(l, h)
-	right, left := f.At(h)/h, -f.At(-h)/h
 	slope, err := right/2+left/2, 4*noise/h
 	tolerance := t.tolerance(l, l.claim)
 	gap := math.Abs(slope - l.claim)
 	// Where all is claimed to be zero, nothing shows that the step is large enough.
-	ok := finite(l.claim) && err <= t.sharp(l) && gap <= tolerance+err && math.Abs(right-left) <= bend*l.size() && (t.Exact || t.norm > 0)
+	ok := finite(l.claim) && err <= t.sharp(l) && gap <= tolerance+err && math.Abs(right-left) <= 1e-3*l.size() && (t.Exact || t.norm > 0)
 	if !ok && !(math.Abs(right-left)+err <= 1e-3*math.Abs(slope)) {
 		slope = math.NaN()
 	}

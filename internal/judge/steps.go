@@ -86,11 +86,14 @@ func (t *trial) problem(f Function, l line, r rounding) diff.Problem {
 	}
 	p.Goal = max(p.Goal, 1e-3*t.rel*l.glimpse)
 	if !t.Exact {
-		lowest, highest := 0x1p-30*l.scale, 0x1p-12*reach
+		least, lowest, highest := 16*eps64*l.scale, 0x1p-30*l.scale, 0x1p-12*reach
 		if t.Narrow {
-			lowest, highest = 0x1p-14*l.scale, 0x1p-7*reach
+			least, lowest, highest = 4*eps32*l.scale, 0x1p-14*l.scale, 0x1p-7*reach
 		}
 		p.Start = max(lowest, min(highest, 8*r.noise/p.Goal))
+		if l.position < 0 { // any less and the elements stay put, which would hide a jump
+			p.Min = max(p.Min, least)
+		}
 	}
 	p.Start = max(p.Start, p.Min)
 	return p

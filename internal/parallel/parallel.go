@@ -42,3 +42,22 @@ func For(n int, spread bool, newWorker func() func(i int)) {
 		panic(<-panics)
 	}
 }
+
+// Both calls first and second: in that order, or if spread is true side by side, with
+// second on the caller's goroutine. A panic reaches the caller.
+func Both(spread bool, first, second func()) {
+	if !spread {
+		first()
+		second()
+		return
+	}
+	panicked := make(chan any, 1)
+	go func() {
+		defer func() { panicked <- recover() }()
+		first()
+	}()
+	second()
+	if v := <-panicked; v != nil {
+		panic(v)
+	}
+}

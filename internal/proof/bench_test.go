@@ -122,11 +122,15 @@ func allocated(f func()) float64 {
 }
 
 func BenchmarkMemoryAndGrowth(b *testing.B) {
-	large, tenfold := largeNet.workload(""), tenfoldNet.workload("")
-	small, big := large.check(b, gradcheck.Pass), tenfold.check(b, gradcheck.Pass)
-	ms, bytes := inTurns(b, small, big), allocated(small)
-	b.ReportMetric(bytes/float64(8*large.parameters()), "peak/parameters")
-	b.ReportMetric(float64(tenfold.parameters())/float64(large.parameters()), "parameter-growth")
-	b.ReportMetric(ms[1]/ms[0], "time-growth")
-	b.ReportMetric(allocated(big)/bytes, "memory-growth")
+	large := largeNet.workload("")
+	for _, w := range []workload{tenfoldNet.workload("all-widths"), widerNet.workload("hidden-widths")} {
+		b.Run(w.name, func(b *testing.B) {
+			small, big := large.check(b, gradcheck.Pass), w.check(b, gradcheck.Pass)
+			ms, bytes := inTurns(b, small, big), allocated(small)
+			b.ReportMetric(bytes/float64(8*large.parameters()), "peak/parameters")
+			b.ReportMetric(float64(w.parameters())/float64(large.parameters()), "parameter-growth")
+			b.ReportMetric(ms[1]/ms[0], "time-growth")
+			b.ReportMetric(allocated(big)/bytes, "memory-growth")
+		})
+	}
 }

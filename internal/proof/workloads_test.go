@@ -36,9 +36,11 @@ type net struct {
 }
 
 var (
-	smallNet   = net{widths: []int{32, 32, 32, 10}, batch: 16, dtype: f64, activation: G.Tanh}
-	largeNet   = net{widths: []int{784, 1024, 256, 10}, batch: 32, dtype: f64, activation: G.Tanh}
-	tenfoldNet = net{widths: []int{784, 4096, 1812, 10}, batch: 32, dtype: f64, activation: G.Tanh}
+	smallNet = net{widths: []int{32, 32, 32, 10}, batch: 16, dtype: f64, activation: G.Tanh}
+	largeNet = net{widths: []int{784, 1024, 256, 10}, batch: 32, dtype: f64, activation: G.Tanh}
+	// Ten times the parameters: every width times √10, or only the hidden layers wider.
+	tenfoldNet = net{widths: []int{2479, 3238, 810, 32}, batch: 32, dtype: f64, activation: G.Tanh}
+	widerNet   = net{widths: []int{784, 4096, 1812, 10}, batch: 32, dtype: f64, activation: G.Tanh}
 )
 
 func (n net) workload(name string) workload {

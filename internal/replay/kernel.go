@@ -54,6 +54,7 @@ type step struct {
 	seed    draw.Seed
 	frozen  bool         // stay on the branch of the base value at exact ties
 	touched map[int]bool // if not nil, gets the results on a kink that moved
+	onKink  bool         // some result on a kink moved; not known of an opaque op
 	failed  bool         // the moved operands are outside the op's domain
 }
 
@@ -79,6 +80,7 @@ func (s *step) padded(d delta, lo, hi, i int) []float64 {
 }
 
 func (s *step) touch(j int) {
+	s.onKink = true
 	if s.touched != nil {
 		s.touched[j] = true
 	}

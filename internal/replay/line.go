@@ -47,6 +47,7 @@ type settings struct {
 	seed    draw.Seed
 	frozen  bool
 	touched []map[int]bool // by stage
+	smooth  bool           // give up on meeting a kink
 }
 
 // leaf returns a leaf's part of the direction.
@@ -83,7 +84,8 @@ func (l *Line) compute(p *pass, i int, set *settings) bool {
 		p.deltas[i] = delta{}
 		return true
 	}
-	s.mode, s.frozen, s.failed, s.touched = set.mode, set.frozen || l.r.Generic, false, nil
+	s.mode, s.frozen, s.touched = set.mode, set.frozen || l.r.Generic, nil
+	s.failed, s.onKink = false, false
 	if set.mode != plain {
 		s.seed = set.seed.Sub(i).Sub(-1)
 	}
@@ -91,7 +93,7 @@ func (l *Line) compute(p *pass, i int, set *settings) bool {
 		s.touched = set.touched[i]
 	}
 	p.deltas[i] = st.kernel.change(s)
-	return !s.failed && (st.size < 1<<12 || l.r.ctx.Err() == nil)
+	return !s.failed && (!set.smooth || !s.onKink) && (st.size < 1<<12 || l.r.ctx.Err() == nil)
 }
 
 // shaken returns a copy of d with each element off by a random share of itself.
@@ -166,6 +168,9 @@ func (l *Line) sum(t float64, set *settings) (sum float64) {
 
 // At returns the change in the sum after a step of t, or NaN outside the domain.
 func (l *Line) At(t float64) float64 { return l.sum(t, &settings{}) }
+
+// Smoothly is At for an exact plan, but NaN if the step moves anything on a kink.
+func (l *Line) Smoothly(t float64) float64 { return l.sum(t, &settings{smooth: true}) }
 
 // Changes returns the weighted change in each output element, or nil outside the domain.
 func (l *Line) Changes(t float64) (changes []float64) {
