@@ -95,6 +95,9 @@ func (t *trial) compare(f Function, l line) finding {
 	if finite(found.Numeric) {
 		l.glimpse = math.Abs(found.Numeric)
 	}
+	if l.position < 0 && l.scale == t.size { // all such directions round alike
+		return t.weigh(f, l, t.estimate(f, l, t.coarse()), t.coarse())
+	}
 	if l.position >= 0 && len(t.X) > 1 {
 		// What was measured once for all elements bounds this one's rounding,
 		// which is often enough.

@@ -126,7 +126,8 @@ func BenchmarkMemoryAndGrowth(b *testing.B) {
 	for _, w := range []workload{tenfoldNet.workload("all-widths"), widerNet.workload("hidden-widths")} {
 		b.Run(w.name, func(b *testing.B) {
 			small, big := large.check(b, gradcheck.Pass), w.check(b, gradcheck.Pass)
-			ms, bytes := inTurns(b, small, big), allocated(small)
+			ms, bytes := inTurns(b, small, big, large.training().pass, w.training().pass), allocated(small)
+			b.ReportMetric(ms[3]/ms[2], "Gorgonia's-time-growth")
 			b.ReportMetric(bytes/float64(8*large.parameters()), "peak/parameters")
 			b.ReportMetric(float64(w.parameters())/float64(large.parameters()), "parameter-growth")
 			b.ReportMetric(ms[1]/ms[0], "time-growth")

@@ -20,13 +20,13 @@ func (k *opaque) asHinge() kernel {
 	if !h.fits(h.x, k.y, k.eps) {
 		return nil
 	}
+	moved := make([]float64, len(h.x))
 	for _, to := range []func(e int, x float64) float64{
 		func(e int, _ float64) float64 { return k.seed.Weight(e) },
 		func(e int, _ float64) float64 { return -k.seed.Weight(e) },
 		func(e int, x float64) float64 { return x + 0x1p-12*k.seed.Weight(e)*orOne(x) },
 		func(e int, x float64) float64 { return x - 0x1p-12*k.seed.Weight(e)*orOne(x) },
 	} {
-		moved := make([]float64, len(h.x))
 		y := k.moveEach(func(_, e int, x float64) float64 { moved[e] = k.round(to(e, x)); return moved[e] })
 		if y == nil || !h.fits(moved, y, k.eps) {
 			return nil

@@ -76,7 +76,7 @@ func (l *Line) compute(p *pass, i int, set *settings) bool {
 			s.in[k] = p.deltas[from]
 			moved = moved || s.in[k].v != nil
 		}
-		if set.mode == terms {
+		if _, copies := st.kernel.(identity); set.mode == terms && !copies {
 			s.in[k] = shaken(s.in[k], set.seed.Sub(i).Sub(k))
 		}
 	}

@@ -3,6 +3,8 @@ package replay
 import (
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -14,19 +16,19 @@ func (r *Replay) Moving(leaves []int) map[int][]bool {
 	if plan == nil {
 		return nil
 	}
-	var direction []float64
+	var parts [][]float64
 	for _, i := range leaves {
 		x := values.Floats(r.base[i])
 		size := orOne(largest(x))
-		for range x {
-			direction = append(direction, size*r.seed.Weight(len(direction)))
-		}
+		part := r.seed.Sub(-1).Sub(i).Fill(make([]float64, len(x)))
+		floats.Scale(size, part)
+		parts = append(parts, part)
 	}
 	line, step, moving := plan.NewLine(), 0x1p-20, map[int][]bool{}
 	if plan.Narrow {
 		step = 0x1p-10
 	}
-	line.Aim(0, direction)
+	line.Aim(0, slices.Concat(parts...))
 	for _, t := range []float64{step, -step} {
 		if !line.run(t, &settings{}, func(*output, delta, float64) {}) {
 			return nil
@@ -36,11 +38,13 @@ func (r *Replay) Moving(leaves []int) map[int][]bool {
 			if stage.linear {
 				d = line.unit.deltas[i]
 			}
-			if moving[stage.node] == nil {
-				moving[stage.node] = make([]bool, stage.size)
+			mask := moving[stage.node]
+			if mask == nil {
+				mask = make([]bool, stage.size)
+				moving[stage.node] = mask
 			}
 			for j, v := range d.v {
-				moving[stage.node][d.lo+j] = moving[stage.node][d.lo+j] || v != 0
+				mask[d.lo+j] = mask[d.lo+j] || v != 0
 			}
 		}
 	}
