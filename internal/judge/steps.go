@@ -46,10 +46,10 @@ func (t *trial) measure(f Function, l line) (r rounding) {
 	}
 	// The terms are those at the point only if the step is in the linear range. At a
 	// jump there is none, and they stay 0.
-	measured := func(h float64, clear bool) bool {
+	measured := func(h float64, aboveNoise bool) bool {
 		size, saturated, largest := f.Terms(h, l.seed)
 		noise := r.noise + eps64*size*h
-		if !finite(size+saturated) || clear && size*h < 3e4*r.noise || !t.Exact && (!linearUpTo(f, h, noise) || !linearUpTo(f, -h, noise)) {
+		if !finite(size+saturated) || aboveNoise && size*h < 3e4*r.noise || !t.Exact && (!linearUpTo(f, h, noise) || !linearUpTo(f, -h, noise)) {
 			return false
 		}
 		r.terms, r.saturated, r.largest = size, saturated, largest

@@ -25,7 +25,10 @@ func (t *trial) allowance(l line, slope float64, r rounding) float64 {
 
 // weigh sets the claim against an estimate.
 func (t *trial) weigh(f Function, l line, e diff.Estimate, r rounding) finding {
-	found := finding{Element: Element{Position: l.position, Claim: l.claim, Numeric: e.Value, Err: e.Err}, step: e.Step, noise: r.noise, blunt: !(e.Err <= t.sharp(l))}
+	found := finding{
+		Element: Element{Position: l.position, Claim: l.claim, Numeric: e.Value, Err: e.Err},
+		step:    e.Step, noise: r.noise, blunt: !(e.Err <= t.sharp(l)),
+	}
 	switch e.Kind {
 	case diff.Jump:
 		found.doubt = Jump

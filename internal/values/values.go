@@ -2,9 +2,6 @@
 package values
 
 import (
-	"errors"
-	"fmt"
-	"math"
 	"reflect"
 	"slices"
 	"strconv"
@@ -35,55 +32,6 @@ func (f Form) As(dt tensor.Dtype) Form {
 	return f
 }
 
-// IsFloat reports whether dt is float32 or float64.
-func IsFloat(dt tensor.Dtype) bool { return dt == tensor.Float64 || dt == tensor.Float32 }
-
-// Supported reports whether values of dt can pass through a check.
-func Supported(dt tensor.Dtype) bool {
-	if dt.Type == nil {
-		return false
-	}
-	k := dt.Kind()
-	return k >= reflect.Bool && k <= reflect.Uint64 || IsFloat(dt)
-}
-
-// IsNil reports whether v is nil or holds a nil pointer.
-func IsNil(v G.Value) bool {
-	if v == nil {
-		return true
-	}
-	r := reflect.ValueOf(v)
-	return r.Kind() == reflect.Pointer && r.IsNil()
-}
-
-// Validate says why the other functions of this package cannot take v, if so.
-// The message completes a sentence about v.
-func Validate(v G.Value) error {
-	if IsNil(v) {
-		return errors.New("is nil")
-	}
-	if _, ok := v.(G.Scalar); ok {
-		return nil
-	}
-	t, ok := v.(*tensor.Dense)
-	switch {
-	case !ok:
-		return fmt.Errorf("is a %T, where a *tensor.Dense or one of Gorgonia's scalars is needed", v)
-	case t.Dtype().Type == nil || t.MemSize() == 0 || Size(t.Shape()) <= 0:
-		return fmt.Errorf("is empty (shape %v), where at least one element is needed", t.Shape())
-	case !Supported(t.Dtype()):
-		return fmt.Errorf("has the unsupported dtype %v, where float32, float64, an integer type or bool is needed", t.Dtype())
-	}
-	last := 0
-	for axis, stride := range stridesOf(t) {
-		last += stride * (t.Shape()[axis] - 1)
-	}
-	if held := int(t.MemSize() / t.Dtype().Size()); last >= held {
-		return fmt.Errorf("has shape %s but only %d elements of data", ShapeString(t.Shape()), held)
-	}
-	return nil
-}
-
 // Format writes an element with the digits that its dtype needs.
 func Format(x float64, dt tensor.Dtype) string {
 	switch dt {
@@ -95,16 +43,6 @@ func Format(x float64, dt tensor.Dtype) string {
 		return strconv.FormatBool(x != 0)
 	}
 	return strconv.FormatFloat(x, 'f', -1, 64)
-}
-
-// FirstNonFinite returns the position of the first NaN or infinity, or -1.
-func FirstNonFinite(data []float64) int {
-	for i, x := range data {
-		if !(math.Abs(x) <= math.MaxFloat64) {
-			return i
-		}
-	}
-	return -1
 }
 
 // Floats returns v's elements in row-major order. The result may share memory
@@ -247,58 +185,4 @@ func convert[To, From float32 | float64](from []From) []To {
 		to[i] = To(x)
 	}
 	return to
-}
-
-// elements returns v's elements as a row-major slice of its dtype. Gorgonia's
-// ops misread views, and Materialize keeps column-major order, so the strides
-// are followed here.
-func elements(v G.Value) any {
-	data := reflect.ValueOf(v.Data())
-	if data.Kind() != reflect.Slice {
-		return reflect.Append(reflect.Zero(reflect.SliceOf(data.Type())), data).Interface()
-	}
-	t := v.(*tensor.Dense)
-	shape, size := t.Shape(), Size(t.Shape())
-	strides := stridesOf(t)
-	if isRowMajor(shape, strides) {
-		return data.Slice(0, size).Interface()
-	}
-	out := reflect.MakeSlice(data.Type(), size, size)
-	index, at := make([]int, len(shape)), 0
-	for i := range size {
-		out.Index(i).Set(data.Index(at))
-		for axis := len(shape) - 1; axis >= 0; axis-- {
-			at += strides[axis]
-			if index[axis]++; index[axis] < shape[axis] {
-				break
-			}
-			at -= strides[axis] * shape[axis]
-			index[axis] = 0
-		}
-	}
-	return out.Interface()
-}
-
-// stridesOf returns one stride an axis. Vector-like tensors may keep only one.
-func stridesOf(t *tensor.Dense) []int {
-	strides := t.Strides()
-	if len(strides) == t.Dims() {
-		return strides
-	}
-	stride := 1
-	if len(strides) > 0 {
-		stride = strides[0]
-	}
-	return slices.Repeat([]int{stride}, t.Dims())
-}
-
-func isRowMajor(shape, strides []int) bool {
-	want := 1
-	for axis := len(shape) - 1; axis >= 0; axis-- {
-		if shape[axis] > 1 && strides[axis] != want {
-			return false
-		}
-		want *= shape[axis]
-	}
-	return true
 }
