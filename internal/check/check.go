@@ -32,11 +32,19 @@ type Check struct {
 	// Claims, if not nil, gives the gradients of a program in place of backprop.
 	Claims func(ctx context.Context, p *engine.Program) ([]G.Value, error)
 
+	local bool // it is of one op of a larger check
+
 	mu     sync.Mutex
 	inputs []Input
 
 	progress    sync.Mutex
 	done, total int
+}
+
+// Local returns a check of one op's program, with c's machine and registry and random weights.
+func (c *Check) Local(p *engine.Program) *Check {
+	job := engine.Job{Lisp: c.Job.Lisp, Overrides: c.Job.Overrides, Weights: RandomWeights(p.WeightForms(), c.Seed)}
+	return &Check{Program: p, Job: job, Seed: c.Seed, local: true}
 }
 
 // Input is the outcome for one input.

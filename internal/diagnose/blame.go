@@ -10,7 +10,6 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/check"
-	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/engine"
 	"github.com/gradcheck/gradcheck/internal/judge"
 	"github.com/gradcheck/gradcheck/internal/parallel"
@@ -106,21 +105,21 @@ func (b *blame) each(test func(i int) *Culprit) (culprits []Culprit) {
 // alone returns a check of a program with the whole's machine and registry. A nil
 // upstream means random weights. If shared, the inputs are outputs too, so that
 // they hold a gradient before the op adds its own.
-func alone(whole *check.Check, p *engine.Program, upstream G.Value, shared bool, seed draw.Seed) *check.Check {
+func alone(whole *check.Check, p *engine.Program, upstream G.Value, shared bool) *check.Check {
 	if shared {
 		p.Outputs = append(p.Outputs, p.FloatInputs()...)
 	}
-	weights := check.RandomWeights(p.WeightForms(), seed)
+	local := whole.Local(p)
 	if upstream != nil {
-		weights[0] = values.Floats(upstream)
+		local.Job.Weights[0] = values.Floats(upstream)
 	}
-	return &check.Check{Program: p, Seed: seed, Job: engine.Job{Lisp: whole.Job.Lisp, Overrides: whole.Job.Overrides, Weights: weights}}
+	return local
 }
 
 // try checks node i alone, and returns it if it fails.
 func (b *blame) try(i int, upstream G.Value, shared bool) *Culprit {
 	p, operands := b.at.Program.Alone(i, b.at.Base, b.on)
-	local := alone(b.whole, p, upstream, shared, b.whole.Seed.Sub(draw.ForBlame))
+	local := alone(b.whole, p, upstream, shared)
 	// An op that is wrong only where nothing moves, as behind dead units, did no harm.
 	for _, operand := range operands {
 		local.Masks = append(local.Masks, b.moving[operand])
@@ -211,7 +210,7 @@ func (b *blame) markFirstNonFinite(culprits []Culprit) []Culprit {
 // nonFiniteOperands returns the operands to which node i alone gives such a gradient.
 func (b *blame) nonFiniteOperands(i int, upstream G.Value) (positions []int) {
 	p, operands := b.at.Program.Alone(i, b.at.Base, b.on)
-	run, err := p.Backprop(b.ctx, alone(b.whole, p, upstream, false, 0).Job)
+	run, err := p.Backprop(b.ctx, alone(b.whole, p, upstream, false).Job)
 	if err != nil {
 		return nil
 	}

@@ -182,7 +182,7 @@ func (e example) fails(ctx context.Context, whole *check.Check) bool {
 	if err != nil || e.upstream != nil && !values.SameLayout(e.upstream.Shape(), p.WeightForms()[0].Shape) {
 		return false
 	}
-	local := alone(whole, p, e.upstream, e.shared, whole.Seed)
+	local := alone(whole, p, e.upstream, e.shared)
 	if _, err := local.Run(ctx); err != nil {
 		return false
 	}

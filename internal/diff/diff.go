@@ -37,6 +37,9 @@ type Estimate struct {
 	// Lo and Hi enclose both one-sided slopes and their errors.
 	Lo, Hi float64
 	Step   float64 // the smallest step behind Value
+	// Unsettled means that the slope went on changing with the step until noise hid it, or
+	// that the domain ends within the step. It may be anything on a smaller scale.
+	Unsettled bool
 }
 
 // Derivative estimates the slope from the left, from the right and from both
@@ -94,6 +97,7 @@ func (l *ladder) estimate() Estimate {
 	e.Value, e.Err, e.Step = best.value, best.err, best.step
 	if l.Noise > 0 && math.Abs(e.Value) < 30*e.Err {
 		e.Err *= 8 // so faint a signal could bend within the step, unseen
+		e.Unsettled = best.rung < 0 || math.IsNaN(l.quotient(central, best.rung))
 	}
 	return e
 }

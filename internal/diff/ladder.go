@@ -89,6 +89,9 @@ func (l *ladder) extrapolate(side side, k int, noise float64) slope {
 		}
 		x[n] = math.Pow(h/l.rung(k).h, power)
 		rounding[n] = (noise+math.SmallestNonzeroFloat64)/(power*h) + l.Slack + 4*ulp*math.Abs(q)
+		if side == central { // whose two halves may be far larger than it
+			rounding[n] += ulp * math.Abs(l.quotient(fromRight, k+n))
+		}
 		t[0][n], amp[0][n] = q, rounding[n]
 		for m := 1; m <= n; m++ {
 			i := n - m

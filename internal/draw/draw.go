@@ -13,7 +13,6 @@ const (
 	ForInputs
 	ForNearby
 	ForProbes
-	ForBlame
 )
 
 // Sub returns the seed of the i-th stream derived from s. It is one step of

@@ -74,6 +74,8 @@ func (t *trial) weigh(f Function, l line, e diff.Estimate, r rounding) finding {
 	switch {
 	case found.Wrong && math.IsInf(l.claim, 0) && l.claim*e.Value > 0 && t.Float32 && math.Abs(e.Value) > math.MaxFloat32:
 		found.Wrong, found.doubt = false, Overflow
+	case found.Wrong && e.Unsettled && finite(l.claim):
+		found.Wrong, found.doubt = false, Lost
 	case found.Wrong || found.OnKink:
 	case e.Err <= loose*max(l.size(), math.Abs(e.Value)) || t.Tolerance != nil && e.Err <= tolerance:
 	case e.Err <= 200*allowance: // as sharp as backprop itself

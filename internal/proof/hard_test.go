@@ -100,6 +100,9 @@ func TestHardCases(t *testing.T) {
 		{name: "tan very near its pole", f: myTan, x: []float64{math.Pi/2 - 1e-11}, only: only64},
 		{name: "asin at the edge", f: myAsin, x: []float64{1 - 1e-6, -1 + 1e-5}},
 		{name: "asin at the very edge", f: myAsin, x: []float64{1 - 1e-10}, only: only64},
+		{name: "x·log x at the edge", f: opaque("xlogx", func(x float64) float64 { return x * math.Log(x) }, func(x float64) float64 { return math.Log(x) + 1 }), x: []float64{1e-30, 0.4}},
+		{name: "my sqrt at the very edge", f: mySqrt, x: []float64{1e-200, 2}, only: only64},
+		{name: "a square that underflows", f: G.Square, x: []float64{1e-170, 1e-150}, only: only64},
 		{name: "huge inputs", f: G.Square, x: []float64{1e15, -3e12}},
 		{name: "my huge inputs", f: myCube, x: []float64{1e10, -3e9}},
 		{name: "vast inputs", f: myLog, x: []float64{1e200, 3e199}, only: only64},
@@ -228,6 +231,7 @@ func TestStructuralFaultsFail(t *testing.T) {
 		{name: "backwards on a kink", f: myRelu(-0.01), x: []float64{0, 1}},
 		{name: "too steep on a curved kink", f: curvedRelu(1.01), x: []float64{0, 1}},
 		{name: "wrong where curved kinks meet", f: chain(curvedRelu(2), curvedRelu(0.25)), x: []float64{0, 0}},
+		{name: "wrong only through kinks", f: chain(layerOf(testop.Scale(3)), G.Rectify, G.Neg, G.Rectify), x: []float64{0, 0}},
 		{name: "wrong where kinks meet", f: chain(myRelu(2), myRelu(0.25)), x: []float64{0, 0}},
 		{name: "wrong side of a kink", f: opaque("relu", relu, func(x float64) float64 { return step(x - 1e-6) }), x: []float64{1e-9, 1}},
 		{name: "wrong side of a kink at 1", f: opaque("hinge", func(x float64) float64 { return max(x, 1) }, func(x float64) float64 { return step(x - 1.001) }), x: []float64{1 + 1e-6, 2}},
@@ -261,6 +265,15 @@ func TestWhatCannotBeToldIsInconclusive(t *testing.T) {
 		{"lost signal", "lost in rounding", offset(1e20), ordinary},
 		{"lost signal of a large input", "lost in rounding", offset(1e20), slices.Repeat(ordinary, 500)},
 		{"jump in a large input", "jump", opaque("floor", math.Floor, zero), append(slices.Repeat(ordinary, 500), 1)},
+		{"an edge below the rounding of a sum", "lost in rounding", layerOf(testop.Op{
+			Name: "entropy",
+			Forward: func(x [][]float64) []float64 {
+				return slices.Repeat([]float64{x[0][0]*math.Log(x[0][0]) + x[0][1]*math.Log(x[0][1])}, 2)
+			},
+			Backward: func(x [][]float64, up []float64) [][]float64 {
+				return [][]float64{testop.Map(x[0], func(_ int, v float64) float64 { return (up[0] + up[1]) * (math.Log(v) + 1) })}
+			},
+		}), []float64{1e-36, 0.9}},
 		{"lost signal, claimed as zero", "lost in rounding", chain(layerOf(testop.Scale(0)), offset(1e20)), ordinary},
 	} {
 		eachSetting(t, c.name, nil, func(t *testing.T, dt tensor.Dtype, machine gradcheck.Option) {

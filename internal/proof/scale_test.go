@@ -195,3 +195,29 @@ func TestLargeInputsOfMixedSizes(t *testing.T) {
 		}
 	}
 }
+
+func TestAToleranceHoldsForEachElementOfALargeInput(t *testing.T) {
+	x := []G.Value{normal(seeded(1), f64, 1, 50000)}
+	shifted := func(all, one float64) gradcheck.Model {
+		return modelOf(chain(layerOf(testop.Hook("shifted", func(g []float64) {
+			copy(g, testop.Map(g, func(_ int, v float64) float64 { return v + all }))
+			g[len(g)/3] += one
+		})), G.Sin))
+	}
+	abs := gradcheck.WithAbsError(1e-2)
+	expect(t, gradcheck.Pass, shifted(0, 9e-3), x, abs)
+	expect(t, gradcheck.Fail, shifted(0, 11e-3), x, abs)
+	expect(t, gradcheck.Pass, shifted(9e-3, 0), x, abs)
+	expect(t, gradcheck.Fail, shifted(11e-3, 0), x, abs)
+	scaled := func(factor float64) gradcheck.Model { return modelOf(chain(layerOf(testop.Scale(factor)), G.Sin)) }
+	expect(t, gradcheck.Pass, scaled(1.009), x, gradcheck.WithRelError(1e-2))
+	expect(t, gradcheck.Fail, scaled(1.011), x, gradcheck.WithRelError(1e-2))
+}
+
+func TestOneNaNInALargeInput(t *testing.T) {
+	model := modelOf(chain(layerOf(testop.Hook("nan", func(g []float64) { g[len(g)-1] = math.NaN() })), G.Tanh))
+	r := expect(t, gradcheck.Fail, model, []G.Value{normal(seeded(1), f32, 1, 300, 300)})
+	if m := r.Inputs[0].Mismatches; len(m) != 1 || !slices.Equal(m[0].Index, []int{299, 299}) {
+		t.Errorf("want the last element:\n%v", r)
+	}
+}

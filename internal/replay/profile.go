@@ -24,24 +24,28 @@ func (k *opaque) measure() *profile {
 		scale = max(scale, largest(x))
 	}
 	scale = orOne(scale)
-	// The slope that the op has on the way to 0 bounds the terms of its slope here.
-	secant := make([]float64, len(k.y))
-	for _, factor := range []float64{0, 0.125, 0.5} {
-		for j, y := range k.moveEach(func(_, _ int, x float64) float64 { return factor * x }) {
+	// The steepest slope that the op has on the way to 0 bounds the terms of its slope here.
+	steepest, from, previous := make([]float64, len(k.y)), 1.0, k.y
+	for _, to := range []float64{0.5, 0.25, 0.125, 0.0625, 0} {
+		y := k.moveEach(func(_, _ int, x float64) float64 { return to * x })
+		for j := range y {
 			length := scale
 			if p.elementwise && len(k.x) == 1 {
 				length = orOne(k.x[0][j])
 			}
-			if s := 16 * math.Abs(y-k.y[j]) / length; s <= math.MaxFloat64 {
-				secant[j] = max(secant[j], s)
+			if s := 2 * math.Abs(y[j]-previous[j]) / ((from - to) * length); s <= math.MaxFloat64 {
+				steepest[j] = max(steepest[j], s)
 			}
+		}
+		if y != nil {
+			from, previous = to, y
 		}
 	}
 	for j, y := range k.y {
 		// Rounding beyond that of the result betrays larger terms inside.
 		size := max(p.noise[j]/k.eps, math.Abs(y-k.seen[j])/epsOf(k.node.Form.Dtype))
 		if size <= math.MaxFloat64 {
-			p.terms[j], p.saturated[j] = min(size*max(1, 8/scale), secant[j]), min(1, secant[j])
+			p.terms[j], p.saturated[j] = min(size*max(1, 8/scale), steepest[j]), min(1, 4*steepest[j])
 		}
 	}
 	return p
