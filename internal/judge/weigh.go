@@ -13,14 +13,14 @@ func (t *trial) allowance(l line, slope float64, r rounding) float64 {
 	if t.Float32 {
 		underflow = math.SmallestNonzeroFloat32
 	}
-	a := 5*t.eps*r.terms*max(1, math.Sqrt(t.Fan)/4) + t.eps*t.Fan/8*math.Abs(slope) + 16*underflow*(1+r.largest)
+	a := 5 * t.eps * r.terms * max(1, math.Sqrt(t.Fan)/4)
 	// A slope formed as 1 - p is 0 or at least one unit in the last place of 1.
 	// A claim between the two did not come about that way, unless it is the forward
 	// that was rounded flat.
 	if s := t.eps * min(5*r.saturated, 64*t.Unit); l.claim == 0 || slope == 0 || math.Abs(l.claim) >= s/64 {
-		a += s
+		a = max(a, s)
 	}
-	return a
+	return a + t.eps*t.Fan/8*math.Abs(slope) + 16*underflow*(1+r.largest)
 }
 
 // weigh sets the claim against an estimate.

@@ -33,7 +33,7 @@ func (k *opaque) measure() *profile {
 			if p.elementwise && len(k.x) == 1 {
 				length = orOne(k.x[0][j])
 			}
-			if s := 2 * math.Abs(y[j]-previous[j]) / ((from - to) * length); s <= math.MaxFloat64 {
+			if s := math.Abs(y[j]-previous[j]) / ((from - to) * length); s <= math.MaxFloat64 {
 				steepest[j] = max(steepest[j], s)
 			}
 		}
@@ -45,7 +45,7 @@ func (k *opaque) measure() *profile {
 		// Rounding beyond that of the result betrays larger terms inside.
 		size := max(p.noise[j]/k.eps, math.Abs(y-k.seen[j])/epsOf(k.node.Form.Dtype))
 		if size <= math.MaxFloat64 {
-			p.terms[j], p.saturated[j] = min(size*max(1, 8/scale), steepest[j]), min(1, 4*steepest[j])
+			p.terms[j], p.saturated[j] = min(size*max(1, 8/scale), steepest[j]), min(1, 8*steepest[j])
 		}
 	}
 	return p
