@@ -33,7 +33,10 @@ func (t *trial) snap(l line, h float64) float64 {
 }
 
 // rounding is what was measured of the rounding along a line.
-type rounding struct{ noise, terms, saturated, largest float64 }
+type rounding struct {
+	noise, terms, saturated, largest float64
+	step                             float64 // at which the terms were measured
+}
 
 func (t *trial) measure(f Function, l line) (r rounding) {
 	if !t.Exact {
@@ -52,7 +55,7 @@ func (t *trial) measure(f Function, l line) (r rounding) {
 		if !finite(size+saturated) || aboveNoise && size*h < 3e4*r.noise || !t.Exact && (!linearUpTo(f, h, noise) || !linearUpTo(f, -h, noise)) {
 			return false
 		}
-		r.terms, r.saturated, r.largest = size, saturated, largest
+		r.terms, r.saturated, r.largest, r.step = size, saturated, largest, h
 		return true
 	}
 	// A step at the input's own scale is the safest, if it stands clear of the noise.

@@ -59,6 +59,13 @@ func (t *trial) weigh(f Function, l line, e diff.Estimate, r rounding) finding {
 	}
 	if found.OnKink {
 		found.Width = (e.Hi - e.Lo) / 2
+		if found.Wrong && t.Tolerance == nil && r.step > 0 {
+			// Backprop may have taken the other side, where the terms can be far larger.
+			if other, _, _ := f.Terms(-r.step, l.seed); other > r.terms && finite(other) {
+				r.terms = other
+				tolerance += t.allowance(l, e.Value, r) - allowance
+			}
+		}
 		// Kinks that are only very near have no site, and a direction may meet many.
 		unsited := len(found.sites) == 0
 		several := len(found.sites) > 1 || unsited && l.position < 0

@@ -61,17 +61,22 @@ func plant(model gradcheck.Model, pick func(n int) int, edit func([]float64)) gr
 			return nil, err
 		}
 		var candidates G.Nodes
-		var walk func(n *G.Node)
-		walk = func(n *G.Node) {
-			op, ok := n.Op().(G.SDOp)
-			if operands := engine.Operands(n); ok && len(operands) > 0 && !slices.Contains(candidates, n) && slices.Contains(op.DiffWRT(len(operands)), true) {
-				candidates = append(candidates, n)
-				for k, flows := range op.DiffWRT(len(operands)) {
-					if flows {
-						walk(operands[k])
-					}
+		flows := map[*G.Node]bool{}
+		var walk func(n *G.Node) bool
+		walk = func(n *G.Node) bool {
+			if _, seen := flows[n]; seen {
+				return flows[n]
+			}
+			flows[n] = copies[n] != nil
+			if op, ok := n.Op().(G.SDOp); ok && len(engine.Operands(n)) > 0 {
+				for k, open := range op.DiffWRT(len(engine.Operands(n))) {
+					flows[n] = open && walk(engine.Operands(n)[k]) || flows[n]
+				}
+				if flows[n] {
+					candidates = append(candidates, n)
 				}
 			}
+			return flows[n]
 		}
 		for _, n := range outputs {
 			walk(n)

@@ -79,7 +79,7 @@ var ordinary = []float64{0.3, -1.2, 0.8, 2.1}
 // Each case is right, and must pass. Unless its gradient is within rounding of zero or
 // is too blunt, it must fail with an error of the target size.
 func TestHardCases(t *testing.T) {
-	const zero, blunt = 0, 1e-1
+	const zero, blunt, none = 0, 1e-1, -1 // none: backprop's own rounding would hide any
 	for _, c := range []struct {
 		name  string
 		f     layer
@@ -142,6 +142,7 @@ func TestHardCases(t *testing.T) {
 		{name: "my softplus saturated", f: opaque("softplus", func(x float64) float64 { return math.Log(1 + math.Exp(x)) }, logistic), x: []float64{-30, -35, -40}, fault: []float64{zero}},
 		{name: "my loss saturated", f: opaque("loss", func(x float64) float64 { return math.Log1p(math.Exp(-x)) }, func(x float64) float64 { return round32(logistic(x)) - 1 }), x: []float64{15, 20}, only: only32, fault: []float64{zero}},
 		{name: "softmax saturated", f: softmax, x: []float64{50, 0, -20}, fault: []float64{zero}},
+		{name: "terms that cancel on one side of a kink", f: chain(times(1e5), plus(1), func(x *G.Node) (*G.Node, error) { return ops_extra.Clip(x, -1, 1) }, softmax, sum), x: []float64{0, -3e-6, -7e-6, 0, -1.1e-5}, only: only32, fault: []float64{none}},
 		{name: "sum of a softmax", f: chain(softmax, sum), x: ordinary, fault: []float64{zero}},
 		{name: "sum of ops_extra's softmax", f: chain(func(x *G.Node) (*G.Node, error) { return ops_extra.SoftMax(x, 0) }, sum), x: ordinary, fault: []float64{zero}},
 		{name: "x over x", f: func(x *G.Node) (*G.Node, error) { return G.HadamardDiv(x, x) }, x: ordinary, fault: []float64{zero}},
@@ -178,6 +179,9 @@ func TestHardCases(t *testing.T) {
 			inputs := []G.Value{value(dt, c.x)}
 			expect(t, gradcheck.Pass, modelOf(c.f), inputs, machine)
 			fault := append(c.fault, target[dt])[0]
+			if fault == none {
+				return
+			}
 			if fault == zero {
 				// A gradient that is as good as zero must still not pass as something else.
 				shifted := layerOf(testop.Hook("shifted", func(g []float64) { g[0] += 10 * target[dt] }))
