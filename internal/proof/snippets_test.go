@@ -35,7 +35,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"os/exec"
 	"testing"
 	"time"
 
