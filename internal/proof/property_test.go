@@ -115,6 +115,7 @@ func (g graph) wobble(right [][]float64) []float64 {
 }
 
 func TestPropertyWrongGradientsFail(t *testing.T) {
+	skipIfShort(t)
 	var cases, unsure, drowned int
 	rapid.Check(t, func(rt *rapid.T) {
 		g := graphs.Draw(rt, "graph")

@@ -96,6 +96,7 @@ func TestALargeNetThatCannotBeWidened(t *testing.T) {
 }
 
 func TestAnErrorOfTheTargetSizeInALargeInput(t *testing.T) {
+	skipIfShort(t)
 	for _, dt := range dtypes {
 		for seed := range uint64(4) {
 			n := net{widths: []int{100, 200, 10}, batch: 8, dtype: dt, activation: myTanh, seed: seed}
@@ -109,6 +110,7 @@ func TestAnErrorOfTheTargetSizeInALargeInput(t *testing.T) {
 // A sum of many terms is off by far more than one rounding, and a bias before a
 // normalisation has a gradient that is nothing but such rounding.
 func TestLongSums(t *testing.T) {
+	skipIfShort(t)
 	centred := func(x []float64) []float64 { // by column
 		var sums [2]float64
 		for i, v := range x {
@@ -173,6 +175,7 @@ func TestAGraphOfFiveThousandNodes(t *testing.T) {
 }
 
 func TestLargeInputsOfMixedSizes(t *testing.T) {
+	skipIfShort(t)
 	for name, c := range map[string]struct {
 		f       layer
 		element func(i int, normal float64) float64
@@ -197,6 +200,7 @@ func TestLargeInputsOfMixedSizes(t *testing.T) {
 }
 
 func TestAToleranceHoldsForEachElementOfALargeInput(t *testing.T) {
+	skipIfShort(t)
 	x := []G.Value{normal(seeded(1), f64, 1, 50000)}
 	shifted := func(all, one float64) gradcheck.Model {
 		return modelOf(chain(layerOf(testop.Hook("shifted", func(g []float64) {
