@@ -100,6 +100,9 @@ func (g *guard) DoDiff(ctx G.ExecutionContext, inputs G.Nodes, output *G.Node) e
 	if g.backward == nil {
 		return nil
 	}
+	// Adding a scalar to a tensor, DoDiff gives the output's gradient back to the pool that
+	// all tensors share. The machine would write to it next, when another check may own it.
+	defer dropGradient(output)
 	err := g.protect("backward", func() error {
 		if err := g.backward(ctx, inputs, output); err != nil {
 			return err
@@ -116,6 +119,12 @@ func (g *guard) DoDiff(ctx G.ExecutionContext, inputs G.Nodes, output *G.Node) e
 		g.watch.err = g.node.Crashed("backward", err)
 	}
 	return nil
+}
+
+func dropGradient(n *G.Node) {
+	if d, ok := boundTo(n).(dual); ok {
+		_ = d.SetDeriv(G.NewF64(0)) // it never fails
+	}
 }
 
 // checkGradients stops a gradient that the next DoDiff would misread.

@@ -183,8 +183,11 @@ func overlaps(a, b map[*G.Node]bool) bool {
 	return false
 }
 
+// dual is Gorgonia's pair of a value and its gradient.
+type dual interface{ SetDeriv(G.Value) error }
+
 // hasDual reports whether a gradient value is bound to n beside its value.
 func hasDual(n *G.Node) bool {
-	_, ok := boundTo(n).(interface{ SetDeriv(G.Value) error })
+	_, ok := boundTo(n).(dual)
 	return ok
 }

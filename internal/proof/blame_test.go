@@ -231,3 +231,12 @@ func TestAMachineThatIsWrongThoughEveryOpIsRight(t *testing.T) {
 		t.Errorf("want the machine blamed:\n%v", r)
 	}
 }
+
+// Blame runs LispMachines side by side. This is for the race detector.
+func TestAddingScalarsOnManyLispMachinesAtOnce(t *testing.T) {
+	f := chain(append(slices.Repeat([]layer{plus(0.5), G.Sin}, 40), layerOf(testop.Scale(2)))...)
+	r := expect(t, gradcheck.Fail, modelOf(f), []G.Value{value(f64, ordinary)}, gradcheck.WithMachine(gradcheck.Lisp))
+	if !slices.Equal(culprits(r), []string{"scaled"}) {
+		t.Errorf("want only the hook blamed:\n%v", r)
+	}
+}
