@@ -1,10 +1,11 @@
 package judge
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"slices"
+
+	"github.com/gradcheck/gradcheck/internal/draw"
 )
 
 // unlucky[k-1] is how many times an error's norm can exceed the root mean square
@@ -37,10 +38,15 @@ type band struct {
 	has   func(x float64) bool
 }
 
-// bands sorts the elements by size, in factors of 1024. Zeros go with the typical ones.
+// bands sorts the elements by size, in factors of 1024. Zeros have no size of their own,
+// and take the typical one.
 func (t *trial) bands() (bands []band) {
+	const zeros = math.MinInt
 	rank := func(x float64) int {
-		_, exponent := math.Frexp(cmp.Or(x, t.size))
+		if x == 0 {
+			return zeros
+		}
+		_, exponent := math.Frexp(x)
 		_, typical := math.Frexp(t.size)
 		return int(math.Floor(float64(exponent-typical+7) / 10))
 	}
@@ -49,9 +55,34 @@ func (t *trial) bands() (bands []band) {
 		ranks[rank(x)] = true
 	}
 	for _, k := range slices.Sorted(maps.Keys(ranks)) {
-		bands = append(bands, band{math.Ldexp(t.size, 10*k), func(x float64) bool { return rank(x) == k }})
+		b := band{t.size, func(x float64) bool { return rank(x) == k }}
+		if k != zeros {
+			b.scale = math.Ldexp(t.size, 10*k)
+		}
+		bands = append(bands, b)
 	}
 	return bands
+}
+
+// oneSigned is how much less a direction shows of an error if its weights have one sign.
+// It is their root mean square over their deviation.
+const oneSigned = 3.6
+
+// alongBand aims along random weights on a band's elements, and writes them to v. With
+// zerosUpwards, those of zeros are positive, so that a domain which ends there is not left.
+func (t *trial) alongBand(f Function, seed draw.Seed, v []float64, b band, zerosUpwards bool) line {
+	seed.Fill(v)
+	for i := 0; (b.has != nil || zerosUpwards) && i < len(v); i++ {
+		switch x := t.X[i]; {
+		case b.has != nil && !b.has(x):
+			v[i] = 0
+		case zerosUpwards && x == 0:
+			v[i] = math.Abs(v[i])
+		}
+	}
+	l := t.along(f, seed, v)
+	l.scale = b.scale
+	return l
 }
 
 // survey checks a band along directions until their residuals rule out an error of four
@@ -59,17 +90,15 @@ func (t *trial) bands() (bands []band) {
 // If mayDecline, it gives up on estimates that are blunt, and returns false.
 func (t *trial) survey(r *Result, f Function, v []float64, b band, mayDecline bool) bool {
 	var residuals, allowed, resolution float64
+	var upwards bool
 	for k, searches := 0, 0; k < len(unlucky) && r.Doubt == NoDoubt && r.Verdict != Fail; k++ {
-		seed := t.Seed.Sub(r.Directions)
-		seed.Fill(v)
-		for i := 0; b.has != nil && i < len(v); i++ {
-			if !b.has(t.X[i]) {
-				v[i] = 0
-			}
-		}
-		l := t.along(f, seed, v)
-		l.scale = b.scale
+		l := t.alongBand(f, t.Seed.Sub(r.Directions), v, b, upwards)
 		found := t.compare(f, l)
+		if found.doubt == Undefined && !upwards && slices.Contains(t.X, 0) {
+			upwards = true
+			l = t.alongBand(f, l.seed, v, b, upwards)
+			found = t.compare(f, l)
+		}
 		if t.ctx.Err() != nil {
 			break
 		}
@@ -103,6 +132,9 @@ func (t *trial) survey(r *Result, f Function, v []float64, b band, mayDecline bo
 		}
 		if found.OnKink && !t.Generic {
 			break // a nearby point will decide
+		}
+		if upwards {
+			residual *= oneSigned
 		}
 		residuals, allowed = math.Hypot(residuals, residual), max(allowed, found.Tolerance)
 		bound := unlucky[k] * residuals / math.Sqrt(float64(k+1))

@@ -72,6 +72,7 @@ func (t *trial) weigh(f Function, l line, e diff.Estimate, r rounding) finding {
 		found.blunt = found.blunt || unsited
 		if t.Generic && several { // kinks met by chance can partly cancel
 			tolerance += 2 * found.Width
+			found.Tolerance += 3 * found.Width
 		}
 		found.Wrong = !(l.claim >= e.Lo-tolerance && l.claim <= e.Hi+tolerance)
 		if several && finite(l.claim) && !t.Generic {
@@ -83,7 +84,7 @@ func (t *trial) weigh(f Function, l line, e diff.Estimate, r rounding) finding {
 		found.Wrong, found.doubt = false, Overflow
 	case found.Wrong && e.Unsettled && finite(l.claim):
 		found.Wrong, found.doubt = false, Lost
-	case found.Wrong || found.OnKink:
+	case found.Wrong || found.OnKink && !t.Generic:
 	case e.Err <= loose*max(l.size(), math.Abs(e.Value)) || t.Tolerance != nil && e.Err <= tolerance:
 	case e.Err <= 200*allowance: // as sharp as backprop itself
 	case math.Abs(l.claim) <= 30*allowance && e.Err <= 4*t.rel*r.terms: // terms that cancel

@@ -3,8 +3,6 @@ package replay
 import (
 	"math"
 	"slices"
-
-	"github.com/gradcheck/gradcheck/internal/engine"
 )
 
 // profile is what probing shows of an opaque op, for each element of its result.
@@ -71,95 +69,6 @@ func (k *opaque) isElementwise() bool {
 		}
 	}
 	return true
-}
-
-// measureNoise finds each result's rounding error, much as Moré and Wild's
-// ECNoise does, from second differences at spacings that grow sixteenfold.
-// Curvature makes those grow with the spacing, a kink shows at one spacing only,
-// and rounding appears all at once and then stays level.
-func (k *opaque) measureNoise() []float64 {
-	noise, flat := make([]float64, len(k.y)), make([]bool, len(k.y))
-	for j, y := range k.y {
-		if y := math.Abs(y); y <= math.MaxFloat64 {
-			noise[j] = k.eps * y
-		}
-	}
-	first, last := 256*k.eps, 0x1p-4
-	if engine.Trusted(k.node.Op) { // these hide no coarse rounding
-		last = 256 * first
-	}
-	k.sweep(first, last, orOne, noise, flat, nil)
-	// An op such as log(1+x) does not respond to a tiny x at its own scale.
-	tiny := slices.ContainsFunc(k.x, func(x []float64) bool {
-		return slices.ContainsFunc(x, func(v float64) bool { return v != 0 && math.Abs(v) < 0x1p-8 })
-	})
-	if tiny && slices.Contains(flat, true) && !engine.Trusted(k.node.Op) {
-		k.sweep(first/16, 0x1p-16, func(x float64) float64 { return max(math.Abs(x), 1) }, noise, nil, flat)
-	}
-	return noise
-}
-
-// sweep raises noise to the level that second differences settle on. It marks in
-// flat the results that did not move at the first spacing, and looks only at those
-// marked in only; one of the two is nil.
-func (k *opaque) sweep(first, last float64, scale func(x float64) float64, noise []float64, flat, only []bool) {
-	onset, previous := make([]float64, len(noise)), make([]float64, len(noise))
-	for spacing := first; spacing <= last; spacing *= 16 {
-		bend, moved := k.bends(spacing, scale)
-		for j, b := range bend {
-			if flat != nil && spacing == first {
-				flat[j] = !moved[j]
-			}
-			// A step too large to be rounding is the function's own, as floor's is.
-			limit := max(1e-4, 1e4*k.eps) * max(1, math.Abs(k.y[j]))
-			switch {
-			case b == 0 || only != nil && !only[j]:
-			case previous[j] == 0 && onset[j] == 0 && (only != nil || flat[j]) && b <= 2*k.eps:
-				noise[j] = max(noise[j], b) // a lone step of the last place of 1, as in log(1+x)
-			case b <= 8*onset[j] && b >= onset[j]/8 && b <= limit:
-				noise[j] = max(noise[j], b/2, onset[j]/2)
-			case previous[j] == 0 || b > 1e4*previous[j]:
-				onset[j] = b
-			case b > 8*onset[j]:
-				onset[j] = 0
-			}
-			previous[j] = b
-		}
-	}
-}
-
-// bends returns each result's largest second difference over six points, or 0 if
-// that is within the rounding of the result itself. The points lie to one side, so
-// that a kink at the point is not among them, and are exact in the op's dtype.
-func (k *opaque) bends(spacing float64, scale func(x float64) float64) (bend []float64, moved []bool) {
-	bend, moved = make([]float64, len(k.y)), make([]bool, len(k.y))
-	steps := make([][]float64, len(k.x))
-	for j, x := range k.x {
-		steps[j] = make([]float64, len(x))
-		for e, v := range x {
-			step := spacing / 8 * scale(v) * math.Abs(k.seed.Sub(j).Weight(e))
-			if grid := 2 * k.ulp(v); grid > 0 {
-				step = math.Round(step/grid) * grid
-			}
-			steps[j][e] = math.Copysign(step, v)
-		}
-	}
-	var a, b []float64
-	for point := 4.0; point < 10; point++ {
-		c := k.moveEach(func(j, e int, x float64) float64 { return x + point*steps[j][e] })
-		if c == nil {
-			return nil, nil
-		}
-		for j := range a {
-			second := math.Abs((c[j] - b[j]) - (b[j] - a[j]))
-			if second > 4*k.eps*max(math.Abs(a[j]), math.Abs(c[j])) {
-				bend[j] = max(bend[j], second)
-			}
-			moved[j] = moved[j] || c[j] != a[j]
-		}
-		a, b = b, c
-	}
-	return bend, moved
 }
 
 // findKinks returns the results that sit on a kink. The changes along three directions
