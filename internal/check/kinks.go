@@ -140,8 +140,12 @@ func (c *Check) testKink(ctx context.Context, pt *Point, node int) *judge.Elemen
 // nearby moves some inputs a little at random, less and less until the point is
 // in the domain. It returns nil if it finds none that is.
 func (c *Check) nearby(ctx context.Context, pt *Point, todo []int) (*Point, error) {
-	for attempt := range 6 {
-		size, upwards := math.Ldexp(1, -10-10*(attempt/2)), attempt%2 == 1
+	sizes := []float64{0x1p-10, 0x1p-20, 0x1p-30}
+	if len(pt.Narrow()) > 0 { // the steps that float32 can feel need more room
+		sizes = []float64{0x1p-4, 0x1p-10, 0x1p-20}
+	}
+	for attempt := range 2 * len(sizes) {
+		size, upwards := sizes[attempt/2], attempt%2 == 1
 		moved := map[int]G.Value{}
 		for _, k := range todo {
 			i := pt.Program.Inputs[k]

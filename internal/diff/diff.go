@@ -85,9 +85,12 @@ func (l *ladder) estimate() Estimate {
 		e.Kind, e.Value, e.Err, e.Step = Kink, left.value/2+right.value/2, max(left.err, right.err), min(left.step, right.step)
 		return e
 	}
-	best := left
-	if right.err < best.err {
-		best = right
+	best, other := left, right
+	if right.err < left.err {
+		best, other = right, left
+	}
+	if l.isFaint(best) && best.value != 0 && best.step > 30*other.step {
+		best = other // a side can level off far beyond a bend that only the other side shows
 	}
 	if best.err > l.goal(best.value) {
 		if both := l.settle(central); both.valid && both.err < best.err && both.agrees(left) && both.agrees(right) && l.sidesAgree(both.rung) {
@@ -95,12 +98,16 @@ func (l *ladder) estimate() Estimate {
 		}
 	}
 	e.Value, e.Err, e.Step = best.value, best.err, best.step
-	if l.Noise > 0 && math.Abs(e.Value) < 30*e.Err {
-		e.Err *= 8 // so faint a signal could bend within the step, unseen
-		e.Unsettled = best.rung < 0 || math.IsNaN(l.quotient(central, best.rung))
+	if l.isFaint(best) {
+		e.Err *= 8
+		e.Unsettled = best.rung < 0 || left.wild || right.wild || math.IsNaN(l.quotient(central, best.rung))
 	}
 	return e
 }
+
+// isFaint reports whether a slope is so near the noise that the function could bend
+// within the step, unseen.
+func (l *ladder) isFaint(s slope) bool { return l.Noise > 0 && math.Abs(s.value) < 30*s.err }
 
 // sidesAgree reports whether steps from rung k up show no kink. Across one, central
 // differences converge too, to the middle of its slopes.
@@ -116,6 +123,7 @@ type slope struct {
 	scatter    float64 // how far estimates from neighbouring rungs differ
 	valid      bool
 	resolved   bool // the scatter is only rounding, or too small to matter
+	wild       bool // the smallest steps scattered far beyond the declared noise
 	diverges   bool
 }
 
@@ -156,6 +164,7 @@ func (l *ladder) settle(side side) slope {
 			break // nothing is gained by larger steps
 		}
 	}
+	best.wild = noise > 30*l.Noise
 	return best
 }
 

@@ -25,6 +25,9 @@ func tiesKept(x []float64, seed draw.Seed, positive bool) []float64 {
 // keepTies fails a claim that is within the slopes of each element but wrong
 // where tied elements move together, as [1 1 1] is for the largest of [2 2 2].
 func (t *trial) keepTies(r *Result) {
+	if len(slices.Compact(slices.Sorted(slices.Values(t.X)))) == len(t.X) {
+		return
+	}
 	f, seed := t.New(), t.Seed.Sub(-4)
 	l := t.along(f, seed, tiesKept(t.X, seed, false))
 	found := t.compare(f, l)
@@ -50,7 +53,7 @@ func Subgradient(ctx context.Context, s Subject, seed draw.Seed) *Element {
 		}
 	}
 	for _, i := range t.suspects() {
-		if e := t.outsideHull(f, i, unit); e != nil {
+		if e := t.outsideHull(f, i, []float64{1}); e != nil {
 			e.Position = i
 			return e
 		}
@@ -71,10 +74,16 @@ func (t *trial) suspects() []int {
 	return slices.Concat(positions[:third], positions[len(positions)-third:], random)
 }
 
-// outsideHull returns the slopes along a direction if the claim is not among them.
+// outsideHull returns the slopes along a direction if the claim is not among them. It
+// may shorten v at zeros, which a step made for huge elements would carry past all features.
 func (t *trial) outsideHull(f Function, from int, v []float64) *Element {
 	if t.Exact {
 		return t.outsideHullAt(f, from, v, tinyStep*t.size)
+	}
+	for j := range v {
+		if t.X[from+j] == 0 {
+			v[j] *= min(1, 64/t.size)
+		}
 	}
 	h := 0x1p-26 * t.size
 	if t.Narrow {
@@ -87,15 +96,23 @@ func (t *trial) outsideHull(f Function, from int, v []float64) *Element {
 	return t.outsideHullAt(f, from, v, 32*h)
 }
 
-func (t *trial) outsideHullAt(f Function, from int, v []float64, h float64) *Element {
-	f.Aim(from, v)
-	left, right := f.Changes(-h), f.Changes(h)
-	if left == nil || right == nil {
-		return nil
+// oneSided returns each output's slopes over steps of -h and h, or nil outside the domain.
+func oneSided(f Function, h float64) (left, right []float64) {
+	if left, right = f.Changes(-h), f.Changes(h); left == nil || right == nil {
+		return nil, nil
 	}
 	floats.Scale(-1/h, left)
 	floats.Scale(1/h, right)
-	lo, hi := left, slices.Clone(left)
+	return left, right
+}
+
+func (t *trial) outsideHullAt(f Function, from int, v []float64, h float64) *Element {
+	f.Aim(from, v)
+	left, right := oneSided(f, h)
+	if left == nil {
+		return nil
+	}
+	lo, hi := slices.Clone(left), slices.Clone(left)
 	claim := floats.Dot(t.Claim[from:from+len(v)], v)
 	var e Element
 	outside := func(slopes []float64, noise float64) bool {
@@ -111,6 +128,18 @@ func (t *trial) outsideHullAt(f Function, from int, v []float64, h float64) *Ele
 	}
 	noise := 8 * t.rough() / h
 	if !outside(right, noise) {
+		return nil
+	}
+	// The two sides may be curved, and then the step's slopes are not those at the kink.
+	farLeft, farRight := oneSided(f, 2*h)
+	if farLeft == nil {
+		farLeft, farRight = left, right
+	}
+	bend := floats.Distance(left, farLeft, 1) + floats.Distance(right, farRight, 1)
+	if bend > noise+loose*(floats.Norm(left, 1)+floats.Norm(right, 1)) && h > eps64*t.size {
+		return t.outsideHullAt(f, from, v, h/16)
+	}
+	if noise += 2 * bend; !outside(right, noise) {
 		return nil
 	}
 	// An output that is neither convex nor concave here, such as a median, has

@@ -110,7 +110,7 @@ func (t *trial) compare(f Function, l line) finding {
 		case found.excused,
 			found.OnKink && sharp && !found.blunt && l.claim >= e.Lo-tolerance && l.claim <= e.Hi+tolerance,
 			!found.OnKink && sharp && gap <= tolerance+e.Err,
-			!found.OnKink && found.Wrong && gap > tolerance+30*found.Err:
+			!found.OnKink && found.Wrong && gap > tolerance+30*found.Err && (t.Exact || math.Abs(e.Value) > 4*e.Err):
 			return found
 		}
 	}
@@ -137,7 +137,10 @@ func (t *trial) estimate(f Function, l line, r rounding) diff.Estimate {
 	p.Start, p.Min, p.Max = h, h, 256*h
 	for range 3 {
 		p.Noise *= 100
-		if e := diff.Derivative(p); e.Kind == diff.Smooth && e.Err < doubt/10 && e.Err*e.Step <= 30*p.Noise {
+		e := diff.Derivative(p)
+		// A wave too fast for these steps looks like noise about a level line.
+		level := e.Err > loose*math.Abs(e.Value) && math.Abs(l.claim-e.Value) > e.Err
+		if e.Kind == diff.Smooth && e.Err < doubt/10 && e.Err*e.Step <= 30*p.Noise && !level {
 			return e
 		}
 	}

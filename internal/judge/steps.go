@@ -92,6 +92,7 @@ func (t *trial) problem(f Function, l line, r rounding) diff.Problem {
 		least, lowest, highest := 16*eps64*l.scale, 0x1p-30*l.scale, 0x1p-12*reach
 		if t.Narrow {
 			least, lowest, highest = 4*eps32*l.scale, 0x1p-14*l.scale, 0x1p-7*reach
+			p.Slack = 2 * eps32 * r.terms
 		}
 		p.Start = max(lowest, min(highest, 8*r.noise/p.Goal))
 		if l.position < 0 { // any less and the elements stay put, which would hide a jump

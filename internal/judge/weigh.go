@@ -23,6 +23,23 @@ func (t *trial) allowance(l line, slope float64, r rounding) float64 {
 	return a + t.eps*t.Fan/8*math.Abs(slope) + 16*underflow*(1+r.largest)
 }
 
+// margin is how many more times an estimate's error is allowed, where its bound is less sure.
+func (t *trial) margin(l line, e diff.Estimate, r rounding) float64 {
+	switch {
+	case t.Exact:
+		return 0
+	// Steps that float32 can feel may cross kinks, and then neighbouring rungs share much of
+	// their error. A direction always may; an element does if its estimate is very blunt.
+	case t.Narrow && l.position < 0:
+		return 4
+	case t.Narrow && e.Err > 16*t.sharp(l):
+		return 8
+	case l.position >= 0 && e.Err*e.Step > 1e3*(r.noise+eps64*r.terms*e.Step): // rounding that probing missed
+		return 4
+	}
+	return 0
+}
+
 // weigh sets the claim against an estimate.
 func (t *trial) weigh(f Function, l line, e diff.Estimate, r rounding) finding {
 	found := finding{
@@ -42,11 +59,7 @@ func (t *trial) weigh(f Function, l line, e diff.Estimate, r rounding) finding {
 	if t.Tolerance == nil {
 		tolerance += allowance
 	}
-	if t.Narrow && l.position < 0 {
-		// Steps that float32 can feel may cross so many kinks that neighbouring rungs
-		// share much of their error.
-		tolerance += 4 * e.Err
-	}
+	tolerance += t.margin(l, e, r) * e.Err
 	// The estimate is taken at the values that backprop saw, so it shares their rounding.
 	found.Err, found.Tolerance = e.Err+allowance, tolerance+e.Err
 	found.Wrong = !(math.Abs(l.claim-e.Value) <= found.Tolerance)
@@ -82,7 +95,8 @@ func (t *trial) weigh(f Function, l line, e diff.Estimate, r rounding) finding {
 	switch {
 	case found.Wrong && math.IsInf(l.claim, 0) && l.claim*e.Value > 0 && t.Float32 && math.Abs(e.Value) > math.MaxFloat32:
 		found.Wrong, found.doubt = false, Overflow
-	case found.Wrong && e.Unsettled && finite(l.claim):
+	case found.Wrong && e.Unsettled && finite(l.claim),
+		found.Wrong && e.Value == 0 && l.claim >= e.Lo && l.claim <= e.Hi: // one side may be rounded flat
 		found.Wrong, found.doubt = false, Lost
 	case found.Wrong || found.OnKink && !t.Generic:
 	case e.Err <= loose*max(l.size(), math.Abs(e.Value)) || t.Tolerance != nil && e.Err <= tolerance:

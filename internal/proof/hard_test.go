@@ -7,11 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck"
 	"github.com/gradcheck/gradcheck/internal/testop"
+	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/ops_extra"
 )
 
@@ -71,6 +73,33 @@ func offset(c float64) layer {
 	return opaque("offset", func(x float64) float64 { return c + math.Sin(x) }, math.Cos)
 }
 
+// selu is kinked at 0, and rounds on one side only.
+func selu(x float64) float64 { return max(x, 0) + 1.7*(math.Exp(min(x, 0))-1) }
+
+func seluSlope(x float64) float64 {
+	if x > 0 {
+		return 1
+	}
+	return 1.7 * math.Exp(x)
+}
+
+// narrowLogSumExp takes only float32. It puts its result first, and zeros after it.
+var narrowLogSumExp = layerOf(testop.Op{
+	Name: "logsumexp", Only32: true,
+	Forward: func(x [][]float64) []float64 {
+		return append([]float64{floats.LogSumExp(x[0])}, make([]float64, len(x[0])-1)...)
+	},
+	Backward: func(x [][]float64, up []float64) [][]float64 {
+		total := floats.LogSumExp(x[0])
+		return [][]float64{testop.Map(x[0], func(_ int, v float64) float64 { return up[0] * math.Exp(v-total) })}
+	},
+})
+
+// around returns n normal numbers.
+func around(mean, deviation float64, n int) []float64 {
+	return testop.Map(values.Floats(normal(seeded(1), f64, deviation, n)), func(_ int, v float64) float64 { return mean + v })
+}
+
 func sum(x *G.Node) (*G.Node, error)     { return G.Sum(x) }
 func softmax(x *G.Node) (*G.Node, error) { return G.SoftMax(x) }
 
@@ -120,6 +149,7 @@ func TestHardCases(t *testing.T) {
 		{name: "tiny input to terms that cancel", f: chain(times(1e7), myRelu(0), G.Sigmoid, func(x *G.Node) (*G.Node, error) { return ops_extra.SoftMax(x, 0) }, sum, times(1e-7)), x: []float64{1e-7, 3e-8, 2e-7}, fault: []float64{zero}},
 		{name: "my relu before terms that cancel", f: chain(myRelu(0), softmax, sum), x: []float64{0, 0.3, 2}, fault: []float64{zero}},
 		{name: "my fast oscillation", f: fast(1e6), x: ordinary},
+		{name: "my faster oscillation at many points", f: fast(1e7), x: around(0, 1, 100), only: only64},
 		{name: "my oscillation in step with powers of 2", f: fast(2 * math.Pi * (1 << 20)), x: ordinary},
 		{name: "large constant", f: chain(G.Sin, plus(1e15)), x: ordinary},
 		{name: "large constant after my op", f: chain(mySin, plus(1e12)), x: ordinary},
@@ -159,6 +189,8 @@ func TestHardCases(t *testing.T) {
 		{name: "near my kink at 1", f: opaque("hinge", func(x float64) float64 { return max(x, 1) }, func(x float64) float64 { return max(math.Copysign(1, x-1), 0) }), x: []float64{1 + 1e-12, 1 - 1e-9, 1 + 1e-6}, only: only64},
 		{name: "near my curved kink", f: curvedRelu(0), x: []float64{1e-30, -1e-12, 1e-5}},
 		{name: "on my curved kink", f: curvedRelu(0.5), x: []float64{0, 1, -1}},
+		{name: "on a kink that rounds on one side", f: opaque("selu", selu, seluSlope), x: make([]float64, 30)},
+		{name: "on a curved kink beside huge elements", f: opaque("selu", selu, seluSlope), x: []float64{0, 1e12, 0, 3e11}},
 		{name: "curved kinks that cancel", f: chain(curvedRelu(1), G.Neg, curvedRelu(1)), x: []float64{0, 0}, fault: []float64{zero}},
 		{name: "1 - cos(x) done naively", f: opaque("versine", func(x float64) float64 { return 1 - math.Cos(x) }, math.Sin), x: []float64{1e-9}, fault: []float64{1}},
 		{name: "on a kink", f: G.Rectify, x: []float64{0, 1, -1}},
@@ -172,6 +204,8 @@ func TestHardCases(t *testing.T) {
 		{name: "not widened", f: narrow("sin", math.Sin, math.Cos), x: ordinary, only: only32},
 		{name: "not widened, near a pole", f: narrow("log", math.Log, inverse), x: []float64{1e-6, 1e-5}, only: only32},
 		{name: "not widened, on a kink", f: narrow("abs", math.Abs, func(x float64) float64 { return math.Copysign(1, x) }), x: []float64{0, 1e-4, -1}, only: only32},
+		{name: "not widened, on a curved kink", f: narrow("selu", selu, seluSlope), x: []float64{0, 4, 0, -3, 0, 2}, only: only32},
+		{name: "not widened, with tiny inputs that it mixes", f: narrowLogSumExp, x: around(0, 1e-9, 9), only: only32},
 		{name: "not widened, saturated", f: narrow("tanh", math.Tanh, func(x float64) float64 { return 1 - round32(math.Tanh(x)*math.Tanh(x)) }), x: []float64{8, 10, -20}, only: only32, fault: []float64{zero}},
 		{name: "not widened, with a constant", f: narrow("offset", func(x float64) float64 { return 100 + math.Sin(x) }, math.Cos), x: ordinary, only: only32, fault: []float64{blunt}},
 	} {
@@ -286,6 +320,16 @@ func TestWhatCannotBeToldIsInconclusive(t *testing.T) {
 				t.Errorf("the reason does not say %q:\n%v", c.says, r)
 			}
 		})
+	}
+}
+
+// These are right, but float32 cannot follow them.
+func TestWhatFloat32CannotFollowIsInconclusive(t *testing.T) {
+	const w = 1e6
+	wave := narrow("wave", func(x float64) float64 { return math.Sin(w * x) }, func(x float64) float64 { return w * math.Cos(w*x) })
+	for seed := range uint64(3) {
+		expect(t, gradcheck.Inconclusive, modelOf(wave), []G.Value{value(f32, around(0, 1, 49))}, gradcheck.WithSeed(seed))
+		expect(t, gradcheck.Inconclusive, modelOf(narrowLogSumExp), []G.Value{value(f32, around(1e4, 1, 49))}, gradcheck.WithSeed(seed))
 	}
 }
 

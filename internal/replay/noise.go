@@ -24,11 +24,18 @@ func (k *opaque) measureNoise() []float64 {
 		last = 256 * first
 	}
 	k.sweep(first, last, orOne, noise, flat, nil)
+	if engine.Trusted(k.node.Op) {
+		return noise
+	}
+	// A result of 0 may lie between two formulas, of which the other rounds, as ELU's does.
+	if slices.Contains(noise, 0) {
+		k.sweep(first, min(last, 0x1p24*first), func(x float64) float64 { return -orOne(x) }, noise, make([]bool, len(noise)), nil)
+	}
 	// An op such as log(1+x) does not respond to a tiny x at its own scale.
 	tiny := slices.ContainsFunc(k.x, func(x []float64) bool {
 		return slices.ContainsFunc(x, func(v float64) bool { return v != 0 && math.Abs(v) < 0x1p-8 })
 	})
-	if tiny && slices.Contains(flat, true) && !engine.Trusted(k.node.Op) {
+	if tiny && slices.Contains(flat, true) {
 		k.sweep(first/16, 0x1p-16, func(x float64) float64 { return max(math.Abs(x), 1) }, noise, nil, flat)
 	}
 	return noise
@@ -36,7 +43,7 @@ func (k *opaque) measureNoise() []float64 {
 
 // sweep raises noise to the level that second differences settle on. It marks in
 // flat the results that did not move at the first spacing, and looks only at those
-// marked in only; one of the two is nil.
+// marked in only; one of the two is nil. A positive scale leads away from 0.
 func (k *opaque) sweep(first, last float64, scale func(x float64) float64, noise []float64, flat, only []bool) {
 	onset, previous := make([]float64, len(noise)), make([]float64, len(noise))
 	for spacing := first; spacing <= last; spacing *= 16 {
@@ -73,52 +80,58 @@ func (k *opaque) sweep(first, last float64, scale func(x float64) float64, noise
 	}
 }
 
-// walk is a row of evenly spaced points near an op's operands. They lie to one side, so
-// that a kink at the operands is not among them, and are exact in the op's dtype.
+// walk is a row of points near an op's operands. They lie to one side, so that a kink at
+// the operands is not among them, and are exact in the op's dtype.
 type walk struct {
 	k       *opaque
-	spacing float64 // relative to the operands
-	steps   [][]float64
-	results [walkPoints][]float64
+	unit    float64     // relative to the operands
+	steps   [][]float64 // the unit for each element
+	results [len(stations)][]float64
 }
 
-const walkStart, walkPoints = 4, 6
+// stations are a walk's points, in units. Evenly spaced ones often all round alike.
+var stations = [...]float64{32, 41, 48, 59, 67, 72}
 
 func (k *opaque) newWalk(spacing float64, scale func(x float64) float64) *walk {
-	w := &walk{k: k, spacing: spacing / 8, steps: make([][]float64, len(k.x))}
+	// Steps with few digits could be exact inside the op, and show no rounding.
+	w := &walk{k: k, unit: spacing / 63, steps: make([][]float64, len(k.x))}
 	for j, x := range k.x {
 		w.steps[j] = make([]float64, len(x))
 		for e, v := range x {
-			step := w.spacing * scale(v) * math.Abs(k.seed.Sub(j).Weight(e))
+			step := w.unit * scale(v) * math.Abs(k.seed.Sub(j).Weight(e))
 			if grid := 2 * k.ulp(v); grid > 0 {
 				step = math.Round(step/grid) * grid
 			}
-			w.steps[j][e] = math.Copysign(step, v)
+			w.steps[j][e] = step * math.Copysign(1, v)
 		}
 	}
 	return w
 }
 
-func (w *walk) at(point float64) []float64 {
-	return w.k.moveEach(func(j, e int, x float64) float64 { return x + (walkStart+point)*w.steps[j][e] })
+func (w *walk) at(t float64) []float64 {
+	return w.k.moveEach(func(j, e int, x float64) float64 { return x + t*w.steps[j][e] })
 }
 
-func secondDifference(a, b, c float64) float64 { return math.Abs((c - b) - (b - a)) }
+// secondDifference is that of the values a, b and c at the first three of t. If those are
+// evenly spaced, it is |a - 2b + c|.
+func secondDifference(t []float64, a, b, c float64) float64 {
+	return 2 * math.Abs((b-a)-(c-a)*((t[1]-t[0])/(t[2]-t[0])))
+}
 
 // bends returns each result's largest second difference, or 0 if that is within the
 // rounding of the result itself.
 func (w *walk) bends() (bend []float64, moved []bool) {
 	bend, moved = make([]float64, len(w.k.y)), make([]bool, len(w.k.y))
-	for point := range w.results {
-		if w.results[point] = w.at(float64(point)); w.results[point] == nil {
+	for i, t := range stations {
+		if w.results[i] = w.at(t); w.results[i] == nil {
 			return nil, nil
 		}
-		if point < 2 {
+		if i < 2 {
 			continue
 		}
-		a, b, c := w.results[point-2], w.results[point-1], w.results[point]
+		a, b, c := w.results[i-2], w.results[i-1], w.results[i]
 		for j := range a {
-			if second := secondDifference(a[j], b[j], c[j]); second > 4*w.k.eps*max(math.Abs(a[j]), math.Abs(c[j])) {
+			if second := secondDifference(stations[i-2:], a[j], b[j], c[j]); second > 4*w.k.eps*max(math.Abs(a[j]), math.Abs(c[j])) {
 				bend[j] = max(bend[j], second)
 			}
 			moved[j] = moved[j] || c[j] != a[j]
@@ -139,22 +152,22 @@ func (w *walk) onlyKinks(results []int, bend, noise []float64) bool {
 // fades closes in on the j-th result's sharpest bend, and reports whether it shrinks
 // with the spacing before the operands' own grid is felt. That of a jump does not.
 func (w *walk) fades(j int, bend float64) bool {
-	var y []float64
-	for _, result := range w.results {
-		y = append(y, result[j])
+	t, y := stations[:], make([]float64, len(stations))
+	for i, result := range w.results {
+		y[i] = result[j]
 	}
-	for from, spacing := 0.0, 1.0; spacing > 0x1p-16 && spacing*w.spacing >= 64*w.k.eps; spacing /= 2 {
+	for halved := 1.0; halved > 0x1p-16 && halved*w.unit >= 8*w.k.eps; halved /= 2 {
 		at, sharpest := 0, 0.0
 		for i := range len(y) - 2 {
-			if second := secondDifference(y[i], y[i+1], y[i+2]); second > sharpest {
+			if second := secondDifference(t[i:], y[i], y[i+1], y[i+2]); second > sharpest {
 				at, sharpest = i, second
 			}
 		}
 		if sharpest < bend/64 {
 			return true
 		}
-		from += float64(at) * spacing
-		before, after := w.at(from+spacing/2), w.at(from+3*spacing/2)
+		t = []float64{t[at], (t[at] + t[at+1]) / 2, t[at+1], (t[at+1] + t[at+2]) / 2, t[at+2]}
+		before, after := w.at(t[1]), w.at(t[3])
 		if before == nil || after == nil {
 			return false
 		}

@@ -57,10 +57,14 @@ func (k *opaque) isElementwise() bool {
 		seed := k.seed.Sub(round / 2)
 		moves := func(e int) bool { return seed.Weight(e) > 0 == (round%2 == 0) }
 		y := k.moveEach(func(_, e int, x float64) float64 {
-			if moves(e) {
+			switch {
+			case !moves(e):
+				return x
+			case round < 2:
 				return x + 0x1p-10*seed.Weight(e)*orOne(x)
 			}
-			return x
+			// A tiny operand may reach no result at its own scale.
+			return x + math.Copysign(0x1p-10*seed.Weight(e)*max(math.Abs(x), 1), x)
 		})
 		for j := range k.y {
 			if y == nil || !moves(j) && y[j] != k.y[j] {
