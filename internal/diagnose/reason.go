@@ -26,17 +26,17 @@ func Reason(p *engine.Program, k int, in check.Input) string {
 	case in.NoNearby:
 		return "It sits on a kink, and no point nearby is inside the model's domain. Try other values."
 	}
-	where := "along a random direction"
+	where, singly := "along a random direction", " Exhaustive() may also tell, since it moves one element at a time."
 	if in.Where >= 0 {
-		where = fmt.Sprintf("at element %v", values.Index(form.Shape, in.Where))
+		where, singly = fmt.Sprintf("at element %v", values.Index(form.Shape, in.Where)), ""
 	}
 	switch in.Doubt {
 	case judge.Jump:
 		return fmt.Sprintf("The function has a jump or an infinite slope %s, so no derivative exists. Try values a little way off.", where)
 	case judge.Undefined:
-		return fmt.Sprintf("Every step %s leaves the model's domain, on both sides. Try values further inside it.", where)
+		return fmt.Sprintf("Every step %s leaves the model's domain, on both sides. Try values further inside it.%s", where, singly)
 	case judge.Lost:
-		return fmt.Sprintf("The signal is lost in rounding %s: an op's values are too large or too coarse beside their changes, or it has a jump within rounding of the point. Try float64, other values, or taking a large constant out of the op.", where)
+		return fmt.Sprintf("The signal is lost in rounding %s: an op's values are too large or too coarse beside their changes, or it has a jump within rounding of the point. Try float64, other values, or taking a large constant out of the op.%s", where, singly)
 	case judge.Overflow:
 		return fmt.Sprintf("The true gradient %s is too large for float32. Try float64, or other values.", where)
 	}

@@ -120,7 +120,9 @@ func (t *trial) survey(r *Result, f Function, v []float64, b band, mayDecline bo
 			switch {
 			case r.Verdict == Fail:
 			case !gross:
-			case !found.blunt || t.Exact || t.Narrow && !found.OnKink:
+			// In float32 one element near a kink can sway a direction. So a blunt one counts only
+			// if it is far off, and single elements are too faint to tell.
+			case !found.blunt || t.Exact || t.Narrow && !found.OnKink && r.Doubt != NoDoubt && residual > t.norm/8:
 				r.Verdict, r.Along = Fail, &found.Element
 			case mayDecline && len(t.bands()) > 1:
 				return false

@@ -39,6 +39,21 @@ func ranked(rank func(j, n int) int) layer {
 	})
 }
 
+// Steps that float32 can feel cross hundreds of a table's knots, which biases a direction.
+func TestManyKinksThatCannotBeWidenedRaiseNoFalseAlarm(t *testing.T) {
+	skipIfShort(t)
+	knot := func(x, ahead float64) float64 { return math.Sin((math.Floor(16*x) + ahead) / 16) }
+	slope := func(x float64) float64 { return 16 * (knot(x, 1) - knot(x, 0)) }
+	table := narrow("table", func(x float64) float64 { return knot(x, 0) + slope(x)*(x-math.Floor(16*x)/16) }, slope)
+	for seed := range uint64(12) {
+		x := []G.Value{normal(seeded(seed), f32, 1, 1156)}
+		if r, err := gradcheck.Check(modelOf(table), x, gradcheck.WithSeed(seed)); err != nil || r.Verdict == gradcheck.Fail {
+			t.Error(r, err)
+		}
+	}
+	expect(t, gradcheck.Fail, modelOf(chain(layerOf(testop.Scale(1.01)), table)), []G.Value{normal(seeded(1), f32, 1, 1156)})
+}
+
 // These inputs are checked along directions, which meet many kinks, edges or bends at once.
 func TestLargeInputsCrowdedWithFeatures(t *testing.T) {
 	skipIfShort(t)
