@@ -124,28 +124,24 @@ func (c *Check) Run(ctx context.Context) (*Point, error) {
 
 // judgeAll judges some inputs at a point, and stores the outcomes in inputs.
 func (c *Check) judgeAll(ctx context.Context, pt *Point, todo []int, inputs []Input) {
-	config := judge.Config{Exhaustive: c.Exhaustive, Tolerance: c.Tolerance, Generic: pt.Nearby}
 	subjects, work := make([]judge.Subject, len(todo)), 0.0
 	for j, k := range todo {
-		subjects[j] = c.subject(pt, pt.Program.Inputs[k])
-		work += subjects[j].Work*float64(subjects[j].Steps(config)) + float64(len(subjects[j].X))
-		c.advance(ctx, 0, subjects[j].Steps(config))
-	}
-	if c.Progress != nil {
-		config.Tick = func() { c.advance(ctx, 1, 0) }
+		subjects[j] = c.subjectOf(pt, k)
+		steps := subjects[j].Steps(c.config(pt, k))
+		work += subjects[j].Work*float64(steps) + float64(len(subjects[j].X))
+		c.advance(ctx, 0, steps)
 	}
 	parallel.For(len(todo), work > 1e5, func() func(int) {
 		return func(j int) {
-			k, s, config := todo[j], subjects[j], config
-			in := Input{At: pt, Unreached: s.New == nil}
-			if in.Claim, in.Misshapen = c.claimOf(pt, k); in.Misshapen != nil {
-				in.Verdict = judge.Fail
+			k, s, config := todo[j], subjects[j], c.config(pt, todo[j])
+			if c.Progress != nil {
+				config.Tick = func() { c.advance(ctx, 1, 0) }
+			}
+			in := Input{At: pt, Claim: s.Claim, Unreached: s.New == nil}
+			if s.Claim == nil {
+				in.Verdict, in.Misshapen = judge.Fail, append([]int{}, pt.Run.Grads[k].Shape()...)
 				c.advance(ctx, s.Steps(config), 0)
 			} else {
-				if c.Masks != nil && c.Masks[k] != nil && s.New != nil {
-					in.Claim, s.New = restrict(c.Masks[k], in.Claim, s.New)
-				}
-				s.Claim, config.Seed = in.Claim, c.Seed.Sub(draw.ForInputs).Sub(k)
 				in.Result = judge.Check(ctx, s, config)
 			}
 			inputs[k] = in
@@ -154,6 +150,12 @@ func (c *Check) judgeAll(ctx context.Context, pt *Point, todo []int, inputs []In
 			}
 		}
 	})
+	c.reconsider(ctx, pt, todo, inputs)
+}
+
+// config returns the choices for the k-th input at a point.
+func (c *Check) config(pt *Point, k int) judge.Config {
+	return judge.Config{Seed: c.Seed.Sub(draw.ForInputs).Sub(k), Exhaustive: c.Exhaustive, Tolerance: c.Tolerance, Generic: pt.Nearby}
 }
 
 // advance adds to the steps done and to do, and reports any that were done.

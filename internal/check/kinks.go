@@ -128,8 +128,7 @@ func (c *Check) testKink(ctx context.Context, pt *Point, node int) *judge.Elemen
 	}
 	s := local.subject(at, alone.Inputs...)
 	for k := range alone.Inputs {
-		claim, _ := local.claimOf(at, k)
-		s.Claim = join(s.Claim, claim)
+		s.Claim = join(s.Claim, local.claimOf(at, k))
 	}
 	if s.New == nil || len(s.Claim) != len(s.X) {
 		return nil

@@ -102,15 +102,24 @@ func join(a, b []float64) []float64 {
 	return slices.Concat(a, b)
 }
 
-// claimOf returns the k-th input's gradient, or its shape if that does not fit.
-func (c *Check) claimOf(pt *Point, k int) (claim []float64, misshapen []int) {
+// subjectOf describes the k-th input and its gradient, as far as its mask covers it.
+func (c *Check) subjectOf(pt *Point, k int) judge.Subject {
+	s := c.subject(pt, pt.Program.Inputs[k])
+	if s.Claim = c.claimOf(pt, k); s.Claim != nil && c.Masks != nil && c.Masks[k] != nil && s.New != nil {
+		s.Claim, s.New = restrict(c.Masks[k], s.Claim, s.New)
+	}
+	return s
+}
+
+// claimOf returns the k-th input's gradient, or nil if its shape does not fit.
+func (c *Check) claimOf(pt *Point, k int) []float64 {
 	shape, grad := pt.Base[pt.Program.Inputs[k]].Shape(), pt.Run.Grads[k]
 	switch {
 	case grad == nil:
-		return make([]float64, values.Size(shape)), nil
+		return make([]float64, values.Size(shape))
 	// Gorgonia's gradients drop and add axes of length 1, which does no harm.
 	case !values.SameLayout(grad.Shape(), shape), c.Claims != nil && !slices.Equal(grad.Shape(), shape):
-		return nil, append([]int{}, grad.Shape()...)
+		return nil
 	}
-	return values.Floats(grad), nil
+	return values.Floats(grad)
 }

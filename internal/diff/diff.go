@@ -40,6 +40,8 @@ type Estimate struct {
 	// Unsettled means that the slope went on changing with the step until noise hid it, or
 	// that the domain ends within the step. It may be anything on a smaller scale.
 	Unsettled bool
+	// Lopsided means that Value comes from one side, at steps that the other did not bear out.
+	Lopsided bool
 }
 
 // Derivative estimates the slope from the left, from the right and from both
@@ -98,6 +100,7 @@ func (l *ladder) estimate() Estimate {
 		}
 	}
 	e.Value, e.Err, e.Step = best.value, best.err, best.step
+	e.Lopsided = best.step > 8*min(left.step, right.step)
 	if l.isFaint(best) {
 		e.Err *= 8
 		e.Unsettled = best.rung < 0 || left.wild || right.wild || math.IsNaN(l.quotient(central, best.rung))

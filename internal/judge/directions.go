@@ -28,7 +28,11 @@ func (t *trial) byDirections() (r Result) {
 			t.survey(&r, f, v, b, false)
 		}
 	}
-	r.conclude()
+	// A direction that agreed at once would have been allowed the rounding of saturated ops
+	// too. Measuring that takes many evaluations, so it is done only if it could matter.
+	if r.conclude(); r.Verdict == Pass && t.Tolerance == nil && !t.Exact && (t.Rounding > 0 || r.Resolution < t.mostSaturated()*unlucky[len(unlucky)-1]) {
+		r.Resolution += unlucky[len(unlucky)-1] * t.allowance(line{position: -1, claim: t.norm}, t.norm, t.coarse())
+	}
 	return r
 }
 

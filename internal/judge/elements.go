@@ -93,7 +93,7 @@ func (t *trial) byElements() (r Result) {
 	// unless an exact agreement shows that there is next to none.
 	negligible := t.Exact && residual > 0 && residual < 1e-5*r.Resolution
 	if r.conclude(); r.Verdict == Pass && t.Tolerance == nil && !negligible {
-		r.Resolution += t.allowance(line{claim: t.norm}, t.norm, t.coarse())
+		r.Resolution += t.allowance(line{position: -1, claim: t.norm}, t.norm, t.coarse())
 	}
 	return r
 }

@@ -49,6 +49,8 @@ type Subject struct {
 	Work    float64 // about the nanoseconds that At takes for one element
 	Fan     float64 // about how many terms backprop adds up for one element
 	Unit    float64 // the size of the output weights: the slope of f(x) = x
+	// Rounding, if it was measured, is how far backprop's rounding moves an element.
+	Rounding float64
 }
 
 // Tolerance replaces the default: an element is right within Abs + Rel·|slope|.
@@ -197,6 +199,12 @@ func Check(ctx context.Context, s Subject, c Config) Result {
 	}
 	r.Norm, r.Explorer = t.norm, Explorer{t}
 	return r
+}
+
+// Compare judges the claim about one element.
+func Compare(ctx context.Context, s Subject, c Config, position int) Element {
+	t, f := newTrial(ctx, s, c), s.New()
+	return t.compare(f, t.element(f, position)).Element
 }
 
 // Steps returns how often a check of s calls Config.Tick.

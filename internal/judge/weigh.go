@@ -17,11 +17,19 @@ func (t *trial) allowance(l line, slope float64, r rounding) float64 {
 	// A slope formed as 1 - p is 0 or at least one unit in the last place of 1.
 	// A claim between the two did not come about that way, unless it is the forward
 	// that was rounded flat.
-	if s := t.eps * min(5*r.saturated, 64*t.Unit); l.claim == 0 || slope == 0 || math.Abs(l.claim) >= s/64 {
+	if s := min(5*t.eps*r.saturated, t.mostSaturated()); l.claim == 0 || slope == 0 || math.Abs(l.claim) >= s/64 {
 		a = max(a, s)
+	}
+	if l.position < 0 {
+		a += 4 * t.Rounding * math.Sqrt(float64(len(t.X)))
+	} else {
+		a += 4 * t.Rounding
 	}
 	return a + t.eps*t.Fan/8*math.Abs(slope) + 16*underflow*(1+r.largest)
 }
+
+// mostSaturated bounds the rounding of slopes that are formed from terms near 1.
+func (t *trial) mostSaturated() float64 { return 64 * t.eps * t.Unit }
 
 // margin is how many more times an estimate's error is allowed, where its bound is less sure.
 func (t *trial) margin(l line, e diff.Estimate, r rounding) float64 {
@@ -96,7 +104,8 @@ func (t *trial) weigh(f Function, l line, e diff.Estimate, r rounding) finding {
 	case found.Wrong && math.IsInf(l.claim, 0) && l.claim*e.Value > 0 && t.Float32 && math.Abs(e.Value) > math.MaxFloat32:
 		found.Wrong, found.doubt = false, Overflow
 	case found.Wrong && e.Unsettled && finite(l.claim),
-		found.Wrong && e.Value == 0 && l.claim >= e.Lo && l.claim <= e.Hi: // one side may be rounded flat
+		// One side may be rounded flat, or its bend be lost in float32.
+		found.Wrong && (e.Value == 0 || t.Narrow && e.Lopsided) && l.claim >= e.Lo && l.claim <= e.Hi:
 		found.Wrong, found.doubt = false, Lost
 	case found.Wrong || found.OnKink && !t.Generic:
 	case e.Err <= loose*max(l.size(), math.Abs(e.Value)) || t.Tolerance != nil && e.Err <= tolerance:

@@ -10,7 +10,6 @@ import (
 
 	"github.com/gradcheck/gradcheck"
 	"github.com/gradcheck/gradcheck/internal/testop"
-	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 // ranked is an op whose j-th result is the element of rank(j, n) among n, from the least.
@@ -73,7 +72,7 @@ func TestLargeInputsCrowdedWithFeatures(t *testing.T) {
 	} {
 		for _, dt := range dtypes {
 			t.Run(name+"/"+dt.String(), func(t *testing.T) {
-				x := []G.Value{value(dt, testop.Map(values.Floats(normal(seeded(1), f64, 1, 2500)), c.element))}
+				x := []G.Value{value(dt, testop.Map(draws(1, 2500), c.element))}
 				for seed := range uint64(2) {
 					expect(t, gradcheck.Pass, modelOf(c.f), x, gradcheck.WithSeed(seed))
 					expect(t, gradcheck.Fail, modelOf(chain(layerOf(testop.Scale(1+target[dt])), c.f)), x, gradcheck.WithSeed(seed))

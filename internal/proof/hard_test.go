@@ -13,7 +13,6 @@ import (
 
 	"github.com/gradcheck/gradcheck"
 	"github.com/gradcheck/gradcheck/internal/testop"
-	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/ops_extra"
 )
 
@@ -94,11 +93,6 @@ var narrowLogSumExp = layerOf(testop.Op{
 		return [][]float64{testop.Map(x[0], func(_ int, v float64) float64 { return up[0] * math.Exp(v-total) })}
 	},
 })
-
-// around returns n normal numbers.
-func around(mean, deviation float64, n int) []float64 {
-	return testop.Map(values.Floats(normal(seeded(1), f64, deviation, n)), func(_ int, v float64) float64 { return mean + v })
-}
 
 func sum(x *G.Node) (*G.Node, error)     { return G.Sum(x) }
 func softmax(x *G.Node) (*G.Node, error) { return G.SoftMax(x) }

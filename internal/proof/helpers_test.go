@@ -76,6 +76,14 @@ func normal(rng *rand.Rand, dt tensor.Dtype, deviation float64, shape ...int) G.
 	return values.Form{Dtype: dt, Shape: shape}.New(data)
 }
 
+// draws returns n standard normal numbers.
+func draws(seed uint64, n int) []float64 { return values.Floats(normal(seeded(seed), f64, 1, n)) }
+
+// around returns n normal numbers.
+func around(mean, deviation float64, n int) []float64 {
+	return testop.Map(draws(1, n), func(_ int, u float64) float64 { return mean + deviation*u })
+}
+
 func seeded(seed uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, 0)) }
 
 // expect checks a model and fails the test unless the verdict is want.

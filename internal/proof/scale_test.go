@@ -189,7 +189,7 @@ func TestLargeInputsOfMixedSizes(t *testing.T) {
 	} {
 		for _, dt := range dtypes {
 			t.Run(name+"/"+dt.String(), func(t *testing.T) {
-				x := []G.Value{value(dt, testop.Map(values.Floats(normal(seeded(1), f64, 1, 3000)), c.element))}
+				x := []G.Value{value(dt, testop.Map(draws(1, 3000), c.element))}
 				for seed := range uint64(10) {
 					expect(t, gradcheck.Pass, modelOf(c.f), x, gradcheck.WithSeed(seed))
 				}

@@ -19,7 +19,7 @@ func (k *opaque) measureNoise() []float64 {
 			noise[j] = k.eps * y
 		}
 	}
-	first, last := 256*k.eps, 0x1p-4
+	first, last := 256*k.eps, 0x1p-3
 	if engine.Trusted(k.node.Op) { // these hide no coarse rounding
 		last = 256 * first
 	}
@@ -29,14 +29,14 @@ func (k *opaque) measureNoise() []float64 {
 	}
 	// A result of 0 may lie between two formulas, of which the other rounds, as ELU's does.
 	if slices.Contains(noise, 0) {
-		k.sweep(first, min(last, 0x1p24*first), func(x float64) float64 { return -orOne(x) }, noise, make([]bool, len(noise)), nil)
+		k.sweep(first/16, min(last, 0x1p24*first), func(x float64) float64 { return -orOne(x) }, noise, make([]bool, len(noise)), nil)
 	}
 	// An op such as log(1+x) does not respond to a tiny x at its own scale.
 	tiny := slices.ContainsFunc(k.x, func(x []float64) bool {
 		return slices.ContainsFunc(x, func(v float64) bool { return v != 0 && math.Abs(v) < 0x1p-8 })
 	})
 	if tiny && slices.Contains(flat, true) {
-		k.sweep(first/16, 0x1p-16, func(x float64) float64 { return max(math.Abs(x), 1) }, noise, nil, flat)
+		k.sweep(first/16, min(0x1p-4, 0x1p10*math.Sqrt(k.eps)), func(x float64) float64 { return max(math.Abs(x), 1) }, noise, nil, flat)
 	}
 	return noise
 }
@@ -49,7 +49,7 @@ func (k *opaque) sweep(first, last float64, scale func(x float64) float64, noise
 	for spacing := first; spacing <= last; spacing *= 16 {
 		walk := k.newWalk(spacing, scale)
 		bend, moved := walk.bends()
-		var level []int // the results whose bends have stayed level, above the noise so far
+		var level []int // the results whose bends look like rounding, above the noise so far
 		for j, b := range bend {
 			if flat != nil && spacing == first {
 				flat[j] = !moved[j]
@@ -64,6 +64,9 @@ func (k *opaque) sweep(first, last float64, scale func(x float64) float64, noise
 				if max(b, onset[j])/2 > noise[j] {
 					level = append(level, j)
 				}
+			case previous[j] == 0 && spacing > first && b <= 64*k.eps && b > 1e3*k.eps*math.Abs(k.y[j]):
+				// A small result that was straight until now may be built on 1 + tanh(x) or the like.
+				level, onset[j] = append(level, j), b
 			case previous[j] == 0 || b > 1e4*previous[j]:
 				onset[j] = b
 			case b > 8*onset[j]:
@@ -75,7 +78,7 @@ func (k *opaque) sweep(first, last float64, scale func(x float64) float64, noise
 			continue
 		}
 		for _, j := range level {
-			noise[j] = max(bend[j], onset[j]) / 2
+			noise[j] = max(noise[j], bend[j]/2, onset[j]/2)
 		}
 	}
 }
@@ -99,7 +102,7 @@ func (k *opaque) newWalk(spacing float64, scale func(x float64) float64) *walk {
 		w.steps[j] = make([]float64, len(x))
 		for e, v := range x {
 			step := w.unit * scale(v) * math.Abs(k.seed.Sub(j).Weight(e))
-			if grid := 2 * k.ulp(v); grid > 0 {
+			if grid := k.ulp(v); grid > 0 {
 				step = math.Round(step/grid) * grid
 			}
 			w.steps[j][e] = step * math.Copysign(1, v)

@@ -49,30 +49,44 @@ func (k *opaque) measure() *profile {
 	return p
 }
 
+// isElementwise moves half of the elements at a time, and sees if only their results move.
 func (k *opaque) isElementwise() bool {
 	if slices.ContainsFunc(k.x, func(x []float64) bool { return x != nil && len(x) != len(k.y) }) {
 		return false
 	}
-	for round := range 4 {
-		seed := k.seed.Sub(round / 2)
-		moves := func(e int) bool { return seed.Weight(e) > 0 == (round%2 == 0) }
+	first, several := -1, len(k.y) == 1 // one result that responds could be a saturated sum
+	for round := range 8 {
+		seed, far, alternate := k.seed.Sub(round/2), round&4 != 0, round&2 != 0
+		moves := func(e int) bool { return (alternate && e%2 == 0 || !alternate && seed.Weight(e) > 0) == (round%2 == 0) }
 		y := k.moveEach(func(_, e int, x float64) float64 {
-			switch {
+			switch w := seed.Weight(e); {
 			case !moves(e):
 				return x
-			case round < 2:
-				return x + 0x1p-10*seed.Weight(e)*orOne(x)
+			case !far:
+				return x + 0x1p-10*w*orOne(x)
+			// A tiny or saturated element may reach no other result at its own scale.
+			case math.Abs(x) < 0.5:
+				return x + math.Copysign(w/4, x)
+			default:
+				return x - x*math.Abs(w)/4
 			}
-			// A tiny operand may reach no result at its own scale.
-			return x + math.Copysign(0x1p-10*seed.Weight(e)*max(math.Abs(x), 1), x)
 		})
-		for j := range k.y {
-			if y == nil || !moves(j) && y[j] != k.y[j] {
+		if y == nil && !far {
+			return false
+		}
+		for j := range y {
+			switch {
+			case y[j] == k.y[j]:
+			case !moves(j):
 				return false
+			case first < 0:
+				first = j
+			case first != j:
+				several = true
 			}
 		}
 	}
-	return true
+	return several
 }
 
 // findKinks returns the results that sit on a kink. The changes along three directions
