@@ -58,7 +58,7 @@ type Input struct {
 	Unsteady  *engine.Node
 	NoNearby  bool  // it is on a kink, and no nearby point is in the domain
 	Misshapen []int // the gradient's shape, if it is not the input's
-	BadKinks  []KinkFault
+	BadOps    []OpFault
 }
 
 // Inputs returns the outcomes so far. It may be called while Run is at work.
@@ -103,6 +103,7 @@ func (c *Check) Run(ctx context.Context) (*Point, error) {
 		if err := c.settleKinks(ctx, pt, inputs); err != nil {
 			return pt, err
 		}
+		c.testStrangers(ctx, pt, inputs)
 		if slices.ContainsFunc(inputs, func(in Input) bool { return !in.Skipped && in.Verdict != judge.Pass }) {
 			unsteady = pt.replay.Unsteady(40)
 		}

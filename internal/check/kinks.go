@@ -9,18 +9,9 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/draw"
-	"github.com/gradcheck/gradcheck/internal/engine"
 	"github.com/gradcheck/gradcheck/internal/judge"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
-
-// KinkFault is an op that is wrong at a point where kinks hide that from the whole.
-type KinkFault struct {
-	Node int
-	// Along is a direction in the op's operands in which, on a kink of its own, it claims a
-	// slope that no point nearby has. It is nil for an op that is plainly wrong.
-	Along *judge.Element
-}
 
 // settleKinks finishes the check of inputs that met a kink. Where kinks meet, the
 // chain rule need not give a slope between the one-sided ones, and a wrong
@@ -39,7 +30,7 @@ func (c *Check) settleKinks(ctx context.Context, pt *Point, inputs []Input) erro
 				faults[node] = c.testKink(ctx, pt, node)
 			}
 			if e := faults[node]; e != nil {
-				in.Verdict, in.BadKinks = judge.Fail, append(in.BadKinks, KinkFault{node, e})
+				in.Verdict, in.BadOps = judge.Fail, append(in.BadOps, OpFault{node, e})
 			}
 		}
 		if in.Verdict == judge.Pass {
@@ -69,43 +60,7 @@ func (c *Check) settleKinks(ctx context.Context, pt *Point, inputs []Input) erro
 			*in = there[k]
 		}
 	}
-	if !c.local && c.Claims == nil && c.Tolerance == nil {
-		c.testStrangers(ctx, pt, inputs, open)
-	}
 	return nil
-}
-
-// testStrangers checks alone, at the point itself, the ops that are not known to be
-// stateless. The nearby point does not show a fault whose gradient flows only on the kinks.
-func (c *Check) testStrangers(ctx context.Context, pt *Point, inputs []Input, open []int) {
-	p := pt.Program
-	open = slices.DeleteFunc(open, func(k int) bool { return inputs[k].Verdict != judge.Pass })
-	if p.Trusted() || len(open) == 0 {
-		return
-	}
-	leaves := make([]int, len(open))
-	for j, k := range open {
-		leaves[j] = p.Inputs[k]
-	}
-	on, moving := p.Between(leaves...), pt.Moving(leaves)
-	for i := range p.Nodes {
-		if n := &p.Nodes[i]; !on[i] || n.Kind != engine.Apply || engine.Trusted(n.Op) || !values.IsFloat(n.Form.Dtype) {
-			continue
-		}
-		alone, operands := p.Alone(i, pt.Base, on)
-		local := c.Local(alone)
-		for _, operand := range operands {
-			local.Masks = append(local.Masks, moving[operand])
-		}
-		if _, err := local.Run(ctx); err != nil || !slices.ContainsFunc(local.Inputs(), func(in Input) bool { return in.Verdict == judge.Fail }) {
-			continue
-		}
-		for _, k := range open {
-			if in := &inputs[k]; p.Between(p.Inputs[k])[i] {
-				in.Verdict, in.BadKinks = judge.Fail, append(in.BadKinks, KinkFault{Node: i})
-			}
-		}
-	}
 }
 
 // testKink checks one op alone, with weight only on its results that are on a

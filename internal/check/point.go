@@ -89,7 +89,8 @@ func (c *Check) subject(pt *Point, leaves ...int) judge.Subject {
 	}
 	if plan := pt.replay.Plan(leaves...); plan != nil {
 		s.New = func() judge.Function { return plan.NewLine() }
-		s.Float32, s.Exact, s.Narrow, s.Work, s.Fan = plan.Float32, plan.Exact, plan.Narrow, plan.Work, plan.Fan
+		s.Float32, s.Exact, s.Narrow, s.Buried = plan.Float32, plan.Exact, plan.Narrow, plan.Buried
+		s.Work, s.Fan = plan.Work, plan.Fan
 	}
 	return s
 }

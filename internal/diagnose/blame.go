@@ -163,7 +163,7 @@ func (b *blame) localPattern(local *check.Check, inputs []check.Input, k int, sh
 	if _, ok := op.(G.ADOp); !ok && local.Job.Lisp && !local.Job.Overrides.Has(op) {
 		return "is all zeros: the op has no DoDiff, which the LispMachine needs"
 	}
-	if slices.ContainsFunc(in.Claim, func(g float64) bool { return g != 0 && !math.IsNaN(g) }) && len(in.BadKinks) == 0 {
+	if slices.ContainsFunc(in.Claim, func(g float64) bool { return g != 0 && !math.IsNaN(g) }) && len(in.BadOps) == 0 {
 		job := local.Job
 		job.Weights = check.RandomWeights(local.Program.WeightForms(), local.Seed.Sub(1))
 		if run, err := in.At.Program.Backprop(b.ctx, job); err == nil && run.Grads[k] != nil && in.At.Run.Grads[k] != nil &&

@@ -48,10 +48,12 @@ func howItFails(p *engine.Program, in check.Input, shape []int) string {
 	switch {
 	case in.Misshapen != nil:
 		return fmt.Sprintf("The gradient has shape %s, but the input has shape %s.", values.ShapeString(in.Misshapen), values.ShapeString(shape))
-	case len(in.BadKinks) > 0 && in.BadKinks[0].Along == nil:
-		return fmt.Sprintf("Kinks meet here, and %s, through which their gradient flows, is wrong when it is checked alone.", p.Nodes[in.BadKinks[0].Node].Label()) + midpoint
-	case len(in.BadKinks) > 0:
-		fault := in.BadKinks[0]
+	case len(in.BadOps) > 0 && in.BadOps[0].Along == nil && !in.OnKink:
+		return fmt.Sprintf("Differences in float32 are too blunt for the whole, but %s is wrong when it is checked alone.", p.Nodes[in.BadOps[0].Node].Label())
+	case len(in.BadOps) > 0 && in.BadOps[0].Along == nil:
+		return fmt.Sprintf("Kinks meet here, and %s, through which their gradient flows, is wrong when it is checked alone.", p.Nodes[in.BadOps[0].Node].Label()) + midpoint
+	case len(in.BadOps) > 0:
+		fault := in.BadOps[0]
 		return fmt.Sprintf("%s is on a kink or a tie. Along a direction there it claims the slope %.4g, where %s.", p.Nodes[fault.Node].Label(), fault.Along.Claim, trueSlope(*fault.Along)) + midpoint
 	case in.Along != nil && in.OnKink && !in.At.Nearby:
 		return fmt.Sprintf("Where tied elements move together the gradient claims the slope %.4g, where %s.", in.Along.Claim, trueSlope(*in.Along)) + midpoint

@@ -46,6 +46,7 @@ type Subject struct {
 	Float32 bool    // backprop worked in float32 somewhere
 	Exact   bool    // At has a relative error only, however small the step
 	Narrow  bool    // At works in float32 somewhere
+	Buried  bool    // it does so behind other ops, where one element moves many
 	Work    float64 // about the nanoseconds that At takes for one element
 	Fan     float64 // about how many terms backprop adds up for one element
 	Unit    float64 // the size of the output weights: the slope of f(x) = x
@@ -113,6 +114,7 @@ type Result struct {
 
 	Norm       float64 // of the claim
 	Resolution float64 // for a Pass: the norm of an error that would have been caught
+	Blunt      bool    // differences in float32 fell short of the error that must be caught
 	// Kinks lists the sites of the kinks met, in order. A Pass with OnKink set
 	// holds only if a nearby point passes, and each kinked op does.
 	Kinks  []int
@@ -189,7 +191,11 @@ func Check(ctx context.Context, s Subject, c Config) Result {
 	case s.byElement(c):
 		r = t.byElements()
 	default:
-		r = t.byDirections()
+		// Single elements cross far fewer kinks, and are worth a second or two.
+		if r = t.byDirections(); s.Narrow && r.Verdict != Fail && r.Doubt == Lost && float64(len(s.X))*s.Work <= 5e7 {
+			t.Tick = nil // its one step is done
+			r = t.byElements()
+		}
 	}
 	if r.Verdict == Pass && r.OnKink && !c.Generic {
 		t.keepTies(&r)
@@ -198,6 +204,7 @@ func Check(ctx context.Context, s Subject, c Config) Result {
 		r.Verdict, r.Doubt = Inconclusive, Cancelled
 	}
 	r.Norm, r.Explorer = t.norm, Explorer{t}
+	r.Blunt = s.Narrow && (r.Doubt == Lost || r.Verdict == Pass && r.Resolution > 3*t.rel*t.norm)
 	return r
 }
 

@@ -31,21 +31,25 @@ func (t *trial) allowance(l line, slope float64, r rounding) float64 {
 // mostSaturated bounds the rounding of slopes that are formed from terms near 1.
 func (t *trial) mostSaturated() float64 { return 64 * t.eps * t.Unit }
 
-// margin is how many more times an estimate's error is allowed, where its bound is less sure.
-func (t *trial) margin(l line, e diff.Estimate, r rounding) float64 {
+// margin is what is allowed beyond an estimate's error, where that bound is less sure.
+func (t *trial) margin(l line, e diff.Estimate, r rounding) (margin float64) {
 	switch {
 	case t.Exact:
-		return 0
-	// Steps that float32 can feel may cross kinks, and then neighbouring rungs share much of
-	// their error. A direction always may; an element does if its estimate is very blunt.
+	// Steps that float32 can feel may cross kinks. Then neighbouring rungs share much of
+	// their error, and deep in a network either side may be the right one.
 	case t.Narrow && l.position < 0:
-		return 4
-	case t.Narrow && e.Err > 16*t.sharp(l):
-		return 8
+		margin = 4 * e.Err
+	case t.Narrow:
+		if e.Kind == diff.Smooth && t.Buried {
+			margin = max(e.Hi-e.Value, e.Value-e.Lo)
+		}
+		if e.Err > 16*t.sharp(l) {
+			margin = max(margin, 8*e.Err)
+		}
 	case l.position >= 0 && e.Err*e.Step > 1e3*(r.noise+eps64*r.terms*e.Step): // rounding that probing missed
-		return 4
+		margin = 4 * e.Err
 	}
-	return 0
+	return margin
 }
 
 // weigh sets the claim against an estimate.
@@ -67,7 +71,7 @@ func (t *trial) weigh(f Function, l line, e diff.Estimate, r rounding) finding {
 	if t.Tolerance == nil {
 		tolerance += allowance
 	}
-	tolerance += t.margin(l, e, r) * e.Err
+	tolerance += t.margin(l, e, r)
 	// The estimate is taken at the values that backprop saw, so it shares their rounding.
 	found.Err, found.Tolerance = e.Err+allowance, tolerance+e.Err
 	found.Wrong = !(math.Abs(l.claim-e.Value) <= found.Tolerance)

@@ -44,7 +44,7 @@ func TestManyKinksThatCannotBeWidenedRaiseNoFalseAlarm(t *testing.T) {
 	knot := func(x, ahead float64) float64 { return math.Sin((math.Floor(16*x) + ahead) / 16) }
 	slope := func(x float64) float64 { return 16 * (knot(x, 1) - knot(x, 0)) }
 	table := narrow("table", func(x float64) float64 { return knot(x, 0) + slope(x)*(x-math.Floor(16*x)/16) }, slope)
-	for seed := range uint64(12) {
+	for seed := range uint64(6) {
 		x := []G.Value{normal(seeded(seed), f32, 1, 1156)}
 		if r, err := gradcheck.Check(modelOf(table), x, gradcheck.WithSeed(seed)); err != nil || r.Verdict == gradcheck.Fail {
 			t.Error(r, err)

@@ -13,6 +13,7 @@ type Plan struct {
 	Float32 bool    // some of it is in float32
 	Exact   bool    // it has no opaque op
 	Narrow  bool    // an opaque op runs in float32
+	Buried  bool    // such an op reads more than the leaves and their copies
 	Work    float64 // about the nanoseconds of a pass in which one element moves
 	Fan     float64 // the most results that one element feeds, on average
 
@@ -90,7 +91,7 @@ func (p *Plan) add(i, offset int, stageOf map[int]int) {
 		}
 	}
 	if o, ok := s.kernel.(*opaque); ok {
-		p.Exact, p.Narrow = false, p.Narrow || o.narrow
+		p.Exact, p.Narrow, p.Buried = false, p.Narrow || o.narrow, p.Buried || o.narrow && !sparse
 	}
 	p.stages = append(p.stages, s)
 }
