@@ -56,6 +56,7 @@ func (c *Check) scatter(ctx context.Context, s judge.Subject, k int, in Input, j
 	if !s.Float32 || s.Exact || !worst.Wrong || worst.OnKink || !(math.Abs(gap) <= max(1e-2*in.Norm, 1e-3*s.Unit)) {
 		return 0
 	}
+	recurs := false // an error that is only ever seen at the point itself is a special case's
 	for j := range jitters {
 		at := jittered(j)
 		if at == nil || c.claimOf(at, k) == nil {
@@ -65,12 +66,13 @@ func (c *Check) scatter(ctx context.Context, s judge.Subject, k int, in Input, j
 		// Where the slope itself moves, as across a kink, the two errors are not alike.
 		if math.Abs(e.Numeric-worst.Numeric) <= math.Abs(gap)+math.Abs(worst.Numeric)/100 {
 			scatter = max(scatter, math.Abs(e.Claim-e.Numeric-gap))
+			recurs = recurs || math.Abs(e.Claim-e.Numeric) > math.Abs(gap)/8
 		}
 		if j >= 3 && scatter < math.Abs(gap)/100 {
 			return 0
 		}
 	}
-	if !(scatter > math.Abs(gap)/3) {
+	if !recurs || !(scatter > math.Abs(gap)/3) {
 		return 0
 	}
 	return min(scatter, 2*math.Abs(gap))
@@ -88,7 +90,7 @@ func (c *Check) jitter(ctx context.Context, pt *Point, seed draw.Seed) *Point {
 	for _, i := range pt.Program.FloatInputs() {
 		x := slices.Clone(values.Floats(pt.Base[i]))
 		for j, v := range x { // equal elements stay equal
-			x[j] += v * jitterSize * (2*(seed^draw.Seed(math.Float64bits(v))).Uniform(0) - 1)
+			x[j] += v * jitterSize * (seed ^ draw.Seed(math.Float64bits(v))).Weight(0)
 		}
 		moved[i] = values.FormOf(pt.Base[i]).New(x)
 	}

@@ -28,12 +28,21 @@ func (t *trial) byDirections() (r Result) {
 			t.survey(&r, f, v, b, false)
 		}
 	}
-	// A direction that agreed at once would have been allowed the rounding of saturated ops
-	// too. Measuring that takes many evaluations, so it is done only if it could matter.
-	if r.conclude(); r.Verdict == Pass && t.Tolerance == nil && !t.Exact && (t.Rounding > 0 || r.Resolution < t.mostSaturated()*unlucky[len(unlucky)-1]) {
-		r.Resolution += unlucky[len(unlucky)-1] * t.allowance(line{position: -1, claim: t.norm}, t.norm, t.coarse())
+	if r.conclude(); r.Verdict == Pass && t.Tolerance == nil && !t.Exact {
+		r.Resolution += t.unusedAllowance(f, r.Resolution)
 	}
 	return r
+}
+
+// unusedAllowance returns how much a direction that agreed at once would have been allowed
+// for backprop's rounding. Measuring that takes many evaluations, so it is 0 if two
+// cheaper bounds show that it is small beside the resolution. f is aimed along a direction.
+func (t *trial) unusedAllowance(f Function, resolution float64) float64 {
+	margin := unlucky[len(unlucky)-1]
+	if t.Rounding == 0 && (margin*t.mostSaturated() <= resolution || margin*5*t.eps*f.RoughSaturated(0x1p-20*t.size, t.Seed) <= resolution) {
+		return 0
+	}
+	return margin * t.allowance(line{position: -1, claim: t.norm}, t.norm, t.coarse())
 }
 
 // band is the elements of an input that are of about one size; all if has is nil.

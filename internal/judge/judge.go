@@ -31,6 +31,8 @@ type Function interface {
 	// size if saturated ops form their slope from terms of size 1; and the largest
 	// slope of any intermediate value.
 	Terms(t float64, seed draw.Seed) (size, saturated, largest float64)
+	// RoughSaturated is a quick sample of a bound on the second of those.
+	RoughSaturated(t float64, seed draw.Seed) float64
 	// Kinks returns the places that sit on a kink and that steps of ±t move, as
 	// one site number for each.
 	Kinks(t float64) []int

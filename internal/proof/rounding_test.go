@@ -47,6 +47,16 @@ func TestARandomBackwardIsNotRounding(t *testing.T) {
 	}
 }
 
+func TestAFaultAtOneExactValueIsNotRounding(t *testing.T) {
+	special := opaque("sin", math.Sin, func(x float64) float64 {
+		if x == 1 {
+			return 0.535
+		}
+		return math.Cos(x)
+	})
+	expect(t, gradcheck.Fail, modelOf(special), []G.Value{value(f32, []float64{0.3, 1, -0.2})})
+}
+
 // The larger probability is rounded to 1, so its share of the slope cannot be seen.
 func TestASaturatedSoftmaxOfTwo(t *testing.T) {
 	probabilities := func(x []float64) []float64 {

@@ -40,9 +40,10 @@ const (
 	noisy          // to each opaque result and operand, its measured rounding
 	terms          // to every change, a small share of the terms that it sums
 	saturated      // to each opaque change, a small share of its unsaturated size
+	unitSlope      // to each opaque change, a small share of its operands' largest: a bound on the last
 )
 
-// share is that of terms and saturated: small enough to act linearly.
+// share is that of the last three modes: small enough to act linearly.
 const share = 0x1p-10
 
 // step is one use of a kernel.

@@ -234,6 +234,11 @@ func (l *Line) Terms(t float64, seed draw.Seed) (size, unsaturated, steepest flo
 	return size / share / t, unsaturated / share / t, min(steepest/t, math.MaxFloat64)
 }
 
+// RoughSaturated bounds the unsaturated size that Terms gives, with no measurements on the ops.
+func (l *Line) RoughSaturated(t float64, seed draw.Seed) float64 {
+	return l.scatter(t, unitSlope, seed, 1) / share / t
+}
+
 // Kinks returns a node for each result on a kink that a step of t or -t moves.
 func (l *Line) Kinks(t float64) (nodes []int) {
 	set := &settings{touched: make([]map[int]bool, len(l.stages))}

@@ -270,11 +270,20 @@ func (k *opaque) disturb(s *step, out []float64) {
 		}
 		return
 	}
+	var overall, common float64
+	for _, d := range s.in {
+		overall = max(overall, largest(d.v))
+	}
+	if s.mode == unitSlope {
+		for j := range out {
+			out[j] += s.seed.Weight(j) * share * overall
+		}
+		return
+	}
 	p := k.profile()
 	// An op that mixes its elements may take their mean, whose error they all share.
-	var overall, common float64
 	for j, d := range s.in {
-		if overall = max(overall, largest(d.v)); d.v != nil && !p.elementwise {
+		if d.v != nil && !p.elementwise {
 			common += s.seed.Weight(-2-j) * floats.Sum(d.v) / float64(len(k.x[j]))
 		}
 	}
