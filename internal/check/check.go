@@ -25,14 +25,13 @@ type Check struct {
 	Exhaustive bool
 	Tolerance  *judge.Tolerance
 	Progress   func(done, total int) // may be nil; never called concurrently
-	// Masks, if not nil, marks for each input the elements to check; nil for all.
-	Masks [][]bool
 	// RandomWeights says that Job.Weights are not the user's, nor ones.
 	RandomWeights bool
 	// Claims, if not nil, gives the gradients of a program in place of backprop.
 	Claims func(ctx context.Context, p *engine.Program) ([]G.Value, error)
 
-	local bool // it is of one op of a larger check
+	local bool     // it is of one op of a larger check
+	masks [][]bool // if not nil, marks for each input the elements to check; nil for all
 
 	mu     sync.Mutex
 	inputs []Input
@@ -45,6 +44,14 @@ type Check struct {
 func (c *Check) Local(p *engine.Program) *Check {
 	job := engine.Job{Lisp: c.Job.Lisp, Overrides: c.Job.Overrides, Weights: RandomWeights(p.WeightForms(), c.Seed)}
 	return &Check{Program: p, Job: job, Seed: c.Seed, local: true}
+}
+
+// Mask limits the check of an op alone to the elements of its operands that move in the
+// whole. An op that is wrong only where nothing moves, as behind dead units, does no harm.
+func (c *Check) Mask(operands []int, moving map[int][]bool) {
+	for _, operand := range operands {
+		c.masks = append(c.masks, moving[operand])
+	}
 }
 
 // Input is the outcome for one input.
@@ -127,14 +134,15 @@ func (c *Check) Run(ctx context.Context) (*Point, error) {
 func (c *Check) judgeAll(ctx context.Context, pt *Point, todo []int, inputs []Input) {
 	subjects, work := make([]judge.Subject, len(todo)), 0.0
 	for j, k := range todo {
-		subjects[j] = c.subjectOf(pt, k)
+		subjects[j] = c.subject(pt, pt.Program.Inputs[k])
 		steps := subjects[j].Steps(c.config(pt, k))
 		work += subjects[j].Work*float64(steps) + float64(len(subjects[j].X))
 		c.advance(ctx, 0, steps)
 	}
 	parallel.For(len(todo), work > 1e5, func() func(int) {
 		return func(j int) {
-			k, s, config := todo[j], subjects[j], c.config(pt, todo[j])
+			k := todo[j]
+			s, config := c.withClaim(subjects[j], pt, k), c.config(pt, k)
 			if c.Progress != nil {
 				config.Tick = func() { c.advance(ctx, 1, 0) }
 			}

@@ -35,9 +35,9 @@ func (c *Check) reconsider(ctx context.Context, pt *Point, todo []int, inputs []
 	}
 	for _, k := range todo {
 		if in := inputs[k]; in.Verdict == judge.Fail && in.Misshapen == nil {
-			s := c.subjectOf(pt, k)
+			s := c.subject(pt, pt.Program.Inputs[k])
 			if s.Rounding = c.scatter(ctx, s, k, in, jittered); s.Rounding > 0 && c.repeats(ctx, pt, k) {
-				inputs[k].Result = judge.Check(ctx, s, c.config(pt, k))
+				inputs[k].Result = judge.Check(ctx, c.withClaim(s, pt, k), c.config(pt, k))
 			}
 		}
 	}
@@ -59,10 +59,14 @@ func (c *Check) scatter(ctx context.Context, s judge.Subject, k int, in Input, j
 	recurs := false // an error that is only ever seen at the point itself is a special case's
 	for j := range jitters {
 		at := jittered(j)
-		if at == nil || c.claimOf(at, k) == nil {
+		if at == nil {
 			return 0
 		}
-		e := judge.Compare(ctx, c.subjectOf(at, k), c.config(at, k), worst.Position)
+		there := c.withClaim(c.subject(at, at.Program.Inputs[k]), at, k)
+		if there.Claim == nil {
+			return 0
+		}
+		e := judge.Compare(ctx, there, c.config(at, k), worst.Position)
 		// Where the slope itself moves, as across a kink, the two errors are not alike.
 		if math.Abs(e.Numeric-worst.Numeric) <= math.Abs(gap)+math.Abs(worst.Numeric)/100 {
 			scatter = max(scatter, math.Abs(e.Claim-e.Numeric-gap))
@@ -90,7 +94,7 @@ func (c *Check) jitter(ctx context.Context, pt *Point, seed draw.Seed) *Point {
 	for _, i := range pt.Program.FloatInputs() {
 		x := slices.Clone(values.Floats(pt.Base[i]))
 		for j, v := range x { // equal elements stay equal
-			x[j] += v * jitterSize * (seed ^ draw.Seed(math.Float64bits(v))).Weight(0)
+			x[j] += v * jitterSize * seed.WeightOf(v)
 		}
 		moved[i] = values.FormOf(pt.Base[i]).New(x)
 	}

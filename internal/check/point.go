@@ -103,11 +103,10 @@ func join(a, b []float64) []float64 {
 	return slices.Concat(a, b)
 }
 
-// subjectOf describes the k-th input and its gradient, as far as its mask covers it.
-func (c *Check) subjectOf(pt *Point, k int) judge.Subject {
-	s := c.subject(pt, pt.Program.Inputs[k])
-	if s.Claim = c.claimOf(pt, k); s.Claim != nil && c.Masks != nil && c.Masks[k] != nil && s.New != nil {
-		s.Claim, s.New = restrict(c.Masks[k], s.Claim, s.New)
+// withClaim adds to the k-th input's subject its gradient, as far as its mask covers it.
+func (c *Check) withClaim(s judge.Subject, pt *Point, k int) judge.Subject {
+	if s.Claim = c.claimOf(pt, k); s.Claim != nil && c.masks != nil && c.masks[k] != nil && s.New != nil {
+		s.Claim, s.New = restrict(c.masks[k], s.Claim, s.New)
 	}
 	return s
 }

@@ -41,9 +41,7 @@ func (c *Check) testStrangers(ctx context.Context, pt *Point, inputs []Input) {
 		}
 		alone, operands := p.Alone(i, pt.Base, on)
 		local := c.Local(alone)
-		for _, operand := range operands {
-			local.Masks = append(local.Masks, moving[operand])
-		}
+		local.Mask(operands, moving)
 		if _, err := local.Run(ctx); err != nil || !slices.ContainsFunc(local.Inputs(), func(in Input) bool { return in.Verdict == judge.Fail }) {
 			continue
 		}

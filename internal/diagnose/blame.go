@@ -120,10 +120,7 @@ func alone(whole *check.Check, p *engine.Program, upstream G.Value, shared bool)
 func (b *blame) try(i int, upstream G.Value, shared bool) *Culprit {
 	p, operands := b.at.Program.Alone(i, b.at.Base, b.on)
 	local := alone(b.whole, p, upstream, shared)
-	// An op that is wrong only where nothing moves, as behind dead units, did no harm.
-	for _, operand := range operands {
-		local.Masks = append(local.Masks, b.moving[operand])
-	}
+	local.Mask(operands, b.moving)
 	_, err := local.Run(b.ctx)
 	inputs := local.Inputs()
 	var c *Culprit

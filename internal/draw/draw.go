@@ -1,7 +1,10 @@
 // Package draw makes the seeded random numbers of a check.
 package draw
 
-import "math/rand/v2"
+import (
+	"math"
+	"math/rand/v2"
+)
 
 // Seed names a stream of random numbers.
 type Seed uint64
@@ -36,6 +39,11 @@ func (s Seed) Uniform(i int) float64 { return float64(s.Sub(i)>>11) / (1 << 53) 
 func (s Seed) Weight(i int) float64 {
 	z := uint64(s.Sub(i))
 	return (0.5 + float64(int64(z>>42))/(1<<22)) * float64(int64(z&1)*2-1)
+}
+
+// WeightOf returns a weight that depends on a value alone, so that ties get equal ones.
+func (s Seed) WeightOf(x float64) float64 {
+	return (s ^ Seed(math.Float64bits(x+0))).Weight(0) // +0 turns -0 into 0
 }
 
 // Fill sets w to the stream's first weights.

@@ -15,7 +15,7 @@ import (
 func tiesKept(x []float64, seed draw.Seed, positive bool) []float64 {
 	v := make([]float64, len(x))
 	for i := range v {
-		if v[i] = (seed ^ draw.Seed(math.Float64bits(x[i]+0))).Weight(0); positive {
+		if v[i] = seed.WeightOf(x[i]); positive {
 			v[i] = math.Abs(v[i])
 		}
 	}

@@ -21,12 +21,10 @@ func (k *opaque) measureNoise() []float64 {
 	}
 	first, last := 256*k.eps, 0x1p-3
 	if engine.Trusted(k.node.Op) { // these hide no coarse rounding
-		last = 256 * first
-	}
-	k.sweep(first, last, orOne, noise, flat, nil)
-	if engine.Trusted(k.node.Op) {
+		k.sweep(first, 256*first, orOne, noise, flat, nil)
 		return noise
 	}
+	k.sweep(first, last, orOne, noise, flat, nil)
 	// A result of 0 may lie between two formulas, of which the other rounds, as ELU's does.
 	if slices.Contains(noise, 0) {
 		k.sweep(first/16, min(last, 0x1p24*first), func(x float64) float64 { return -orOne(x) }, noise, make([]bool, len(noise)), nil)
