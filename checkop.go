@@ -9,8 +9,8 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/check"
-	"github.com/gradcheck/gradcheck/internal/engine"
 	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -80,7 +80,7 @@ func applying(op G.Op) Model {
 	return func(in G.Nodes) (G.Nodes, error) {
 		y, err := G.ApplyOp(op, in...)
 		if err != nil {
-			return nil, failure.BadInput("the op %s does not take these inputs; check their number, shapes and dtypes: %w", engine.OpName(op), err)
+			return nil, failure.BadInput("the op %s does not take these inputs; check their number, shapes and dtypes: %w", graph.OpName(op), err)
 		}
 		return G.Nodes{y}, nil
 	}
@@ -145,7 +145,7 @@ func (cfg *config) tryUses(op G.Op, inputs []G.Value) (first *Report, problem st
 		if first != nil {
 			scenario.upstreams = nil // they are for the op's one output
 		}
-		r, err := scenario.report(func(reader *engine.Reader) (*check.Check, error) {
+		r, err := scenario.report(func(reader *graph.Reader) (*check.Check, error) {
 			c, err := scenario.checkOfModel(reader, u.model, inputs)
 			if err == nil {
 				c.Job.Twice = u.twice

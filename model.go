@@ -7,8 +7,8 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/check"
-	"github.com/gradcheck/gradcheck/internal/engine"
 	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -68,7 +68,7 @@ func BuildGradModel(forward Model, registry *GradientRegistry, opts ...Option) M
 		if len(inputs) == 0 {
 			return nil, failure.BadInput("there is no input to differentiate by; pass at least one")
 		}
-		outputs, err := engine.CallModel(forward, inputs)
+		outputs, err := graph.CallModel(forward, inputs)
 		if err != nil {
 			return nil, err
 		}
@@ -76,7 +76,7 @@ func BuildGradModel(forward Model, registry *GradientRegistry, opts ...Option) M
 		if err != nil {
 			return nil, err
 		}
-		return engine.Gradients(outputs, upstreams, inputs, cfg.registry.overrides())
+		return graph.Gradients(outputs, upstreams, inputs, cfg.registry.overrides())
 	}
 }
 
@@ -95,7 +95,7 @@ func (cfg *config) upstreamNodes(g *G.ExprGraph, outputs G.Nodes) (G.Nodes, erro
 	upstreams := make(G.Nodes, len(outputs))
 	for k, w := range weights {
 		if w != nil {
-			upstreams[k] = engine.NewLeaf(g, "upstream", forms[k].New(w))
+			upstreams[k] = graph.NewLeaf(g, "upstream", forms[k].New(w))
 		}
 	}
 	return upstreams, nil
@@ -103,7 +103,7 @@ func (cfg *config) upstreamNodes(g *G.ExprGraph, outputs G.Nodes) (G.Nodes, erro
 
 // compare checks a gradient model against the differences of a model's summed outputs.
 func (cfg *config) compare(model, gradModel Model, inputs []G.Value) (*Report, error) {
-	return cfg.report(func(r *engine.Reader) (*check.Check, error) {
+	return cfg.report(func(r *graph.Reader) (*check.Check, error) {
 		c, err := cfg.checkOfSum(r, model, inputs)
 		if err != nil {
 			return nil, err
@@ -118,7 +118,7 @@ func (cfg *config) compare(model, gradModel Model, inputs []G.Value) (*Report, e
 		if len(grad.Outputs) != len(inputs) {
 			return nil, failure.BadInput("the gradient model returned %d outputs for %d inputs; return one for each, nil for none", len(grad.Outputs), len(inputs))
 		}
-		c.Claims = func(ctx context.Context, at *engine.Program) ([]G.Value, error) {
+		c.Claims = func(ctx context.Context, at *graph.Program) ([]G.Value, error) {
 			leaves := map[int]G.Value{}
 			for k, i := range at.Inputs {
 				leaves[grad.Inputs[k]] = at.Nodes[i].Value

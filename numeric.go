@@ -5,8 +5,8 @@ import (
 
 	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/diagnose"
-	"github.com/gradcheck/gradcheck/internal/engine"
 	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -49,7 +49,7 @@ func NumericalGrad(model Model, inputs []G.Value, index int, opts ...Option) (G.
 }
 
 // checkOfSum returns the check of a model whose outputs are summed, as in TensorFlow.
-func (cfg *config) checkOfSum(r *engine.Reader, model Model, inputs []G.Value) (*check.Check, error) {
+func (cfg *config) checkOfSum(r *graph.Reader, model Model, inputs []G.Value) (*check.Check, error) {
 	p, err := r.FromModel(model, inputs)
 	if err != nil {
 		return nil, err

@@ -6,8 +6,8 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gradcheck/gradcheck/internal/engine"
 	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/graph"
 )
 
 // GradientFunc builds the gradient of each input of an op from its forward inputs, its
@@ -57,14 +57,14 @@ func (r *GradientRegistry) add(kind OpKind, f GradientFunc) error {
 	return nil
 }
 
-func (r *GradientRegistry) overrides() engine.Overrides {
+func (r *GradientRegistry) overrides() graph.Overrides {
 	if r == nil {
 		return nil
 	}
-	return func(op G.Op) (engine.GradientFunc, bool) {
+	return func(op G.Op) (graph.GradientFunc, bool) {
 		r.mu.RLock()
 		defer r.mu.RUnlock()
-		f, ok := r.funcs[engine.Key(op)]
+		f, ok := r.funcs[graph.Key(op)]
 		return f, ok
 	}
 }
@@ -82,7 +82,7 @@ func OpOf(n *G.Node) OpKind {
 	if n == nil || n.Op() == nil {
 		return OpKind{err: failure.BadInput("OpOf was given nil or an input node; pass a node that the op computed")}
 	}
-	return OpKind{key: engine.Key(n.Op()), name: engine.OpName(n.Op())}
+	return OpKind{key: graph.Key(n.Op()), name: graph.OpName(n.Op())}
 }
 
 // UnaryOp returns the kind of the one op that f applies, as in UnaryOp(G.Exp).
@@ -102,13 +102,13 @@ func probe(arity int, f func(G.Nodes) (*G.Node, error)) OpKind {
 	for _, rank := range []int{2, 1, 4, 3} {
 		g, in := G.NewGraph(), make(G.Nodes, arity)
 		for k := range in {
-			in[k] = engine.NewLeaf(g, "operand", NewTensor(make([]float64, 1<<rank), slices.Repeat([]int{2}, rank)...))
+			in[k] = graph.NewLeaf(g, "operand", NewTensor(make([]float64, 1<<rank), slices.Repeat([]int{2}, rank)...))
 		}
 		var out *G.Node
 		if err = failure.Catch(func() (err error) { out, err = f(in); return err }); err != nil {
 			continue
 		}
-		if out == nil || !slices.Equal(engine.Operands(out), in) {
+		if out == nil || !slices.Equal(graph.Operands(out), in) {
 			return OpKind{err: failure.BadInput("the function is not one op applied to its arguments; register each op that it is built from, with OpOf")}
 		}
 		return OpOf(out)

@@ -12,30 +12,30 @@ import (
 	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/diagnose"
 	"github.com/gradcheck/gradcheck/internal/draw"
-	"github.com/gradcheck/gradcheck/internal/engine"
 	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/judge"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 // This file runs a configured check and turns its outcome into a Report.
 
-func (cfg *config) newReader() *engine.Reader {
-	return &engine.Reader{Seed: draw.Seed(cfg.seed), Training: cfg.training}
+func (cfg *config) newReader() *graph.Reader {
+	return &graph.Reader{Seed: draw.Seed(cfg.seed), Training: cfg.training}
 }
 
 // newCheck returns the check of p, with the user's upstreams in place of weights.
-func (cfg *config) newCheck(p *engine.Program, weights [][]float64) (*check.Check, error) {
+func (cfg *config) newCheck(p *graph.Program, weights [][]float64) (*check.Check, error) {
 	if err := check.SupplyWeights(weights, p.WeightForms(), cfg.upstreams); err != nil {
 		return nil, err
 	}
 	return &check.Check{
 		Program: p, Seed: draw.Seed(cfg.seed), Exhaustive: cfg.exhaustive, Tolerance: cfg.tolerance, Progress: cfg.progress,
-		Job: engine.Job{Lisp: cfg.machine == Lisp, Weights: weights, Overrides: cfg.registry.overrides()},
+		Job: graph.Job{Lisp: cfg.machine == Lisp, Weights: weights, Overrides: cfg.registry.overrides()},
 	}, nil
 }
 
-func (cfg *config) checkOfModel(r *engine.Reader, model Model, inputs []G.Value) (*check.Check, error) {
+func (cfg *config) checkOfModel(r *graph.Reader, model Model, inputs []G.Value) (*check.Check, error) {
 	p, err := r.FromModel(model, inputs)
 	if err != nil {
 		return nil, err
@@ -90,7 +90,7 @@ func race(ctx context.Context, work func() error) (done bool, err error) {
 }
 
 // report prepares a check, runs it and explains it.
-func (cfg *config) report(prepare func(*engine.Reader) (*check.Check, error)) (*Report, error) {
+func (cfg *config) report(prepare func(*graph.Reader) (*check.Check, error)) (*Report, error) {
 	reader := cfg.newReader()
 	defer reader.Close()
 	c, err := prepare(reader)
@@ -159,7 +159,7 @@ func (cfg *config) assemble(c *check.Check, pt *check.Point, inputs []check.Inpu
 // maxMismatches is the most that an InputReport lists.
 const maxMismatches = 100
 
-func inputReport(p *engine.Program, k int, in check.Input, found diagnose.Input) InputReport {
+func inputReport(p *graph.Program, k int, in check.Input, found diagnose.Input) InputReport {
 	node := &p.Nodes[p.Inputs[k]]
 	r := InputReport{
 		Name: node.Label(), Shape: slices.Clone(node.Form.Shape), Reason: diagnose.Reason(p, k, in),

@@ -10,8 +10,8 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/draw"
-	"github.com/gradcheck/gradcheck/internal/engine"
 	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/judge"
 	"github.com/gradcheck/gradcheck/internal/parallel"
 	"github.com/gradcheck/gradcheck/internal/values"
@@ -19,8 +19,8 @@ import (
 
 // Check is one check of a program.
 type Check struct {
-	Program    *engine.Program
-	Job        engine.Job
+	Program    *graph.Program
+	Job        graph.Job
 	Seed       draw.Seed
 	Exhaustive bool
 	Tolerance  *judge.Tolerance
@@ -28,7 +28,7 @@ type Check struct {
 	// RandomWeights says that Job.Weights are not the user's, nor ones.
 	RandomWeights bool
 	// Claims, if not nil, gives the gradients of a program in place of backprop.
-	Claims func(ctx context.Context, p *engine.Program) ([]G.Value, error)
+	Claims func(ctx context.Context, p *graph.Program) ([]G.Value, error)
 
 	local bool     // it is of one op of a larger check
 	masks [][]bool // if not nil, marks for each input the elements to check; nil for all
@@ -41,8 +41,8 @@ type Check struct {
 }
 
 // Local returns a check of one op's program, with c's machine and registry and random weights.
-func (c *Check) Local(p *engine.Program) *Check {
-	job := engine.Job{Lisp: c.Job.Lisp, Overrides: c.Job.Overrides, Weights: RandomWeights(p.WeightForms(), c.Seed)}
+func (c *Check) Local(p *graph.Program) *Check {
+	job := graph.Job{Lisp: c.Job.Lisp, Overrides: c.Job.Overrides, Weights: RandomWeights(p.WeightForms(), c.Seed)}
 	return &Check{Program: p, Job: job, Seed: c.Seed, local: true}
 }
 
@@ -62,7 +62,7 @@ type Input struct {
 
 	Skipped   bool
 	Unreached bool // no output depends on the input
-	Unsteady  *engine.Node
+	Unsteady  *graph.Node
 	NoNearby  bool  // it is on a kink, and no nearby point is in the domain
 	Misshapen []int // the gradient's shape, if it is not the input's
 	BadOps    []OpFault
@@ -105,7 +105,7 @@ func (c *Check) Run(ctx context.Context) (*Point, error) {
 		return nil, err
 	}
 	unsteady := pt.replay.Unsteady(2)
-	if unsteady == engine.None {
+	if unsteady == graph.None {
 		c.judgeAll(ctx, pt, todo, inputs)
 		if err := c.settleKinks(ctx, pt, inputs); err != nil {
 			return pt, err
@@ -116,7 +116,7 @@ func (c *Check) Run(ctx context.Context) (*Point, error) {
 		}
 	}
 	for _, k := range todo {
-		if unsteady != engine.None {
+		if unsteady != graph.None {
 			inputs[k] = Input{Unsteady: &c.Program.Nodes[unsteady]}
 		}
 		c.publish(k, inputs[k])
@@ -189,7 +189,7 @@ func (c *Check) Gradient(ctx context.Context, k int) ([]float64, Input, error) {
 	if err != nil {
 		return nil, Input{}, err
 	}
-	if i := pt.replay.Unsteady(8); i != engine.None {
+	if i := pt.replay.Unsteady(8); i != graph.None {
 		return nil, Input{Unsteady: &c.Program.Nodes[i]}, pt.replay.Crash()
 	}
 	s := c.subject(pt, c.Program.Inputs[k])

@@ -9,7 +9,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/judge"
 	"github.com/gradcheck/gradcheck/internal/parallel"
 	"github.com/gradcheck/gradcheck/internal/replay"
@@ -18,10 +18,10 @@ import (
 
 // Point is a program evaluated at its leaves' values.
 type Point struct {
-	Program *engine.Program
-	Base    []G.Value   // every node's value, op by op
-	Run     *engine.Run // what the machine made of it
-	Nearby  bool        // it is not the user's point, but one close to it
+	Program *graph.Program
+	Base    []G.Value  // every node's value, op by op
+	Run     *graph.Run // what the machine made of it
+	Nearby  bool       // it is not the user's point, but one close to it
 
 	replay *replay.Replay
 }
@@ -39,7 +39,7 @@ func (c *Check) begin(ctx context.Context) (pt *Point, err error) {
 	if err := p.CheckInputs(); err != nil {
 		return nil, err
 	}
-	var run *engine.Run
+	var run *graph.Run
 	var refusal error
 	spread := c.Claims == nil && c.Job.Overrides == nil && p.Trusted()
 	parallel.Both(spread, func() { pt, err = c.evaluate(ctx, p) }, func() {
@@ -55,7 +55,7 @@ func (c *Check) begin(ctx context.Context) (pt *Point, err error) {
 }
 
 // evaluate runs a program op by op, and prepares its replay.
-func (c *Check) evaluate(ctx context.Context, p *engine.Program) (*Point, error) {
+func (c *Check) evaluate(ctx context.Context, p *graph.Program) (*Point, error) {
 	base, err := p.Evaluate(ctx)
 	if err == nil {
 		err = p.CheckFinite(base)
@@ -68,12 +68,12 @@ func (c *Check) evaluate(ctx context.Context, p *engine.Program) (*Point, error)
 }
 
 // claim gets the gradients under test.
-func (c *Check) claim(ctx context.Context, p *engine.Program) (*engine.Run, error) {
+func (c *Check) claim(ctx context.Context, p *graph.Program) (*graph.Run, error) {
 	if c.Claims == nil {
 		return p.Backprop(ctx, c.Job)
 	}
 	grads, err := c.Claims(ctx, p)
-	return &engine.Run{Grads: grads}, err
+	return &graph.Run{Grads: grads}, err
 }
 
 // subject describes some leaves, joined end to end, to the judge.

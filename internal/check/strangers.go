@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/judge"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
@@ -36,7 +36,7 @@ func (c *Check) testStrangers(ctx context.Context, pt *Point, inputs []Input) {
 	}
 	on, moving := p.Between(leaves...), pt.Moving(leaves)
 	for i := range p.Nodes {
-		if n := &p.Nodes[i]; !on[i] || n.Kind != engine.Apply || engine.Trusted(n.Op) || !values.IsFloat(n.Form.Dtype) {
+		if n := &p.Nodes[i]; !on[i] || n.Kind != graph.Apply || graph.Trusted(n.Op) || !values.IsFloat(n.Form.Dtype) {
 			continue
 		}
 		alone, operands := p.Alone(i, pt.Base, on)

@@ -10,7 +10,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/check"
-	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/judge"
 	"github.com/gradcheck/gradcheck/internal/parallel"
 	"github.com/gradcheck/gradcheck/internal/values"
@@ -26,7 +26,7 @@ type blame struct {
 	on      []bool         // the nodes between them and the outputs
 	moving  map[int][]bool // their elements that the failing inputs bear on
 	broken  bool           // a gradient is not finite
-	trace   func() *engine.Run
+	trace   func() *graph.Run
 
 	mu        sync.Mutex
 	undecided map[int]bool // ops on which no verdict was reached
@@ -41,13 +41,13 @@ func newBlame(ctx context.Context, whole *check.Check, at *check.Point, inputs [
 		}
 	}
 	b.on, b.moving = at.Program.Between(b.failing...), at.Moving(b.failing)
-	b.trace = sync.OnceValue(func() *engine.Run {
+	b.trace = sync.OnceValue(func() *graph.Run {
 		job := whole.Job
 		job.Trace = true
 		run, err := at.Program.Backprop(ctx, job)
 		if err != nil {
 			n := len(at.Program.Nodes)
-			return &engine.Run{Upstreams: make([]G.Value, n), Shared: make([]bool, n)}
+			return &graph.Run{Upstreams: make([]G.Value, n), Shared: make([]bool, n)}
 		}
 		return run
 	})
@@ -88,7 +88,7 @@ func (b *blame) each(test func(i int) *Culprit) (culprits []Culprit) {
 		parallel.For(len(nodes), trusted && b.whole.Job.Overrides == nil, func() func(int) {
 			return func(i int) {
 				n := &nodes[i]
-				if b.on[i] && n.Kind == engine.Apply && values.IsFloat(n.Form.Dtype) && engine.Trusted(n.Op) == trusted && b.ctx.Err() == nil {
+				if b.on[i] && n.Kind == graph.Apply && values.IsFloat(n.Form.Dtype) && graph.Trusted(n.Op) == trusted && b.ctx.Err() == nil {
 					found[i] = test(i)
 				}
 			}
@@ -105,7 +105,7 @@ func (b *blame) each(test func(i int) *Culprit) (culprits []Culprit) {
 // alone returns a check of a program with the whole's machine and registry. A nil
 // upstream means random weights. If shared, the inputs are outputs too, so that
 // they hold a gradient before the op adds its own.
-func alone(whole *check.Check, p *engine.Program, upstream G.Value, shared bool) *check.Check {
+func alone(whole *check.Check, p *graph.Program, upstream G.Value, shared bool) *check.Check {
 	if shared {
 		p.Outputs = append(p.Outputs, p.FloatInputs()...)
 	}
@@ -193,7 +193,7 @@ func (b *blame) markFirstNonFinite(culprits []Culprit) []Culprit {
 			continue
 		}
 		if !slices.ContainsFunc(n.Operands, func(operand int) bool {
-			return b.on[operand] && (isBroken(operand) || b.at.Program.Nodes[operand].Kind != engine.Apply)
+			return b.on[operand] && (isBroken(operand) || b.at.Program.Nodes[operand].Kind != graph.Apply)
 		}) {
 			continue
 		}

@@ -8,7 +8,7 @@ import (
 
 // suspect is one of Gorgonia's ops that has been found wrong.
 type suspect struct {
-	function string // as engine.Spelling names it
+	function string // as graph.Spelling names it
 	lisp     bool
 	shared   bool // only where its operand has another reader
 	shapes   [][]int

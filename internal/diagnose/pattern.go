@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/check"
-	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/judge"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
@@ -37,7 +37,7 @@ const nonFinitePattern = "gives NaN or Inf where the true gradient is finite"
 
 // patternOf describes the k-th input's error, or returns "". A pattern must fit
 // every element that was compared, the right ones too.
-func patternOf(p *engine.Program, inputs []check.Input, k int) string {
+func patternOf(p *graph.Program, inputs []check.Input, k int) string {
 	in := inputs[k]
 	shape := p.Nodes[p.Inputs[k]].Form.Shape
 	sure := slices.DeleteFunc(slices.Clone(in.Elements), func(e judge.Element) bool { return e.OnKink || math.IsNaN(e.Numeric) })

@@ -5,14 +5,14 @@ import (
 	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/check"
-	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/judge"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 // Reason says why the k-th input has no verdict and what to try, or how it fails
 // where its elements do not show that.
-func Reason(p *engine.Program, k int, in check.Input) string {
+func Reason(p *graph.Program, k int, in check.Input) string {
 	form := p.Nodes[p.Inputs[k]].Form
 	switch {
 	case in.Skipped:
@@ -43,7 +43,7 @@ func Reason(p *engine.Program, k int, in check.Input) string {
 	return "The check was cancelled before this input was done. Give it more time."
 }
 
-func howItFails(p *engine.Program, in check.Input, shape []int) string {
+func howItFails(p *graph.Program, in check.Input, shape []int) string {
 	const midpoint = " On a kink, the numerical value shown is the middle of the two one-sided slopes."
 	switch {
 	case in.Misshapen != nil:

@@ -10,14 +10,14 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/check"
-	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/judge"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 // example is a culprit on inputs of its own.
 type example struct {
-	spelling  engine.Spelling
+	spelling  graph.Spelling
 	inputs    []G.Value
 	operands  []int // for each argument of the spelling, its input
 	upstream  G.Value
@@ -34,15 +34,15 @@ const literalLimit = 600
 func (c *Culprit) complete(ctx context.Context, whole *check.Check, done map[string]string) {
 	nodes := c.at.Program.Nodes
 	n := &nodes[c.node]
-	c.Op, c.Node, c.Around = engine.OpName(n.Op), n.Label(), around(nodes, c.node)
+	c.Op, c.Node, c.Around = graph.OpName(n.Op), n.Label(), around(nodes, c.node)
 	for _, operand := range n.Operands {
 		c.Shapes = append(c.Shapes, slices.Clone(nodes[operand].Form.Shape))
 	}
 	registered := whole.Job.Overrides.Has(n.Op)
 	if !registered {
-		c.Advice = advice(suspect{engine.Spell(n, slices.Clone).Func, whole.Job.Lisp, c.shared, c.Shapes})
+		c.Advice = advice(suspect{graph.Spell(n, slices.Clone).Func, whole.Job.Lisp, c.shared, c.Shapes})
 	}
-	key := fmt.Sprint(engine.Key(n.Op), engine.Spell(n, slices.Clone).String(), c.Shapes, c.Operands, c.Pattern)
+	key := fmt.Sprint(graph.Key(n.Op), graph.Spell(n, slices.Clone).String(), c.Shapes, c.Operands, c.Pattern)
 	if _, ok := done[key]; !ok {
 		done[key] = c.smallest(ctx, whole).source(c.Op, whole, registered)
 	}
@@ -57,7 +57,7 @@ func (c *Culprit) smallest(ctx context.Context, whole *check.Check) (e example) 
 		size += values.Size(shape)
 	}
 	// A user's op may be made for its shapes, so it is given others only if need be.
-	if engine.Spell(n, slices.Clone).Rigid || !engine.Trusted(n.Op) && size <= 64 {
+	if graph.Spell(n, slices.Clone).Rigid || !graph.Trusted(n.Op) && size <= 64 {
 		sides = []int{math.MaxInt}
 	}
 	for _, side := range sides {
@@ -97,7 +97,7 @@ func (c *Culprit) cut(side, digits int) example {
 		}
 		return shape
 	}
-	e := example{spelling: engine.Spell(n, resize), shared: c.shared}
+	e := example{spelling: graph.Spell(n, resize), shared: c.shared}
 	size := 0
 	for k, operand := range n.Operands[:e.spelling.Operands] {
 		if first := slices.Index(n.Operands, operand); first < k {
@@ -166,7 +166,7 @@ func (w wave) values(n int) []float64 {
 
 // fails does what the reproducer's source does.
 func (e example) fails(ctx context.Context, whole *check.Check) bool {
-	reader := engine.Reader{Seed: whole.Seed}
+	reader := graph.Reader{Seed: whole.Seed}
 	if e.spelling.Eval {
 		reader.Training = new(bool)
 	}

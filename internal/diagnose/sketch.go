@@ -3,14 +3,14 @@ package diagnose
 import (
 	"slices"
 
-	"github.com/gradcheck/gradcheck/internal/engine"
 	"github.com/gradcheck/gradcheck/internal/evidence"
+	"github.com/gradcheck/gradcheck/internal/graph"
 )
 
-func sketchNode(n *engine.Node, culprit bool) evidence.Node {
+func sketchNode(n *graph.Node, culprit bool) evidence.Node {
 	label := n.Label()
-	if n.Kind == engine.Apply {
-		label = engine.OpName(n.Op)
+	if n.Kind == graph.Apply {
+		label = graph.OpName(n.Op)
 	}
 	return evidence.Node{Label: label, Shape: n.Form.Shape, Culprit: culprit}
 }
@@ -55,7 +55,7 @@ func (b *blame) path(culprits []Culprit) (sketch evidence.Sketch) {
 }
 
 // around draws a node with its nearest operands and readers.
-func around(nodes []engine.Node, centre int) (sketch evidence.Sketch) {
+func around(nodes []graph.Node, centre int) (sketch evidence.Sketch) {
 	const most = 6
 	near := []int{centre}
 	for _, operand := range nodes[centre].Operands[:min(most, len(nodes[centre].Operands))] {

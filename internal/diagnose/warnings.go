@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/check"
-	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/judge"
 )
 
@@ -22,27 +22,12 @@ func Warnings(c *check.Check, pt *check.Point, inputs []check.Input) (warnings [
 			warn("The gradient of %s is all zeros. That is right here, but training would not change it: look for dead or saturated units, or a term that cancels.", name)
 		}
 	}
-	h := p.Hazards
-	for _, i := range h.Merged {
-		warn("Several inputs were made as %s, and Gorgonia merged them into one node, as it does with inputs of one shape that are unnamed or share a name. Give each its own name with G.WithName.", p.Nodes[i].Label())
-	}
-	if len(h.Unnamed) > 0 {
-		warn("The input %s may have merged with another: Gorgonia makes one node of unnamed inputs that have the same shape. Name each input with G.WithName.", p.Nodes[h.Unnamed[0]].Label())
-	}
-	for _, i := range h.SharedLog {
-		warn("%s gives log-probabilities to several readers. If it was made as a SoftMax, G.Log rewrote it under its other readers; take logarithms with LogSoftMax on a copy of the logits.", p.Nodes[i].Label())
-	}
-	if h.LispGradients && !c.Job.Lisp {
-		warn("The graph has gradient values but no gradient nodes, so it is probably trained on the LispMachine, and this check used the TapeMachine. Pass WithMachine(Lisp).")
-	}
-	if len(h.OtherRoots) > 0 && c.Job.Lisp {
-		warn("The graph has a second root, %s. A LispMachine on the whole graph adds it to the cost; this check did not. Run the machine on g.SubgraphRoots(cost).", h.OtherRoots[0])
-	}
+	warnings = append(warnings, hazards(p, c.Job.Lisp)...)
 	if pt == nil {
 		return warnings
 	}
 	for k, got := range pt.Run.Outputs {
-		if got != nil && !engine.Close(got, pt.Base[p.Outputs[k]]) && !slices.ContainsFunc(inputs, func(in check.Input) bool { return in.Unsteady != nil }) {
+		if got != nil && !graph.Close(got, pt.Base[p.Outputs[k]]) && !slices.ContainsFunc(inputs, func(in check.Input) bool { return in.Unsteady != nil }) {
 			warn("The machine's forward value of %s differs from the one computed op by op. An op may overwrite a value that is still needed; try CheckOp on your own ops.", p.Nodes[p.Outputs[k]].Label())
 		}
 	}

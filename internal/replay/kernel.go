@@ -6,7 +6,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/draw"
-	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -91,31 +91,31 @@ func (s *step) touch(j int) {
 // only if it gives what the op gave; otherwise the op's own word counts.
 func (r *Replay) newKernel(i int) kernel {
 	n := &r.program.Nodes[i]
-	info := engine.Describe(n)
+	info := graph.Describe(n)
 	for _, operand := range n.Operands {
 		if r.varies[operand] && !values.IsFloat(r.base[operand].Dtype()) {
-			info.Class = engine.Opaque
+			info.Class = graph.Opaque
 		}
 	}
 	var k kernel
 	switch info.Class {
-	case engine.Unary:
+	case graph.Unary:
 		k = r.newUnary(i, info.Func)
-	case engine.Binary:
+	case graph.Binary:
 		k = r.newBinary(i, info.Func)
-	case engine.Reshape:
+	case graph.Reshape:
 		k = identity{}
-	case engine.Linear, engine.Bilinear:
+	case graph.Linear, graph.Bilinear:
 		k = r.newLinear(i, info)
-	case engine.Dropout:
+	case graph.Dropout:
 		k = r.newDropout(i)
-	case engine.MatMul:
+	case graph.MatMul:
 		k = r.newMatMul(i, info)
-	case engine.Softmax:
+	case graph.Softmax:
 		k = r.newSoftmax(i, info)
-	case engine.Norm:
+	case graph.Norm:
 		k = r.newNorm(i, info.Norm)
-	case engine.Max, engine.MaxPool:
+	case graph.Max, graph.MaxPool:
 		k = r.newMaximum(i, info)
 	}
 	if k == nil {

@@ -7,7 +7,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/gradcheck/gradcheck/internal/draw"
-	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/graph"
 )
 
 // Line is the weighted sum of a plan's outputs along a line through its leaves'
@@ -72,7 +72,7 @@ func (l *Line) compute(p *pass, i int, set *settings) bool {
 	st, s := &l.stages[i], &p.steps[i]
 	moved := false
 	for k, from := range st.operands {
-		if s.in[k] = (delta{}); from != engine.None {
+		if s.in[k] = (delta{}); from != graph.None {
 			s.in[k] = p.deltas[from]
 			moved = moved || s.in[k].v != nil
 		}

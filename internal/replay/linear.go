@@ -8,23 +8,23 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 // linear runs one of Gorgonia's linear or bilinear ops on the changes
 // themselves, so that it is still the op's own forward that is differenced.
 type linear struct {
-	run      engine.Func
+	run      graph.Func
 	operands []G.Value // the base values in float64; zeros where all operands add up
 	size     int
 	bilinear bool
 	depth    float64 // operand elements or products for each element of the result
 }
 
-func (r *Replay) newLinear(i int, info engine.Info) kernel {
+func (r *Replay) newLinear(i int, info graph.Info) kernel {
 	n := &r.program.Nodes[i]
-	k := &linear{run: n.Func(), size: n.Form.Size(), bilinear: info.Class == engine.Bilinear}
+	k := &linear{run: n.Func(), size: n.Form.Size(), bilinear: info.Class == graph.Bilinear}
 	k.depth = max(1, float64(values.Size(r.base[n.Operands[0]].Shape()))/float64(k.size))
 	if x := r.at(n.Operands[0]); info.Func == "sum" && k.size == 1 && restates(floats.Sum(x), r.at(i)[0], floats.Norm(x, 1)) {
 		return total{}

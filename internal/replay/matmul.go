@@ -6,7 +6,7 @@ import (
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/gonum"
 
-	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/graph"
 )
 
 // matrix is a row-major block of memory, read as it is or transposed.
@@ -47,7 +47,7 @@ func addProduct(out, a, b matrix) {
 // changed, and element by element where few did.
 type matMul struct{ a, b matrix }
 
-func (r *Replay) newMatMul(i int, info engine.Info) kernel {
+func (r *Replay) newMatMul(i int, info graph.Info) kernel {
 	var m [2]matrix
 	for j, operand := range r.program.Nodes[i].Operands {
 		shape := r.base[operand].Shape()

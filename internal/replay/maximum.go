@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -16,11 +16,11 @@ type maximum struct {
 	ties   map[int][]int // the other largest elements, where there are any
 }
 
-func (r *Replay) newMaximum(i int, info engine.Info) kernel {
+func (r *Replay) newMaximum(i int, info graph.Info) kernel {
 	n := &r.program.Nodes[i]
 	y, shape := r.at(i), []int(r.base[n.Operands[0]].Shape())
 	k := &maximum{r.at(n.Operands[0]), slices.Repeat([]int{-1}, len(y)), map[int][]int{}}
-	if info.Class == engine.MaxPool {
+	if info.Class == graph.MaxPool {
 		k.offerWindows(shape, n.Form.Shape, info.Window)
 	} else {
 		k.offerAxes(shape, info.Axes)
@@ -60,7 +60,7 @@ func (k *maximum) offerAxes(shape, axes []int) {
 	}
 }
 
-func (k *maximum) offerWindows(in, out []int, w engine.Window) {
+func (k *maximum) offerWindows(in, out []int, w graph.Window) {
 	for j := range k.winner {
 		plane := j / (out[2] * out[3])
 		top, left := j/out[3]%out[2]*w.Stride[0]-w.Pad[0], j%out[3]*w.Stride[1]-w.Pad[1]

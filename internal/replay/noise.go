@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/graph"
 )
 
 // measureNoise finds each result's rounding error, much as Moré and Wild's
@@ -20,7 +20,7 @@ func (k *opaque) measureNoise() []float64 {
 		}
 	}
 	first, last := 256*k.eps, 0x1p-3
-	if engine.Trusted(k.node.Op) { // these hide no coarse rounding
+	if graph.Trusted(k.node.Op) { // these hide no coarse rounding
 		k.sweep(first, 256*first, orOne, noise, flat, nil)
 		return noise
 	}

@@ -3,7 +3,7 @@ package replay
 import (
 	"math"
 
-	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -15,7 +15,7 @@ type norm struct {
 	means       []float64
 }
 
-func (r *Replay) newNorm(i int, info engine.Normalisation) kernel {
+func (r *Replay) newNorm(i int, info graph.Normalisation) kernel {
 	n := &r.program.Nodes[i]
 	shape, x, y := n.Form.Shape, r.at(n.Operands[0]), r.at(i)
 	if len(shape) < 2 || info.Groups < 1 || shape[1]%info.Groups != 0 {

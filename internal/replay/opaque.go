@@ -10,16 +10,16 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck/internal/draw"
-	"github.com/gradcheck/gradcheck/internal/engine"
 	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 // opaque is an op of which nothing is known but what running it shows.
 type opaque struct {
 	r    *Replay
-	node *engine.Node
-	run  engine.Func
+	node *graph.Node
+	run  graph.Func
 	lock *sync.Mutex // nil if the op may run concurrently
 	seed draw.Seed
 
@@ -39,9 +39,9 @@ func (r *Replay) newOpaque(i int) kernel {
 	n := &r.program.Nodes[i]
 	k := &opaque{r: r, node: n, seed: r.seed.Sub(i), seen: r.at(i)}
 	switch {
-	case !engine.Trusted(n.Op):
+	case !graph.Trusted(n.Op):
 		k.lock = &r.foreign
-	case engine.HasState(n.Op):
+	case graph.HasState(n.Op):
 		k.lock = new(sync.Mutex)
 	}
 	uses32 := slices.ContainsFunc(append(slices.Clone(n.Operands), i), func(j int) bool { return r.base[j].Dtype() == tensor.Float32 })
@@ -59,7 +59,7 @@ func (r *Replay) newOpaque(i int) kernel {
 	return k
 }
 
-func (k *opaque) prepare(run engine.Func, wide bool) {
+func (k *opaque) prepare(run graph.Func, wide bool) {
 	count := len(k.node.Operands)
 	k.run, k.forms, k.x, k.fixed = run, make([]values.Form, count), make([][]float64, count), make([]G.Value, count)
 	for j, operand := range k.node.Operands {
@@ -125,7 +125,7 @@ func (k *opaque) at(operands []G.Value) []float64 {
 	return nil
 }
 
-func (r *Replay) recordCrash(n *engine.Node, err error) {
+func (r *Replay) recordCrash(n *graph.Node, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.crash == nil && failure.IsPanic(err) {

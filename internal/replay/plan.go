@@ -3,7 +3,7 @@ package replay
 import (
 	"gorgonia.org/tensor"
 
-	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -26,7 +26,7 @@ type Plan struct {
 type stage struct {
 	node     int
 	kernel   kernel // nil for a leaf
-	operands []int  // stages; engine.None for an operand that stays
+	operands []int  // stages; graph.None for an operand that stays
 	offset   int    // of a leaf's elements
 	size     int
 	linear   bool // its change is proportional to the step, so is computed once a line
@@ -73,7 +73,7 @@ func (p *Plan) add(i, offset int, stageOf map[int]int) {
 	for k, operand := range n.Operands {
 		from, ok := stageOf[operand]
 		if moves[k] = ok; !ok {
-			from = engine.None
+			from = graph.None
 		} else {
 			_, isCopy := p.stages[from].kernel.(identity)
 			s.linear = s.linear && p.stages[from].linear
@@ -86,7 +86,7 @@ func (p *Plan) add(i, offset int, stageOf map[int]int) {
 		p.Work += costOf(s.kernel, s.size, sparse)
 	}
 	for _, from := range s.operands {
-		if from != engine.None && !s.linear {
+		if from != graph.None && !s.linear {
 			p.stages[from].scaled = p.stages[from].linear
 		}
 	}

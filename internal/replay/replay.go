@@ -19,7 +19,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck/internal/draw"
-	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -30,7 +30,7 @@ type Replay struct {
 	Generic bool
 
 	ctx     context.Context
-	program *engine.Program
+	program *graph.Program
 	base    []G.Value
 	weights [][]float64
 	seed    draw.Seed
@@ -45,13 +45,13 @@ type Replay struct {
 }
 
 // New prepares the replay of p at base, the result of p.Evaluate.
-func New(ctx context.Context, p *engine.Program, base []G.Value, weights [][]float64, seed draw.Seed) *Replay {
+func New(ctx context.Context, p *graph.Program, base []G.Value, weights [][]float64, seed draw.Seed) *Replay {
 	r := &Replay{
 		ctx: ctx, program: p, base: base, weights: weights, seed: seed.Sub(draw.ForProbes),
 		floats: make([][]float64, len(base)), varies: p.Between(p.FloatInputs()...), kernels: make([]kernel, len(base)),
 	}
 	for i := range p.Nodes {
-		if r.varies[i] && p.Nodes[i].Kind == engine.Apply && ctx.Err() == nil {
+		if r.varies[i] && p.Nodes[i].Kind == graph.Apply && ctx.Err() == nil {
 			r.kernels[i] = r.newKernel(i)
 		}
 	}
@@ -93,11 +93,11 @@ func (r *Replay) OnKink(i int) []int {
 }
 
 // Unsteady runs again, up to some times, the ops that may be random. It returns
-// the first whose result changes by more than rounding, or engine.None.
+// the first whose result changes by more than rounding, or graph.None.
 func (r *Replay) Unsteady(times int) int {
 	for i := range r.program.Nodes {
 		n := &r.program.Nodes[i]
-		if n.Kind != engine.Apply || engine.Trusted(n.Op) {
+		if n.Kind != graph.Apply || graph.Trusted(n.Op) {
 			continue
 		}
 		want, run := values.Floats(r.base[i]), n.Func()
@@ -105,7 +105,7 @@ func (r *Replay) Unsteady(times int) int {
 		// A large result that is random does not repeat by chance.
 		for range max(1, min(times, 4096*times/len(want)/16)) {
 			if r.ctx.Err() != nil {
-				return engine.None
+				return graph.None
 			}
 			operands := make([]G.Value, len(n.Operands))
 			for k, operand := range n.Operands {
@@ -120,7 +120,7 @@ func (r *Replay) Unsteady(times int) int {
 			}
 		}
 	}
-	return engine.None
+	return graph.None
 }
 
 func epsOf(dt tensor.Dtype) float64 {

@@ -3,7 +3,7 @@ package replay
 import (
 	"math"
 
-	"github.com/gradcheck/gradcheck/internal/engine"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -14,7 +14,7 @@ type softmax struct {
 	isLog          bool
 }
 
-func (r *Replay) newSoftmax(i int, info engine.Info) kernel {
+func (r *Replay) newSoftmax(i int, info graph.Info) kernel {
 	n := &r.program.Nodes[i]
 	x, y, axis := r.at(n.Operands[0]), r.at(i), info.Axes[0]
 	k := &softmax{make([]float64, len(x)), n.Form.Shape[axis], values.Size(n.Form.Shape[axis+1:]), info.Func == "log"}

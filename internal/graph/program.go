@@ -1,7 +1,7 @@
-// Package engine copies and runs Gorgonia graphs, and holds every workaround
+// Package graph copies and runs Gorgonia graphs, and holds every workaround
 // for Gorgonia. It reads a user's graph into a Program and never writes to it;
 // all running is done on copies made from the Program.
-package engine
+package graph
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package engine_test
+package graph_test
 
 // Each test here shows a fault of Gorgonia, with none of this package in between. When
 // one fails, Gorgonia has changed, and the workaround that it names may be able to go.
