@@ -48,6 +48,7 @@ type config struct {
 	registry   *GradientRegistry
 	training   *bool
 	progress   func(done, total int)
+	watch      watchOptions
 }
 
 func configure(opts []Option) (*config, error) {

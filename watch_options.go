@@ -1,0 +1,4 @@
+package gradcheck
+
+// watchOptions holds the options that only a Watcher reads.
+type watchOptions struct{}
