@@ -6,6 +6,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
@@ -32,7 +33,7 @@ func RunModel(model Model, inputs []G.Value, opts ...Option) ([]G.Value, error) 
 	var outputs []G.Value
 	if _, err := cfg.await(func() (err error) {
 		if err = p.CheckInputs(); err == nil {
-			outputs, err = p.Forward(cfg.ctx, cfg.machine == Lisp)
+			outputs, err = backprop.Forward(cfg.ctx, p, cfg.machine == Lisp)
 		}
 		return err
 	}); err != nil {
@@ -76,7 +77,7 @@ func BuildGradModel(forward Model, registry *GradientRegistry, opts ...Option) M
 		if err != nil {
 			return nil, err
 		}
-		return graph.Gradients(outputs, upstreams, inputs, cfg.registry.overrides())
+		return backprop.Gradients(outputs, upstreams, inputs, cfg.registry.overrides())
 	}
 }
 
@@ -123,7 +124,7 @@ func (cfg *config) compare(model, gradModel Model, inputs []G.Value) (*Report, e
 			for k, i := range at.Inputs {
 				leaves[grad.Inputs[k]] = at.Nodes[i].Value
 			}
-			return grad.WithValues(leaves).Forward(ctx, cfg.machine == Lisp)
+			return backprop.Forward(ctx, grad.WithValues(leaves), cfg.machine == Lisp)
 		}
 		return c, nil
 	})

@@ -6,6 +6,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 )
@@ -57,11 +58,11 @@ func (r *GradientRegistry) add(kind OpKind, f GradientFunc) error {
 	return nil
 }
 
-func (r *GradientRegistry) overrides() graph.Overrides {
+func (r *GradientRegistry) overrides() backprop.Overrides {
 	if r == nil {
 		return nil
 	}
-	return func(op G.Op) (graph.GradientFunc, bool) {
+	return func(op G.Op) (backprop.GradientFunc, bool) {
 		r.mu.RLock()
 		defer r.mu.RUnlock()
 		f, ok := r.funcs[graph.Key(op)]

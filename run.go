@@ -9,6 +9,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/diagnose"
 	"github.com/gradcheck/gradcheck/internal/draw"
@@ -31,7 +32,7 @@ func (cfg *config) newCheck(p *graph.Program, weights [][]float64) (*check.Check
 	}
 	return &check.Check{
 		Program: p, Seed: draw.Seed(cfg.seed), Exhaustive: cfg.exhaustive, Tolerance: cfg.tolerance, Progress: cfg.progress,
-		Job: graph.Job{Lisp: cfg.machine == Lisp, Weights: weights, Overrides: cfg.registry.overrides()},
+		Job: backprop.Job{Lisp: cfg.machine == Lisp, Weights: weights, Overrides: cfg.registry.overrides()},
 	}, nil
 }
 

@@ -9,6 +9,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
@@ -20,7 +21,7 @@ import (
 // Check is one check of a program.
 type Check struct {
 	Program    *graph.Program
-	Job        graph.Job
+	Job        backprop.Job
 	Seed       draw.Seed
 	Exhaustive bool
 	Tolerance  *judge.Tolerance
@@ -42,7 +43,7 @@ type Check struct {
 
 // Local returns a check of one op's program, with c's machine and registry and random weights.
 func (c *Check) Local(p *graph.Program) *Check {
-	job := graph.Job{Lisp: c.Job.Lisp, Overrides: c.Job.Overrides, Weights: RandomWeights(p.WeightForms(), c.Seed)}
+	job := backprop.Job{Lisp: c.Job.Lisp, Overrides: c.Job.Overrides, Weights: RandomWeights(p.WeightForms(), c.Seed)}
 	return &Check{Program: p, Job: job, Seed: c.Seed, local: true}
 }
 

@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/judge"
 	"github.com/gradcheck/gradcheck/internal/parallel"
@@ -19,9 +20,9 @@ import (
 // Point is a program evaluated at its leaves' values.
 type Point struct {
 	Program *graph.Program
-	Base    []G.Value  // every node's value, op by op
-	Run     *graph.Run // what the machine made of it
-	Nearby  bool       // it is not the user's point, but one close to it
+	Base    []G.Value        // every node's value, op by op
+	Run     *backprop.Result // what the machine made of it
+	Nearby  bool             // it is not the user's point, but one close to it
 
 	replay *replay.Replay
 }
@@ -39,7 +40,7 @@ func (c *Check) begin(ctx context.Context) (pt *Point, err error) {
 	if err := p.CheckInputs(); err != nil {
 		return nil, err
 	}
-	var run *graph.Run
+	var run *backprop.Result
 	var refusal error
 	spread := c.Claims == nil && c.Job.Overrides == nil && p.Trusted()
 	parallel.Both(spread, func() { pt, err = c.evaluate(ctx, p) }, func() {
@@ -68,12 +69,12 @@ func (c *Check) evaluate(ctx context.Context, p *graph.Program) (*Point, error) 
 }
 
 // claim gets the gradients under test.
-func (c *Check) claim(ctx context.Context, p *graph.Program) (*graph.Run, error) {
+func (c *Check) claim(ctx context.Context, p *graph.Program) (*backprop.Result, error) {
 	if c.Claims == nil {
-		return p.Backprop(ctx, c.Job)
+		return backprop.Run(ctx, p, c.Job)
 	}
 	grads, err := c.Claims(ctx, p)
-	return &graph.Run{Grads: grads}, err
+	return &backprop.Result{Grads: grads}, err
 }
 
 // subject describes some leaves, joined end to end, to the judge.

@@ -9,6 +9,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/judge"
@@ -26,7 +27,7 @@ type blame struct {
 	on      []bool         // the nodes between them and the outputs
 	moving  map[int][]bool // their elements that the failing inputs bear on
 	broken  bool           // a gradient is not finite
-	trace   func() *graph.Run
+	trace   func() *backprop.Result
 
 	mu        sync.Mutex
 	undecided map[int]bool // ops on which no verdict was reached
@@ -41,13 +42,13 @@ func newBlame(ctx context.Context, whole *check.Check, at *check.Point, inputs [
 		}
 	}
 	b.on, b.moving = at.Program.Between(b.failing...), at.Moving(b.failing)
-	b.trace = sync.OnceValue(func() *graph.Run {
+	b.trace = sync.OnceValue(func() *backprop.Result {
 		job := whole.Job
 		job.Trace = true
-		run, err := at.Program.Backprop(ctx, job)
+		run, err := backprop.Run(ctx, at.Program, job)
 		if err != nil {
 			n := len(at.Program.Nodes)
-			return &graph.Run{Upstreams: make([]G.Value, n), Shared: make([]bool, n)}
+			return &backprop.Result{Upstreams: make([]G.Value, n), Shared: make([]bool, n)}
 		}
 		return run
 	})
@@ -163,7 +164,7 @@ func (b *blame) localPattern(local *check.Check, inputs []check.Input, k int, sh
 	if slices.ContainsFunc(in.Claim, func(g float64) bool { return g != 0 && !math.IsNaN(g) }) && len(in.BadOps) == 0 {
 		job := local.Job
 		job.Weights = check.RandomWeights(local.Program.WeightForms(), local.Seed.Sub(1))
-		if run, err := in.At.Program.Backprop(b.ctx, job); err == nil && run.Grads[k] != nil && in.At.Run.Grads[k] != nil &&
+		if run, err := backprop.Run(b.ctx, in.At.Program, job); err == nil && run.Grads[k] != nil && in.At.Run.Grads[k] != nil &&
 			slices.Equal(values.Floats(run.Grads[k]), values.Floats(in.At.Run.Grads[k])) {
 			return "ignores its upstream gradient: the result is the same whatever comes in"
 		}
@@ -207,7 +208,7 @@ func (b *blame) markFirstNonFinite(culprits []Culprit) []Culprit {
 // nonFiniteOperands returns the operands to which node i alone gives such a gradient.
 func (b *blame) nonFiniteOperands(i int, upstream G.Value) (positions []int) {
 	p, operands := b.at.Program.Alone(i, b.at.Base, b.on)
-	run, err := p.Backprop(b.ctx, alone(b.whole, p, upstream, false).Job)
+	run, err := backprop.Run(b.ctx, p, alone(b.whole, p, upstream, false).Job)
 	if err != nil {
 		return nil
 	}

@@ -111,7 +111,7 @@ func outline(n *G.Node) (Node, error) {
 	node := Node{Name: givenName(n), id: n.ID(), typ: n.Type()}
 	kind := typeName(n.Op())
 	if kind == "readOp" {
-		node.Kind = read
+		node.Kind = Read
 		return node, nil
 	}
 	if err := failure.Catch(func() error {
@@ -139,14 +139,14 @@ func outline(n *G.Node) (Node, error) {
 // node converts a node of a user's graph, freezing what is random in it.
 func (r *Reader) node(n *G.Node) (Node, error) {
 	node, err := outline(n)
-	if err != nil || node.Kind == read {
+	if err != nil || node.Kind == Read {
 		return node, err
 	}
 	node.mask = r.Seed.Sub(draw.ForMasks).Sub(int(n.ID()))
 	if node.Kind == Apply {
 		node.Op, err = r.op(n)
 		if err != nil {
-			err = failure.Crash("%s could not be frozen or put in its mode: %w", node.describe(), err)
+			err = failure.Crash("%s could not be frozen or put in its mode: %w", node.OpLabel(), err)
 		}
 		return node, err
 	}

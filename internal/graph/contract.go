@@ -34,7 +34,7 @@ func (p *Program) Breaches(i int) (breaches []string, runnable bool, err error) 
 			return nil, n.Crashed("forward", err)
 		}
 		for k, operand := range n.Operands {
-			if k != mayChange && !sameElements(operands[k], p.Nodes[operand].Value) {
+			if k != mayChange && !values.Same(operands[k], p.Nodes[operand].Value) {
 				breaches = append(breaches, fmt.Sprintf("%s changes its input %d, which other nodes may still read; write to a new value, or do so only in UnsafeDo and have OverwritesInput return %d", way, k, k))
 			}
 		}
@@ -48,7 +48,7 @@ func (p *Program) Breaches(i int) (breaches []string, runnable bool, err error) 
 	if shape := []int(want.Shape()); !slices.Equal(shape, n.Form.Shape) || want.Dtype() != n.Form.Dtype {
 		breaches = append(breaches, fmt.Sprintf("Do returns %v %s, but InferShape and Type declare %v %s; make them agree",
 			want.Dtype(), values.ShapeString(shape), n.Form.Dtype, values.ShapeString(n.Form.Shape)))
-		return breaches, n.checkResult(want) == nil, nil
+		return breaches, n.CheckResult(want) == nil, nil
 	}
 	compare := func(way string, got G.Value, err error) {
 		if err == nil && !Close(got, want) {

@@ -32,7 +32,7 @@ func (p *Program) Evaluate(ctx context.Context) ([]G.Value, error) {
 		}
 		v, err := n.Func()(operands)
 		if err == nil {
-			err = n.checkResult(v)
+			err = n.CheckResult(v)
 		}
 		if err != nil {
 			return nil, n.Crashed("forward", err)
@@ -44,19 +44,19 @@ func (p *Program) Evaluate(ctx context.Context) ([]G.Value, error) {
 
 // lend returns v in a form that n's op may be given with no harm to v.
 func lend(n *Node, v G.Value) G.Value {
-	if onlyReads(n, values.Size(v.Shape())) {
+	if OnlyReads(n, values.Size(v.Shape())) {
 		return values.View(v)
 	}
 	return values.Clone(v)
 }
 
-// onlyReads reports whether n's Do can be spared a copy of an operand of some size.
+// OnlyReads reports whether n's Do can be spared a copy of an operand of some size.
 // Small ones are always copied: Gorgonia works in place on a single element.
-func onlyReads(n *Node, size int) bool { return isProduct(n) && size > 1024 }
+func OnlyReads(n *Node, size int) bool { return IsProduct(n) && size > 1024 }
 
-// isProduct reports whether n is a product of matrices or vectors, whose Do writes
+// IsProduct reports whether n is a product of matrices or vectors, whose Do writes
 // only to a result of its own.
-func isProduct(n *Node) bool { return typeName(n.Op) == "linAlgBinOp" }
+func IsProduct(n *Node) bool { return typeName(n.Op) == "linAlgBinOp" }
 
 // Func runs an op on operands that it may overwrite. A panic is an error.
 type Func func(operands []G.Value) (G.Value, error)
@@ -140,9 +140,9 @@ func funcOf(op G.Op) Func {
 // ErrMisshapen marks a result that is not what the graph declares for it.
 var ErrMisshapen = errors.New("its result is not what its InferShape and Type declare")
 
-// checkResult stops a result that the next op would misread. Some of Gorgonia's
+// CheckResult stops a result that the next op would misread. Some of Gorgonia's
 // ops would do so in a goroutine of their own, and kill the process.
-func (n *Node) checkResult(v G.Value) error {
+func (n *Node) CheckResult(v G.Value) error {
 	if err := values.Validate(v); err != nil {
 		return fmt.Errorf("its result %w", err)
 	}
@@ -155,40 +155,5 @@ func (n *Node) checkResult(v G.Value) error {
 
 // Crashed returns the error for a failure of the op in a pass, "forward" or "backward".
 func (n *Node) Crashed(pass string, err error) error {
-	return failure.Crash("%s failed in the %s pass; check the op and its operands' shapes and dtypes: %w", n.describe(), pass, err)
-}
-
-// CheckFinite returns an error if an input or an output in base is NaN or infinite.
-func (p *Program) CheckFinite(base []G.Value) error {
-	for _, out := range p.Outputs {
-		if out == None || values.FirstNonFinite(values.Floats(base[out])) < 0 {
-			continue
-		}
-		// Walk back to where it starts.
-		source := out
-		for k := 0; k < len(p.Nodes[source].Operands); k++ {
-			if operand := p.Nodes[source].Operands[k]; values.FirstNonFinite(values.Floats(base[operand])) >= 0 {
-				source, k = operand, -1
-			}
-		}
-		data := values.Floats(base[source])
-		at := values.FirstNonFinite(data)
-		return failure.BadInput("the forward output is not finite: %s gives %v at %v; choose inputs inside the model's domain",
-			p.Nodes[source].Label(), data[at], values.Index(p.Nodes[source].Form.Shape, at))
-	}
-	return nil
-}
-
-// CheckInputs returns an error if an input holds NaN or an infinity.
-func (p *Program) CheckInputs() error {
-	for _, i := range p.FloatInputs() {
-		if at := values.FirstNonFinite(values.Floats(p.Nodes[i].Value)); at >= 0 {
-			return nonFiniteInput(&p.Nodes[i], at)
-		}
-	}
-	return nil
-}
-
-func nonFiniteInput(n *Node, at int) error {
-	return failure.BadInput("%s holds %v at %v; give it finite values", n.Label(), values.Floats(n.Value)[at], values.Index(n.Form.Shape, at))
+	return failure.Crash("%s failed in the %s pass; check the op and its operands' shapes and dtypes: %w", n.OpLabel(), pass, err)
 }

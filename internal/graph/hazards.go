@@ -25,7 +25,7 @@ func findHazards(g *G.ExprGraph, p *Program, at map[*G.Node]int, cost *G.Node) (
 			made[i]++
 		}
 	}
-	read := readers(p.Nodes)
+	read := Readers(p.Nodes)
 	for _, i := range p.Outputs {
 		if i != None {
 			read[i]++

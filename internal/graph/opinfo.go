@@ -3,6 +3,7 @@ package graph
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	G "gorgonia.org/gorgonia"
@@ -83,12 +84,25 @@ func HoldsConstant(op G.Op) bool {
 	return ok && s.StopsGradient() || typeName(op) == "sizeOp"
 }
 
-// isGradientOp reports whether op is one that Gorgonia makes only inside a
+// IsGradientOp reports whether op is one that Gorgonia makes only inside a
 // gradient. Most embed their forward op and inherit its SymDiff and DoDiff,
 // which then panic or give nonsense.
-func isGradientOp(op G.Op) bool {
+func IsGradientOp(op G.Op) bool {
 	name := typeName(op)
 	return strings.Contains(name, "Diff") || name == "col2imOp"
+}
+
+// DiffWRT says which operands of an op get a gradient. An op that cannot say is
+// taken to promise one to all, so that its lack of one is reported.
+func DiffWRT(op G.Op, operands int) []bool {
+	if sd, ok := op.(G.SDOp); ok && !IsGradientOp(op) {
+		var wrt []bool
+		_ = failure.Catch(func() error { wrt = sd.DiffWRT(operands); return nil })
+		if len(wrt) >= operands {
+			return wrt
+		}
+	}
+	return slices.Repeat([]bool{true}, operands)
 }
 
 // Class says how an op's output depends on its operands.

@@ -8,6 +8,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/graph/faulttest"
 	"github.com/gradcheck/gradcheck/internal/testop"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
@@ -16,10 +17,10 @@ import (
 // checks would lose speed and accuracy with no other sign.
 func TestDescribeKnowsGorgoniasOps(t *testing.T) {
 	g := G.NewGraph()
-	a, b := shaped(g, "a", make(numbers, 4), 2, 2), shaped(g, "b", make(numbers, 4), 2, 2)
-	v, image := input(g, "v", 1, 2), shaped(g, "image", make(numbers, 36), 1, 1, 6, 6)
+	a, b := faulttest.Shaped(g, "a", make(numbers, 4), 2, 2), faulttest.Shaped(g, "b", make(numbers, 4), 2, 2)
+	v, image := faulttest.Input(g, "v", 1, 2), faulttest.Shaped(g, "image", make(numbers, 36), 1, 1, 6, 6)
 	grads, err := G.Grad(G.Must(G.Sum(G.Must(G.Mul(a, b)))), a, b)
-	must(t, err)
+	faulttest.Must(t, err)
 	for _, c := range []struct {
 		node *G.Node
 		want graph.Info

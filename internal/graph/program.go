@@ -1,6 +1,5 @@
-// Package graph copies and runs Gorgonia graphs, and holds every workaround
-// for Gorgonia. It reads a user's graph into a Program and never writes to it;
-// all running is done on copies made from the Program.
+// Package graph reads a Gorgonia graph into an immutable Program, which it can evaluate op by
+// op and build anew. It holds all knowledge of Gorgonia's unexported parts.
 package graph
 
 import (
@@ -28,7 +27,7 @@ const (
 	Variable Kind = iota // a leaf that the user binds a value to
 	Constant             // a constant, or a random node frozen to one draw
 	Apply                // an op applied to operands
-	read                 // a G.Read, which only keeps its operand alive on a tape
+	Read                 // a G.Read, which only keeps its operand alive on a tape
 )
 
 // Node is a node of a Program.
@@ -57,8 +56,8 @@ func (n *Node) Label() string {
 	return fmt.Sprintf("unnamed #%d", n.id)
 }
 
-// describe names an op and its node in an error.
-func (n *Node) describe() string {
+// OpLabel names an op and its node in an error.
+func (n *Node) OpLabel() string {
 	if n.Name != "" {
 		return fmt.Sprintf("op %s (node %s)", OpName(n.Op), n.Name)
 	}
@@ -76,7 +75,8 @@ type Program struct {
 	// Hazards are what was seen in the graph that differences cannot see.
 	Hazards Hazards
 
-	held *tape // the gradient nodes of a user's own graph, if it has any
+	// Held is the gradient nodes of a user's own graph, if it has any.
+	Held *Tape
 }
 
 // WithValues returns the program with other values in some leaves.
@@ -121,12 +121,12 @@ func (p *Program) Alone(i int, base []G.Value, varies []bool) (alone *Program, o
 // Between marks the nodes through which a change in some leaves can reach an
 // output, those leaves included.
 func (p *Program) Between(leaves ...int) []bool {
-	return between(p.Nodes, leaves, p.Outputs, func(n *Node, _ int) bool { return !HoldsConstant(n.Op) })
+	return Between(p.Nodes, leaves, p.Outputs, func(n *Node, _ int) bool { return !HoldsConstant(n.Op) })
 }
 
-// between marks the nodes on a path from a source to a sink. A path may enter
+// Between marks the nodes on a path from a source to a sink. A path may enter
 // a node by its k-th operand if open says so.
-func between(nodes []Node, sources, sinks []int, open func(n *Node, k int) bool) []bool {
+func Between(nodes []Node, sources, sinks []int, open func(n *Node, k int) bool) []bool {
 	below, on := make([]bool, len(nodes)), make([]bool, len(nodes))
 	for _, i := range sources {
 		below[i] = true
@@ -159,8 +159,8 @@ func (p *Program) Trusted() bool {
 	return !slices.ContainsFunc(p.Nodes, func(n Node) bool { return n.Kind == Apply && !Trusted(n.Op) })
 }
 
-// readers counts the edges into each node.
-func readers(nodes []Node) []int {
+// Readers counts the edges into each node.
+func Readers(nodes []Node) []int {
 	count := make([]int, len(nodes))
 	for i := range nodes {
 		for _, operand := range nodes[i].Operands {
@@ -168,4 +168,16 @@ func readers(nodes []Node) []int {
 		}
 	}
 	return count
+}
+
+// WeightForms returns the form of each output's weights; the zero Form for an
+// output that takes none because it is nil or not a float.
+func (p *Program) WeightForms() []values.Form {
+	forms := make([]values.Form, len(p.Outputs))
+	for k, i := range p.Outputs {
+		if i != None && values.IsFloat(p.Nodes[i].Form.Dtype) {
+			forms[k] = p.Nodes[i].Form
+		}
+	}
+	return forms
 }

@@ -69,7 +69,7 @@ func (r *Reader) readGradients(p *Program, at map[*G.Node]int, cost *G.Node, wrt
 	for n := range at {
 		// The user's gradient nodes may share state with the op, but not with a
 		// frozen copy of it.
-		if _, ok := n.Op().(freezer); ok && n.Deriv() != nil && slices.Contains(diffWRT(n.Op(), len(Operands(n))), true) {
+		if _, ok := n.Op().(freezer); ok && n.Deriv() != nil && slices.Contains(DiffWRT(n.Op(), len(Operands(n))), true) {
 			p.Hazards.Rederived = OpName(n.Op())
 			return nil
 		}
@@ -90,12 +90,12 @@ func (r *Reader) readGradients(p *Program, at map[*G.Node]int, cost *G.Node, wrt
 	for n, i := range at {
 		forward[i] = n
 	}
-	p.held = newTape(nodes, whole, forward, grads, (*G.Node).Deriv)
+	p.Held = newTape(nodes, whole, forward, grads, (*G.Node).Deriv)
 	if seed := cost.Deriv(); seed != nil && len(Operands(seed)) == 0 && values.Validate(seed.Value()) == nil {
 		p.Weight = values.Floats(seed.Value())[0]
 	}
 	for i, n := range wrt {
-		p.held.readsLate[i] = grads[i] != nil && !hasDual(n) && grads[i].Op() != nil && boundTo(grads[i]) != nil
+		p.Held.ReadsLate[i] = grads[i] != nil && !hasDual(n) && grads[i].Op() != nil && boundTo(grads[i]) != nil
 	}
 	return nil
 }
@@ -190,4 +190,11 @@ type dual interface{ SetDeriv(G.Value) error }
 func hasDual(n *G.Node) bool {
 	_, ok := boundTo(n).(dual)
 	return ok
+}
+
+// DropGradient makes n let go of the gradient value that is bound to it.
+func DropGradient(n *G.Node) {
+	if d, ok := boundTo(n).(dual); ok {
+		_ = d.SetDeriv(G.NewF64(0)) // it never fails
+	}
 }

@@ -15,9 +15,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/draw"
-	"github.com/gradcheck/gradcheck/internal/graph"
+	program "github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/testop"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
@@ -34,12 +35,12 @@ func TestMain(m *testing.M) {
 
 // backprop returns the gradients that Check would judge, or nil if there are none.
 func (g graph) backprop(model gradcheck.Model, inputs []G.Value) (grads [][]float64) {
-	p, err := new(graph.Reader).FromModel(model, inputs)
+	p, err := new(program.Reader).FromModel(model, inputs)
 	if err != nil {
 		return nil
 	}
 	weights := check.RandomWeights(p.WeightForms(), draw.Seed(g.seed))
-	run, err := p.Backprop(context.Background(), graph.Job{Lisp: g.machine == gradcheck.Lisp, Weights: weights})
+	run, err := backprop.Run(context.Background(), p, backprop.Job{Lisp: g.machine == gradcheck.Lisp, Weights: weights})
 	if err != nil || values.FirstNonFinite(values.Floats(run.Outputs[0])) >= 0 {
 		return nil
 	}

@@ -186,3 +186,10 @@ func convert[To, From float32 | float64](from []From) []To {
 	}
 	return to
 }
+
+// Same reports whether a is a valid value with the elements of b. NaN equals NaN.
+func Same(a, b G.Value) bool {
+	return Validate(a) == nil && slices.EqualFunc(Floats(a), Floats(b), func(x, y float64) bool {
+		return x == y || x != x && y != y
+	})
+}

@@ -1,4 +1,4 @@
-package graph
+package backprop
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -20,7 +21,7 @@ type rig struct {
 }
 
 // newRig copies the nodes. Leaves are left out unless they are read or wanted.
-func newRig(ctx context.Context, nodes []Node, wanted []int, lisp bool) (r *rig, err error) {
+func newRig(ctx context.Context, nodes []graph.Node, wanted []int, lisp bool) (r *rig, err error) {
 	err = failure.Catch(func() (err error) { r, err = build(ctx, nodes, wanted, lisp); return err })
 	if err != nil && ctx.Err() == nil {
 		return nil, failure.Crash("the graph could not be copied: %w", err)
@@ -28,38 +29,38 @@ func newRig(ctx context.Context, nodes []Node, wanted []int, lisp bool) (r *rig,
 	return r, err
 }
 
-func build(ctx context.Context, nodes []Node, wanted []int, lisp bool) (*rig, error) {
+func build(ctx context.Context, nodes []graph.Node, wanted []int, lisp bool) (*rig, error) {
 	r := &rig{
 		graph: G.NewGraph(), nodes: make(G.Nodes, len(nodes)), guards: make([]*guard, len(nodes)),
 		watch: &watch{ctx: ctx, lisp: lisp, done: make(chan error, 2)},
 	}
-	used, written := readers(nodes), make([]bool, len(nodes))
+	used, written := graph.Readers(nodes), make([]bool, len(nodes))
 	for _, i := range wanted {
-		if i != None {
+		if i != graph.None {
 			used[i]++
 		}
 	}
 	for i := range nodes {
 		for _, operand := range nodes[i].Operands {
-			written[operand] = written[operand] || lisp || !onlyReads(&nodes[i], nodes[operand].Form.Size())
+			written[operand] = written[operand] || lisp || !graph.OnlyReads(&nodes[i], nodes[operand].Form.Size())
 		}
 	}
-	var ops copier
+	ops := graph.RunnableOps(nodes)
 	for i := range nodes {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		n, name := &nodes[i], strconv.Itoa(i)
+		n := &nodes[i]
 		switch {
-		case n.Kind == read:
+		case n.Kind == graph.Read:
 			r.nodes[i] = G.Read(r.nodes[n.Operands[0]], new(G.Value))
-		case n.Kind == Apply:
-			r.guards[i] = &guard{Op: ops.runnable(n), node: n, watch: r.watch, pass: "forward", idle: used[i] == 0 && isProduct(n)}
-			r.nodes[i] = construct(r.graph, n, name, r.guards[i], pick(r.nodes, n.Operands), withHash(uint32(i)))
-			r.foreign = r.foreign || !Trusted(n.Op)
+		case n.Kind == graph.Apply:
+			r.guards[i] = &guard{Op: ops[i], node: n, watch: r.watch, pass: "forward", idle: used[i] == 0 && graph.IsProduct(n)}
+			r.nodes[i] = n.Build(r.graph, i, r.guards[i], graph.Pick(r.nodes, n.Operands))
+			r.foreign = r.foreign || !graph.Trusted(n.Op)
 		case used[i] == 0:
-		case lisp && n.constant != nil: // its DoDiffs treat constants apart
-			r.nodes[i] = r.graph.AddNode(G.NewConstant(values.Clone(n.Value), G.WithName(name)))
+		case lisp && n.IsScalarConstant(): // its DoDiffs treat constants apart
+			r.nodes[i] = r.graph.AddNode(G.NewConstant(values.Clone(n.Value), G.WithName(strconv.Itoa(i))))
 		default:
 			lend := values.View
 			if written[i] {
@@ -69,7 +70,7 @@ func build(ctx context.Context, nodes []Node, wanted []int, lisp bool) (*rig, er
 			if !v.Shape().Eq(n.Form.Shape) {
 				v = n.Form.New(values.Floats(v))
 			}
-			r.nodes[i] = construct(r.graph, n, name, nil, nil, withHash(uint32(i)))
+			r.nodes[i] = n.Build(r.graph, i, nil, nil)
 			if err := G.Let(r.nodes[i], v); err != nil {
 				return nil, err
 			}
@@ -82,7 +83,7 @@ func build(ctx context.Context, nodes []Node, wanted []int, lisp bool) (*rig, er
 // TapeMachine may overwrite them later.
 func (r *rig) keep(list []int) {
 	for _, i := range list {
-		if i != None && r.guards[i] != nil {
+		if i != graph.None && r.guards[i] != nil {
 			r.guards[i].keep, r.guards[i].idle = true, false
 		}
 	}
@@ -91,7 +92,7 @@ func (r *rig) keep(list []int) {
 // kept returns a recorded result, or else a node's value now.
 func (r *rig) kept(i int) G.Value {
 	switch {
-	case i == None || r.nodes[i] == nil:
+	case i == graph.None || r.nodes[i] == nil:
 		return nil
 	case r.guards[i] != nil && r.guards[i].keep:
 		return r.guards[i].result

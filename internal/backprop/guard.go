@@ -1,4 +1,4 @@
-package graph
+package backprop
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -27,7 +28,7 @@ type watch struct {
 // place, or their faults would go unseen.
 type guard struct {
 	G.Op
-	node  *Node
+	node  *graph.Node
 	watch *watch
 	pass  string // "forward" or "backward"
 
@@ -72,7 +73,7 @@ func (g *guard) run(mayRetry bool, do func() (G.Value, error)) (G.Value, error) 
 		if v, err = do(); err != nil {
 			return err
 		}
-		if err = g.node.checkResult(v); err == nil && g.keep {
+		if err = g.node.CheckResult(v); err == nil && g.keep {
 			g.result = values.Clone(v)
 		}
 		return err
@@ -81,7 +82,7 @@ func (g *guard) run(mayRetry bool, do func() (G.Value, error)) (G.Value, error) 
 	case err == nil:
 		return v, nil
 	case g.watch.err != nil:
-	case mayRetry && !failure.IsPanic(err) && !errors.Is(err, ErrMisshapen):
+	case mayRetry && !failure.IsPanic(err) && !errors.Is(err, graph.ErrMisshapen):
 		g.watch.soft = g.node.Crashed(g.pass, err)
 		return nil, err
 	default:
@@ -102,7 +103,7 @@ func (g *guard) DoDiff(ctx G.ExecutionContext, inputs G.Nodes, output *G.Node) e
 	}
 	// Adding a scalar to a tensor, DoDiff gives the output's gradient back to the pool that
 	// all tensors share. The machine would write to it next, when another check may own it.
-	defer dropGradient(output)
+	defer graph.DropGradient(output)
 	err := g.protect("backward", func() error {
 		if err := g.backward(ctx, inputs, output); err != nil {
 			return err
@@ -114,17 +115,11 @@ func (g *guard) DoDiff(ctx G.ExecutionContext, inputs G.Nodes, output *G.Node) e
 	case failure.HasKind(err):
 		g.watch.err = err
 	case errors.As(err, new(G.AutoDiffError)):
-		g.watch.err = g.node.noGradient("has no gradient on the LispMachine")
+		g.watch.err = noGradient(g.node, "has no gradient on the LispMachine")
 	default:
 		g.watch.err = g.node.Crashed("backward", err)
 	}
 	return nil
-}
-
-func dropGradient(n *G.Node) {
-	if d, ok := boundTo(n).(dual); ok {
-		_ = d.SetDeriv(G.NewF64(0)) // it never fails
-	}
 }
 
 // checkGradients stops a gradient that the next DoDiff would misread.

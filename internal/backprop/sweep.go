@@ -1,4 +1,4 @@
-package graph
+package backprop
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -30,39 +31,26 @@ func (o Overrides) Has(op G.Op) bool {
 	return ok
 }
 
-// diffWRT says which operands of an op get a gradient. An op that cannot say is
-// taken to promise one to all, so that its lack of one is reported.
-func diffWRT(op G.Op, operands int) []bool {
-	if sd, ok := op.(G.SDOp); ok && !isGradientOp(op) {
-		var wrt []bool
-		_ = failure.Catch(func() error { wrt = sd.DiffWRT(operands); return nil })
-		if len(wrt) >= operands {
-			return wrt
-		}
-	}
-	return slices.Repeat([]bool{true}, operands)
-}
-
 // open reports whether a gradient flows from n to its k-th operand.
-func (o Overrides) open(n *Node, k int) bool {
+func (o Overrides) open(n *graph.Node, k int) bool {
 	if f, ok := o.find(n.Op); ok {
 		return f != nil
 	}
-	return n.Kind == Apply && diffWRT(n.Op, len(n.Operands))[k]
+	return n.Kind == graph.Apply && graph.DiffWRT(n.Op, len(n.Operands))[k]
 }
 
 // active marks the nodes that a gradient flows through.
-func (o Overrides) active(nodes []Node, wrt, outputs []int) []bool {
-	return between(nodes, wrt, outputs, func(n *Node, k int) bool {
+func (o Overrides) active(nodes []graph.Node, wrt, outputs []int) []bool {
+	return graph.Between(nodes, wrt, outputs, func(n *graph.Node, k int) bool {
 		return values.IsFloat(nodes[n.Operands[k]].Form.Dtype) && o.open(n, k)
 	})
 }
 
-func (n *Node) noGradient(why string) error {
-	if isGradientOp(n.Op) {
-		return failure.NoGradient("%s is part of a gradient, and Gorgonia cannot differentiate it again; build its forward from simpler ops, or register a gradient for it", n.describe())
+func noGradient(n *graph.Node, why string) error {
+	if graph.IsGradientOp(n.Op) {
+		return failure.NoGradient("%s is part of a gradient, and Gorgonia cannot differentiate it again; build its forward from simpler ops, or register a gradient for it", n.OpLabel())
 	}
-	return failure.NoGradient("%s %s; use an op from ops_extra, or register a gradient for it", n.describe(), why)
+	return failure.NoGradient("%s %s; use an op from ops_extra, or register a gradient for it", n.OpLabel(), why)
 }
 
 // Gradients adds to the outputs' graph the gradients of wrt, nil for one that no
@@ -87,19 +75,16 @@ func Gradients(outputs, upstreams, wrt G.Nodes, overrides Overrides) (G.Nodes, e
 
 // sweep returns the gradient of every node that has one.
 func sweep(outputs, upstreams, wrt G.Nodes, overrides Overrides) (map[*G.Node]*G.Node, error) {
-	order, err := ancestors(slices.Concat(wrt, outputs))
+	p, order, err := graph.Outline(wrt, outputs)
 	if err != nil {
 		return nil, err
 	}
-	nodes, at, err := flatten(order, outline)
-	if err != nil {
-		return nil, err
-	}
-	active := overrides.active(nodes, positions(at, wrt), positions(at, outputs))
+	nodes := p.Nodes
+	active := overrides.active(nodes, p.Inputs, p.Outputs)
 	terms := make([]G.Nodes, len(nodes))
 	for i, out := range outputs {
 		if out != nil && upstreams[i] != nil {
-			terms[at[out]] = append(terms[at[out]], upstreams[i])
+			terms[p.Outputs[i]] = append(terms[p.Outputs[i]], upstreams[i])
 		}
 	}
 	derivs := map[*G.Node]*G.Node{}
@@ -111,10 +96,10 @@ func sweep(outputs, upstreams, wrt G.Nodes, overrides Overrides) (map[*G.Node]*G
 		if err := failure.Catch(func() (err error) { derivs[n], err = G.ReduceAdd(terms[i]); return err }); err != nil {
 			return nil, failure.NoGradient("the gradients that the readers of %s give it cannot be added; check their shapes: %w", node.Label(), err)
 		}
-		if node.Kind != Apply {
+		if node.Kind != graph.Apply {
 			continue
 		}
-		grads, err := node.differentiate(Operands(n), n, derivs[n], overrides)
+		grads, err := operandGradients(node, graph.Operands(n), n, derivs[n], overrides)
 		if err != nil {
 			return nil, err
 		}
@@ -127,13 +112,13 @@ func sweep(outputs, upstreams, wrt G.Nodes, overrides Overrides) (map[*G.Node]*G
 	return derivs, nil
 }
 
-// differentiate builds the gradients of n's operands.
-func (n *Node) differentiate(inputs G.Nodes, output, upstream *G.Node, overrides Overrides) (grads G.Nodes, err error) {
+// operandGradients builds the gradients of n's operands.
+func operandGradients(n *graph.Node, inputs G.Nodes, output, upstream *G.Node, overrides Overrides) (grads G.Nodes, err error) {
 	f, registered := overrides.find(n.Op)
 	if !registered {
 		sd, ok := n.Op.(G.SDOp)
-		if !ok || isGradientOp(n.Op) {
-			return nil, n.noGradient("has no SymDiff")
+		if !ok || graph.IsGradientOp(n.Op) {
+			return nil, noGradient(n, "has no SymDiff")
 		}
 		f = sd.SymDiff
 	}
@@ -143,22 +128,22 @@ func (n *Node) differentiate(inputs G.Nodes, output, upstream *G.Node, overrides
 	})
 	switch {
 	case failure.IsPanic(err):
-		return nil, failure.Crash("%s panicked while its gradient was built; mend it, or register a gradient for it: %w", n.describe(), err)
+		return nil, failure.Crash("%s panicked while its gradient was built; mend it, or register a gradient for it: %w", n.OpLabel(), err)
 	case err != nil:
-		return nil, failure.NoGradient("the gradient of %s cannot be built; use an op from ops_extra, or register a gradient for it: %w", n.describe(), err)
+		return nil, failure.NoGradient("the gradient of %s cannot be built; use an op from ops_extra, or register a gradient for it: %w", n.OpLabel(), err)
 	case len(grads) < len(inputs) || registered && len(grads) > len(inputs):
-		return nil, failure.BadInput("the gradient function of %s returned %d gradients for %d inputs; return one for each, nil for none", n.describe(), len(grads), len(inputs))
+		return nil, failure.BadInput("the gradient function of %s returned %d gradients for %d inputs; return one for each, nil for none", n.OpLabel(), len(grads), len(inputs))
 	}
 	for k, grad := range grads[:len(inputs)] {
 		switch {
 		case grad == nil && !registered && overrides.open(n, k):
-			return nil, n.noGradient(fmt.Sprintf("promises a gradient for its input %d in DiffWRT, but its SymDiff returns nil", k))
+			return nil, noGradient(n, fmt.Sprintf("promises a gradient for its input %d in DiffWRT, but its SymDiff returns nil", k))
 		case grad == nil || !registered:
 		case grad.Graph() != nil && grad.Graph() != output.Graph():
-			return nil, failure.BadInput("the gradient function of %s returned a node of another graph; build it from its arguments", n.describe())
+			return nil, failure.BadInput("the gradient function of %s returned a node of another graph; build it from its arguments", n.OpLabel())
 		case !values.SameLayout(grad.Shape(), inputs[k].Shape()) || grad.Dtype() != inputs[k].Dtype():
 			return nil, failure.BadInput("the gradient function of %s returned %v %v for its input %d, which is %v %v; make them the same",
-				n.describe(), grad.Dtype(), grad.Shape(), k, inputs[k].Dtype(), inputs[k].Shape())
+				n.OpLabel(), grad.Dtype(), grad.Shape(), k, inputs[k].Dtype(), inputs[k].Shape())
 		}
 	}
 	return grads, nil

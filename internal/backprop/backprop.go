@@ -1,4 +1,6 @@
-package graph
+// Package backprop is the analytic side of a check: it runs guarded copies of a program on
+// Gorgonia's two machines, as a user who trains it would.
+package backprop
 
 import (
 	"context"
@@ -6,6 +8,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -18,8 +21,8 @@ type Job struct {
 	Twice     bool // report a second run of the same TapeMachine
 }
 
-// Run is what a machine computed.
-type Run struct {
+// Result is what a machine computed.
+type Result struct {
 	Outputs []G.Value
 	Grads   []G.Value // for each input; nil if no gradient reaches it
 
@@ -36,7 +39,7 @@ type Run struct {
 }
 
 // Forward runs the program's outputs on a machine. Each has its node's shape.
-func (p *Program) Forward(ctx context.Context, lisp bool) ([]G.Value, error) {
+func Forward(ctx context.Context, p *graph.Program, lisp bool) ([]G.Value, error) {
 	r, err := newRig(ctx, p.Nodes, p.Outputs, lisp)
 	if err != nil {
 		return nil, err
@@ -47,7 +50,7 @@ func (p *Program) Forward(ctx context.Context, lisp bool) ([]G.Value, error) {
 			if !lisp {
 				return G.NewTapeMachine(r.graph)
 			}
-			r.addRoot(slices.DeleteFunc(slices.Clone(p.Outputs), func(i int) bool { return i == None }), nil)
+			r.addRoot(slices.DeleteFunc(slices.Clone(p.Outputs), func(i int) bool { return i == graph.None }), nil)
 			return G.NewLispMachine(r.graph, G.ExecuteFwdOnly())
 		})
 	}
@@ -56,60 +59,60 @@ func (p *Program) Forward(ctx context.Context, lisp bool) ([]G.Value, error) {
 	}
 	outputs := make([]G.Value, len(p.Outputs))
 	for k, i := range p.Outputs {
-		if i != None {
+		if i != graph.None {
 			outputs[k] = values.CloneAs(r.kept(i), p.Nodes[i].Form)
 		}
 	}
 	return outputs, nil
 }
 
-// Backprop runs Gorgonia's backprop as a user who trains the program would.
-func (p *Program) Backprop(ctx context.Context, job Job) (*Run, error) {
-	run := &Run{Outputs: make([]G.Value, len(p.Outputs)), Grads: make([]G.Value, len(p.Inputs))}
+// Run runs Gorgonia's backprop as a user who trains the program would.
+func Run(ctx context.Context, p *graph.Program, job Job) (*Result, error) {
+	run := &Result{Outputs: make([]G.Value, len(p.Outputs)), Grads: make([]G.Value, len(p.Inputs))}
 	if job.Trace {
 		run.Upstreams, run.Shared = make([]G.Value, len(p.Nodes)), make([]bool, len(p.Nodes))
 	}
 	if job.Lisp {
-		return run, p.onLisp(ctx, job, run)
+		return run, onLisp(ctx, p, job, run)
 	}
 	wanted := make([]bool, len(p.Inputs))
-	useHeld := p.held != nil && job.Overrides == nil
+	useHeld := p.Held != nil && job.Overrides == nil
 	for k, i := range p.Inputs {
-		wanted[k] = values.IsFloat(p.Nodes[i].Form.Dtype) && (!useHeld || p.held.grads[k] == None)
+		wanted[k] = values.IsFloat(p.Nodes[i].Form.Dtype) && (!useHeld || p.Held.Grads[k] == graph.None)
 	}
 	if useHeld {
-		if err := p.onTape(ctx, p.held, job, run); err != nil || !slices.Contains(wanted, true) {
+		if err := onTape(ctx, p, p.Held, job, run); err != nil || !slices.Contains(wanted, true) {
 			return run, err
 		}
 	}
-	t, err := p.differentiate(job, wanted)
+	t, err := differentiate(p, job, wanted)
 	if err != nil {
 		return nil, err
 	}
-	return run, p.onTape(ctx, t, job, run)
+	return run, onTape(ctx, p, t, job, run)
 }
 
-func (p *Program) onTape(ctx context.Context, t *tape, job Job, run *Run) error {
-	nodes, isForward := slices.Clone(t.nodes), make([]bool, len(t.nodes))
-	for i, j := range t.at {
-		if j != None {
+func onTape(ctx context.Context, p *graph.Program, t *graph.Tape, job Job, run *Result) error {
+	nodes, isForward := slices.Clone(t.Nodes), make([]bool, len(t.Nodes))
+	for i, j := range t.At {
+		if j != graph.None {
 			isForward[j] = true
-			if p.Nodes[i].Kind != Apply {
+			if p.Nodes[i].Kind != graph.Apply {
 				nodes[j].Value = p.Nodes[i].Value
 			}
 		}
 	}
 	outputs := make([]int, len(p.Outputs))
 	for k, i := range p.Outputs {
-		if outputs[k] = None; i != None {
-			outputs[k] = t.at[i]
+		if outputs[k] = graph.None; i != graph.None {
+			outputs[k] = t.At[i]
 		}
 	}
 	inputs := make([]int, len(p.Inputs))
 	for k, i := range p.Inputs {
-		inputs[k] = t.at[i]
+		inputs[k] = t.At[i]
 	}
-	r, err := newRig(ctx, nodes, slices.Concat(outputs, inputs, t.grads), false)
+	r, err := newRig(ctx, nodes, slices.Concat(outputs, inputs, t.Grads), false)
 	if err != nil {
 		return err
 	}
@@ -119,19 +122,19 @@ func (p *Program) onTape(ctx context.Context, t *tape, job Job, run *Run) error 
 		}
 	}
 	r.keep(outputs)
-	read := readers(nodes)
-	for k, j := range t.grads {
-		if j == None {
+	read := graph.Readers(nodes)
+	for k, j := range t.Grads {
+		if j == graph.None {
 			continue
 		}
 		G.SetDerivOf(r.nodes[j], r.nodes[inputs[k]]) // keeps its register to the end
 		// A product that nothing reads is safe where it is, and may be large.
-		if read[j] > 0 || !isProduct(&nodes[j]) {
+		if read[j] > 0 || !graph.IsProduct(&nodes[j]) {
 			r.keep([]int{j})
 		}
 	}
 	if job.Trace {
-		r.keep(t.derivs)
+		r.keep(t.Derivs)
 	}
 	times := 1
 	if job.Twice {
@@ -143,28 +146,22 @@ func (p *Program) onTape(ctx context.Context, t *tape, job Job, run *Run) error 
 	for k, j := range outputs {
 		run.Outputs[k] = r.kept(j)
 	}
-	for k, j := range t.grads {
-		if j == None {
+	for k, j := range t.Grads {
+		if j == graph.None {
 			continue
 		}
 		run.Grads[k] = r.kept(j)
-		if late := r.nodes[j].Value(); late != run.Grads[k] && !sameElements(late, run.Grads[k]) {
+		if late := r.nodes[j].Value(); late != run.Grads[k] && !values.Same(late, run.Grads[k]) {
 			run.Overwritten = append(run.Overwritten, k)
-			if t.readsLate[k] {
+			if t.ReadsLate[k] {
 				run.Grads[k] = late
 			}
 		}
 	}
 	for i := range run.Upstreams {
-		if v := r.kept(t.derivs[i]); v != nil {
+		if v := r.kept(t.Derivs[i]); v != nil {
 			run.Upstreams[i] = v
 		}
 	}
 	return nil
-}
-
-func sameElements(a, b G.Value) bool {
-	return values.Validate(a) == nil && slices.EqualFunc(values.Floats(a), values.Floats(b), func(x, y float64) bool {
-		return x == y || x != x && y != y
-	})
 }

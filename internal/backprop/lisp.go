@@ -1,4 +1,4 @@
-package graph
+package backprop
 
 import (
 	"context"
@@ -6,16 +6,17 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 // addRoot gives the graph one scalar root. The LispMachine differentiates every
 // root, and writes err.dot if one is not a scalar.
 func (r *rig) addRoot(operands []int, weights [][]float64) {
-	G.NewUniqueNode(G.WithType(G.Float64), G.In(r.graph), G.WithOp(seedOp{weights: weights}), G.WithChildren(pick(r.nodes, operands)))
+	G.NewUniqueNode(G.WithType(G.Float64), G.In(r.graph), G.WithOp(seedOp{weights: weights}), G.WithChildren(graph.Pick(r.nodes, operands)))
 }
 
-func (p *Program) onLisp(ctx context.Context, job Job, run *Run) error {
+func onLisp(ctx context.Context, p *graph.Program, job Job, run *Result) error {
 	active := job.Overrides.active(p.Nodes, p.FloatInputs(), p.Outputs)
 	r, err := newRig(ctx, p.Nodes, p.Outputs, true)
 	if err != nil {
@@ -35,11 +36,11 @@ func (p *Program) onLisp(ctx context.Context, job Job, run *Run) error {
 	}
 	var roots []int
 	var weights [][]float64
-	for _, s := range p.seeds(job.Weights) {
+	for _, s := range seeds(p, job.Weights) {
 		roots, weights = append(roots, s.node), append(weights, s.weights)
 	}
 	for _, i := range p.Outputs {
-		if i != None && !slices.Contains(roots, i) {
+		if i != graph.None && !slices.Contains(roots, i) {
 			roots = append(roots, i)
 		}
 	}
@@ -67,7 +68,7 @@ func (g *guard) chooseBackward(overrides Overrides, active bool) error {
 	if f, ok := overrides.find(g.node.Op); ok {
 		if f != nil && active {
 			g.backward = func(_ G.ExecutionContext, inputs G.Nodes, output *G.Node) error {
-				return g.node.applyOverride(g.watch.ctx, overrides, inputs, output)
+				return applyOverride(g.watch.ctx, g.node, overrides, inputs, output)
 			}
 		}
 		return nil
@@ -75,16 +76,16 @@ func (g *guard) chooseBackward(overrides Overrides, active bool) error {
 	op, hasDoDiff := g.Op.(G.ADOp)
 	_, hasSymDiff := g.Op.(G.SDOp)
 	switch {
-	case active && (isGradientOp(g.Op) || !hasDoDiff && !hasSymDiff):
-		return g.node.noGradient("has neither DoDiff nor SymDiff")
-	case hasDoDiff && !isGradientOp(g.Op):
+	case active && (graph.IsGradientOp(g.Op) || !hasDoDiff && !hasSymDiff):
+		return noGradient(g.node, "has neither DoDiff nor SymDiff")
+	case hasDoDiff && !graph.IsGradientOp(g.Op):
 		g.backward = op.DoDiff
 	}
 	return nil
 }
 
 // trace records what the backward of node i's guard is given, and what it spoils.
-func (g *guard) trace(run *Run, i int) {
+func (g *guard) trace(run *Result, i int) {
 	backward := g.backward
 	g.backward = func(ctx G.ExecutionContext, inputs G.Nodes, output *G.Node) error {
 		if grad, err := output.Grad(); err == nil {
@@ -101,7 +102,7 @@ func (g *guard) trace(run *Run, i int) {
 			return nil
 		}
 		err := backward(ctx, inputs, output)
-		if !slices.EqualFunc(inputs, before, func(n *G.Node, v G.Value) bool { return sameElements(n.Value(), v) }) {
+		if !slices.EqualFunc(inputs, before, func(n *G.Node, v G.Value) bool { return values.Same(n.Value(), v) }) {
 			run.Clobbers = append(run.Clobbers, i)
 		}
 		return err
@@ -110,24 +111,24 @@ func (g *guard) trace(run *Run, i int) {
 
 // applyOverride serves as DoDiff for an op with a registered gradient: it builds
 // that gradient in a graph of its own and adds its values to the operands'.
-func (n *Node) applyOverride(ctx context.Context, overrides Overrides, inputs G.Nodes, output *G.Node) error {
+func applyOverride(ctx context.Context, n *graph.Node, overrides Overrides, inputs G.Nodes, output *G.Node) error {
 	upstream, err := output.Grad()
 	if err != nil {
 		return err
 	}
 	g := G.NewGraph()
 	like := func(n *G.Node, v G.Value) *G.Node {
-		return NewLeaf(g, "operand", values.Form{Dtype: n.Dtype(), Shape: n.Shape()}.New(values.Floats(v)))
+		return graph.NewLeaf(g, "operand", values.Form{Dtype: n.Dtype(), Shape: n.Shape()}.New(values.Floats(v)))
 	}
 	leaves := make(G.Nodes, len(inputs))
 	for k, in := range inputs {
 		leaves[k] = like(in, in.Value())
 	}
-	grads, err := n.differentiate(leaves, like(output, output.Value()), like(output, upstream), overrides)
+	grads, err := operandGradients(n, leaves, like(output, output.Value()), like(output, upstream), overrides)
 	if err != nil {
 		return err
 	}
-	p, _, err := new(Reader).program(nil, grads)
+	p, err := new(graph.Reader).FromOutputs(grads)
 	if err != nil {
 		return err
 	}
@@ -136,7 +137,7 @@ func (n *Node) applyOverride(ctx context.Context, overrides Overrides, inputs G.
 		return err
 	}
 	for k, i := range p.Outputs {
-		if i != None && values.IsFloat(inputs[k].Dtype()) {
+		if i != graph.None && values.IsFloat(inputs[k].Dtype()) {
 			if err := addToGradient(inputs[k], values.Floats(all[i])); err != nil {
 				return err
 			}
