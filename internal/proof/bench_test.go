@@ -2,7 +2,6 @@ package proof
 
 import (
 	"runtime"
-	"runtime/debug"
 	"runtime/metrics"
 	"slices"
 	"testing"
@@ -38,14 +37,6 @@ func inTurns(b *testing.B, funcs ...func()) []float64 {
 
 func (w workload) check(b testing.TB, want gradcheck.Verdict, opts ...gradcheck.Option) func() {
 	return func() { expect(b, want, w.model, w.inputs, opts...) }
-}
-
-func (t training) check(b *testing.B) func() {
-	return func() {
-		if r, err := gradcheck.CheckGraph(t.cost, t.learnables); err != nil || r.Verdict != gradcheck.Pass {
-			b.Fatal(r, err)
-		}
-	}
 }
 
 // gonum returns fd.Gradient with central differences on a reused TapeMachine that runs
@@ -87,7 +78,7 @@ func BenchmarkDefaultAgainstOnePass(b *testing.B) {
 	for _, w := range []workload{opWorkload(), smallNet.workload("small"), largeNet.workload("large")} {
 		b.Run(w.name, func(b *testing.B) {
 			t := w.training()
-			ms := inTurns(b, t.pass, w.check(b, gradcheck.Pass), t.check(b))
+			ms := inTurns(b, t.pass, w.check(b, gradcheck.Pass), t.checkGraph(b, gradcheck.Pass, new(*gradcheck.Report)))
 			b.ReportMetric(ms[0], "pass-ms")
 			b.ReportMetric(ms[1], "Check-ms")
 			b.ReportMetric(ms[1]/ms[0], "Check/pass")
@@ -109,11 +100,11 @@ func BenchmarkFailingAgainstPassing(b *testing.B) {
 	}
 }
 
-// allocated returns the bytes that f allocates. With the collector off, that is its peak.
+// allocated returns all the bytes that f allocates, which bounds its peak.
 func allocated(f func()) float64 {
-	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	runtime.GC()
+	runtime.GC() // the second empties every sync.Pool
 	metrics.Read(sample)
 	before := sample[0].Value.Uint64()
 	f()

@@ -43,6 +43,16 @@ func modelOf(l layer) gradcheck.Model {
 
 func layerOf(op testop.Op) layer { return func(x *G.Node) (*G.Node, error) { return op.Apply(x) } }
 
+// onWeight is a hook for a network that applies l to one of its learnables.
+func onWeight(position int, l layer) func(int, *G.Node) (*G.Node, error) {
+	return func(k int, w *G.Node) (*G.Node, error) {
+		if k != position {
+			return w, nil
+		}
+		return l(w)
+	}
+}
+
 func opaque(name string, f, df func(float64) float64) layer {
 	return layerOf(testop.Unary(name, f, df))
 }
