@@ -3,7 +3,6 @@ package ops_extra
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
@@ -64,7 +63,7 @@ func BroadcastTo(x *G.Node, shape tensor.Shape) (*G.Node, error) {
 	r := newReduction(slices.Clone(shape), axes)
 	r.reduced = from
 	_, o := r.sumAndSpread("gradient of "+name, name, 1)
-	o.goFormat = "ops_extra.BroadcastTo(%[1]s, " + strings.Replace(fmt.Sprintf("%#v", append([]int{}, shape...)), "[]int", "tensor.Shape", 1) + ")"
+	o.goFormat = "ops_extra.BroadcastTo(%[1]s, " + goShape(shape) + ")"
 	return apply(o, x)
 }
 
