@@ -13,6 +13,16 @@ var (
 	ErrCrash      = errors.New("gradcheck: crash")
 )
 
+// ErrNotFinite marks a NaN or an infinity. The root package exports it too.
+var ErrNotFinite = errors.New("gradcheck: not finite")
+
+// NotFinite formats an error of the kind ErrBadInput that is also ErrNotFinite.
+func NotFinite(format string, args ...any) error { return notFinite{BadInput(format, args...)} }
+
+type notFinite struct{ error }
+
+func (e notFinite) Unwrap() []error { return []error{e.error, ErrNotFinite} }
+
 // BadInput formats an error of the kind ErrBadInput.
 func BadInput(format string, args ...any) error { return wrap(ErrBadInput, format, args) }
 

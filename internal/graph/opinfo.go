@@ -37,7 +37,7 @@ func isGorgonias(t reflect.Type) bool {
 
 // typeName returns the name of the type of one of Gorgonia's ops, or "".
 func typeName(op G.Op) string {
-	t := reflect.TypeOf(op)
+	t := reflect.TypeOf(Unamended(op))
 	if t == nil || !isGorgonias(t) {
 		return ""
 	}
@@ -57,6 +57,7 @@ func OpName(op G.Op) string {
 // Key identifies a kind of op in a registry: its type and its String, less the mode
 // that Dropout puts there and the input's shape that the pools do.
 func Key(op G.Op) string {
+	op = Unamended(op)
 	name := OpName(op)
 	switch typeName(op) {
 	case "dropoutOp":
@@ -148,7 +149,7 @@ type Window struct{ Size, Stride, Pad [2]int }
 
 // Describe returns what is known of n's op.
 func Describe(n *Node) Info {
-	op := n.Op
+	op := Unamended(n.Op)
 	switch typeName(op) {
 	case "elemUnaryOp":
 		return Info{Class: Unary, Func: op.String()}

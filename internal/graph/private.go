@@ -53,7 +53,7 @@ func leavesOf(g *G.ExprGraph) G.Nodes {
 
 // opField returns a field of one of Gorgonia's ops, to be read by kind.
 func opField(op G.Op, name string) reflect.Value {
-	return reflect.Indirect(reflect.ValueOf(op)).FieldByName(name)
+	return reflect.Indirect(reflect.ValueOf(Unamended(op))).FieldByName(name)
 }
 
 func opInt(op G.Op, name string) int { return int(opField(op, name).Int()) }

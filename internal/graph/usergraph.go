@@ -1,7 +1,6 @@
 package graph
 
 import (
-	"math"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
@@ -24,14 +23,6 @@ func (r *Reader) FromGraph(cost *G.Node, wrt G.Nodes) (*Program, error) {
 		return nil, failure.BadInput("the cost %s is not a float32 or float64 number; pass the node that you minimise", cost.Name())
 	} else if form.Size() != 1 {
 		return nil, failure.BadInput("the cost has shape %s, not one number; reduce it with G.Sum or G.Mean", values.ShapeString(form.Shape))
-	}
-	for i := range p.Nodes {
-		// Negative infinity is left alone, since attention masks hold it.
-		if n := &p.Nodes[i]; n.Kind == Variable && !slices.Contains(p.Inputs, i) {
-			if bad := slices.IndexFunc(values.Floats(n.Value), func(x float64) bool { return !(x < math.Inf(1)) }); bad >= 0 {
-				return nil, nonFiniteInput(n, bad)
-			}
-		}
 	}
 	p.Hazards = findHazards(cost.Graph(), p, at, cost)
 	return p, r.readGradients(p, at, cost, wrt)

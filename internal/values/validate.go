@@ -3,7 +3,6 @@ package values
 import (
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
 
 	G "gorgonia.org/gorgonia"
@@ -57,14 +56,4 @@ func Validate(v G.Value) error {
 		return fmt.Errorf("has shape %s but only %d elements of data", ShapeString(t.Shape()), held)
 	}
 	return nil
-}
-
-// FirstNonFinite returns the position of the first NaN or infinity, or -1.
-func FirstNonFinite(data []float64) int {
-	for i, x := range data {
-		if !(math.Abs(x) <= math.MaxFloat64) {
-			return i
-		}
-	}
-	return -1
 }

@@ -1,0 +1,60 @@
+package values
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/blas/blas32"
+	"gonum.org/v1/gonum/floats"
+	G "gorgonia.org/gorgonia"
+)
+
+// FirstNonFinite returns the position of the first NaN or infinity, or -1.
+func FirstNonFinite(data []float64) int {
+	for i, x := range data {
+		if !(math.Abs(x) <= math.MaxFloat64) {
+			return i
+		}
+	}
+	return -1
+}
+
+// LeastFinite returns the position of the first NaN, or else of the first +Inf, or else of the
+// first −Inf; -1 if there is none.
+func LeastFinite(data []float64) int {
+	at := -1
+	for i, x := range data {
+		switch {
+		case x != x:
+			return i
+		case math.IsInf(x, 0) && (at < 0 || x > data[at]):
+			at = i
+		}
+	}
+	return at
+}
+
+// IsFinite reports whether v holds no NaN and no infinity.
+func IsFinite(v G.Value) bool {
+	return !IsFloat(v.Dtype()) || sumOfSquares(v) <= math.MaxFloat64 || FirstNonFinite(Floats(v)) < 0
+}
+
+// Norm returns the Euclidean norm of a float value, which is not finite if an element is not.
+func Norm(v G.Value) float64 {
+	// Above this sum, the squares that underflow in float32 are too small to count.
+	const safe = 1e-25
+	if sum := sumOfSquares(v); sum > safe && sum <= math.MaxFloat64 {
+		return math.Sqrt(sum)
+	}
+	return floats.Norm(Floats(v), 2)
+}
+
+// sumOfSquares works in v's own dtype, with no copy, so it is fast and may overflow.
+func sumOfSquares(v G.Value) float64 {
+	if data, ok := elements(v).([]float32); ok {
+		return float64(blas32.Dot(vector32(data), vector32(data)))
+	}
+	data := Floats(v)
+	return floats.Dot(data, data)
+}
+
+func vector32(data []float32) blas32.Vector { return blas32.Vector{N: len(data), Inc: 1, Data: data} }
