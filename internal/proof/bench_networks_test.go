@@ -4,8 +4,6 @@ import (
 	"context"
 	"flag"
 	"math"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -51,11 +49,6 @@ func (t training) checkGraph(b *testing.B, want gradcheck.Verdict, report **grad
 		}
 		*report = r
 	}
-}
-
-func blames(r *gradcheck.Report, op string) bool {
-	return r != nil && r.Verdict == gradcheck.Fail &&
-		slices.ContainsFunc(r.Culprits, func(c gradcheck.Culprit) bool { return strings.Contains(c.Op, op) })
 }
 
 // blamesWithin reports whether a check that is stopped after some milliseconds names wrongOp.

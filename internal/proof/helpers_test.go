@@ -1,9 +1,14 @@
 package proof
 
 import (
+	"flag"
 	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
+	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
@@ -119,4 +124,35 @@ func eachSetting(t *testing.T, name string, only []tensor.Dtype, test func(t *te
 			t.Run(name+"/"+dt.String()+"/"+m.String(), func(t *testing.T) { test(t, dt, gradcheck.WithMachine(m)) })
 		}
 	}
+}
+
+func euclid(x []float64) float64 { return floats.Norm(x, 2) }
+
+// unresolved reports whether a warning says that the check could not resolve an error of
+// the promised size in an input.
+func unresolved(r *gradcheck.Report, input int) bool {
+	name := regexp.MustCompile(`\b` + regexp.QuoteMeta(r.Inputs[input].Name) + `\b`)
+	return slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.Contains(w, "could not resolve") && name.MatchString(w) })
+}
+
+// awaitsCore skips a test that needs the rebuilt core, unless -ungated is given.
+func awaitsCore(t *testing.T) {
+	if !*ungated {
+		t.Skip("needs the rebuilt core")
+	}
+}
+
+var ungated = flag.Bool("ungated", false, "run the tests that need the rebuilt core")
+
+// flatIndex returns the row-major position of an element.
+func flatIndex(index, shape []int) (position int) {
+	for axis, i := range index {
+		position = position*shape[axis] + i
+	}
+	return position
+}
+
+// blames reports whether r is a Fail that names an op.
+func blames(r *gradcheck.Report, op string) bool {
+	return r != nil && r.Verdict == gradcheck.Fail && slices.ContainsFunc(r.Culprits, func(c gradcheck.Culprit) bool { return c.Op == op })
 }

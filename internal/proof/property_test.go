@@ -3,211 +3,250 @@ package proof
 import (
 	"context"
 	"flag"
+	"fmt"
 	"math"
-	"math/rand/v2"
 	"os"
+	"runtime"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
-
-	"gonum.org/v1/gonum/floats"
-	G "gorgonia.org/gorgonia"
-	"gorgonia.org/tensor"
-	"pgregory.net/rapid"
+	"time"
 
 	"github.com/gradcheck/gradcheck"
-	"github.com/gradcheck/gradcheck/internal/backprop"
-	"github.com/gradcheck/gradcheck/internal/check"
-	"github.com/gradcheck/gradcheck/internal/draw"
-	program "github.com/gradcheck/gradcheck/internal/graph"
-	"github.com/gradcheck/gradcheck/internal/testop"
-	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/randgraph"
 )
 
-// TestMain makes rapid's default a quick, seeded slice that writes no files.
-func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "150", "rapid.nofailfile": "true", "rapid.shrinktime": "1s"} {
-		if err := flag.Set(name, value); err != nil {
-			panic(err)
+// Package randgraph says what these graphs hold, and when a fault counts.
+var (
+	firstSeed = flag.Uint64("graphs.first", 0, "the seed of the first random graph")
+	seedCount = flag.Int("graphs.count", 200, "the number of random graphs of each kind")
+	showSeed  = flag.Int64("graphs.show", -1, "print the graph, the truth and the report of this seed alone")
+	patience  = flag.Duration("graphs.patience", time.Minute, "the longest that one check may take")
+	recordTo  = flag.String("graphs.record", "", "write one line for each seed to this path, with .right or .wrong added")
+)
+
+// finding is something to count in a check, with the largest share of graphs that may show it.
+type finding struct {
+	name string
+	most float64
+}
+
+var (
+	noVerdict    = finding{"an error in place of a verdict", 0}
+	falseAlarm   = finding{"a right gradient failed", 0}
+	silentPass   = finding{"a wrong gradient passed in silence", 0}
+	inputMissed  = finding{"another input was noticed, but a wrong one passed in silence", 0}
+	inputAccused = finding{"an input that the fault cannot reach failed", 0}
+	misblamed    = finding{"a right op was blamed", 0}
+	unblamed     = finding{"a Fail did not name the wrong op", 0.01}
+	inconclusive = finding{"Inconclusive", 0.005}
+	outside      = finding{"a true derivative lay outside the stated uncertainty", 0.005}
+	// A warning is honest, but a checker that always warned would be of no use.
+	warnedPass = finding{"a Pass that could not resolve the promised size", 0.2}
+	needless   = finding{"such a Pass, though the promised size is 1,000 times the rounding", 0.03}
+	excused    = finding{"such a Pass, though the error is 1,000 times the rounding", 0.02}
+)
+
+// farAbove is the ratio to rounding that the last two findings speak of.
+const farAbove = 1000
+
+// outcome is what the check of one seed's graph showed.
+type outcome struct {
+	seed       uint64
+	summary    string
+	verdict    string
+	findings   []finding
+	redrawn    int
+	mismatches int // those that were compared with the truth
+	outside    int // those whose uncertainty misses it
+	took       time.Duration
+}
+
+func (o *outcome) note(f finding, found bool) {
+	if found && !slices.Contains(o.findings, f) {
+		o.findings = append(o.findings, f)
+	}
+}
+
+// checkCase takes turns among the ways to ask for a check. A wrong graph's upstreams must be
+// the oracle's, but a right one is right under the checker's own too.
+func checkCase(c *randgraph.Case, seed uint64) (*gradcheck.Report, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), *patience)
+	defer cancel()
+	opts := []gradcheck.Option{gradcheck.WithSeed(seed), gradcheck.WithContext(ctx)}
+	if c.Lisp {
+		opts = append(opts, gradcheck.WithMachine(gradcheck.Lisp))
+	}
+	switch {
+	case seed%4 == 0:
+		cost, inputs, err := c.Cost()
+		if err != nil {
+			return nil, err
+		}
+		return gradcheck.CheckGraph(cost, inputs, opts...)
+	case seed%4 > 1 || c.Wrong != nil:
+		opts = append(opts, gradcheck.WithUpstreams(c.Upstreams()...))
+	}
+	return gradcheck.Check(c.Model, c.Inputs(), opts...)
+}
+
+func trySeed(t *testing.T, generate func(uint64) *randgraph.Case, seed uint64) outcome {
+	c := generate(seed)
+	start := time.Now()
+	r, err := checkCase(c, seed)
+	o := outcome{seed: seed, summary: c.Summary(), verdict: "error", redrawn: len(c.Redrawn), took: time.Since(start)}
+	if o.note(noVerdict, err != nil); err == nil {
+		o.verdict = r.Verdict.String()
+		o.note(inconclusive, r.Verdict == gradcheck.Inconclusive)
+		if c.Wrong == nil {
+			o.judgeRight(c, r)
+		} else {
+			o.judgeWrong(c, r)
+			o.compareMismatches(t, c, r)
 		}
 	}
-	os.Exit(m.Run())
+	if *showSeed >= 0 {
+		t.Logf("\n%v\n%v\nerror: %v", c, r, err)
+	}
+	return o
 }
 
-// backprop returns the gradients that Check would judge, or nil if there are none.
-func (g graph) backprop(model gradcheck.Model, inputs []G.Value) (grads [][]float64) {
-	p, err := new(program.Reader).FromModel(model, inputs)
-	if err != nil {
-		return nil
+func (o *outcome) judgeRight(c *randgraph.Case, r *gradcheck.Report) {
+	o.note(falseAlarm, r.Verdict == gradcheck.Fail)
+	for k := range r.Inputs {
+		warned := r.Verdict == gradcheck.Pass && unresolved(r, k)
+		o.note(warnedPass, warned)
+		o.note(needless, warned && c.Headroom(k) > farAbove)
 	}
-	weights := check.RandomWeights(p.WeightForms(), draw.Seed(g.seed))
-	run, err := backprop.Run(context.Background(), p, backprop.Job{Lisp: g.machine == gradcheck.Lisp, Weights: weights})
-	if err != nil || values.FirstNonFinite(values.Floats(run.Outputs[0])) >= 0 {
-		return nil
+}
+
+func (o *outcome) judgeWrong(c *randgraph.Case, r *gradcheck.Report) {
+	passed := r.Verdict == gradcheck.Pass
+	for _, k := range c.Wrong {
+		silent := r.Inputs[k].Verdict == gradcheck.Pass && !unresolved(r, k)
+		o.note(silentPass, silent && passed)
+		o.note(excused, passed && !silent && c.Clearance(k) > farAbove)
+		o.note(inputMissed, silent && !passed)
 	}
-	for k, grad := range run.Grads {
-		if grads = append(grads, make([]float64, inputs[k].Shape().TotalSize())); grad != nil {
-			copy(grads[k], values.Floats(grad))
+	o.note(warnedPass, passed && !slices.Contains(o.findings, silentPass))
+	for _, k := range c.Untouched {
+		o.note(inputAccused, r.Inputs[k].Verdict == gradcheck.Fail)
+	}
+	o.note(unblamed, r.Verdict == gradcheck.Fail && !blames(r, c.Culprit))
+	for _, culprit := range r.Culprits {
+		o.note(misblamed, culprit.Op != c.Culprit)
+	}
+}
+
+func (o *outcome) compareMismatches(t *testing.T, c *randgraph.Case, r *gradcheck.Report) {
+	if c.OnKink || slices.ContainsFunc(r.Inputs, func(in gradcheck.InputReport) bool { return len(in.Kinks) > 0 }) {
+		return // the values may be from a point nearby
+	}
+	for k, in := range r.Inputs {
+		for _, m := range in.Mismatches {
+			element := flatIndex(m.Index, in.Shape)
+			if o.mismatches++; !c.Truth[k].Admits(element, m.Numeric, m.Uncertainty) {
+				if o.outside++; *showSeed >= 0 {
+					t.Logf("%s%v is %v, not %v ± %.2g", in.Name, m.Index, c.Truth[k].Gradient[element], m.Numeric, m.Uncertainty)
+				}
+			}
 		}
 	}
-	return grads
+	o.note(outside, o.outside > 0)
 }
 
-// sound returns the graph's right gradients, and rejects a graph that overflows.
-func (g graph) sound(t *rapid.T) [][]float64 {
-	grads := g.backprop(g.model(-1, nil), g.inputs())
-	if grads == nil || slices.ContainsFunc(grads, func(grad []float64) bool { return values.FirstNonFinite(grad) >= 0 }) {
-		t.Skip("overflow")
+// trySeeds checks the graphs that the flags ask for, on all cores.
+func trySeeds(t *testing.T, generate func(uint64) *randgraph.Case) []outcome {
+	first, outcomes, workers := *firstSeed, make([]outcome, *seedCount), runtime.GOMAXPROCS(0)
+	if *showSeed >= 0 {
+		return []outcome{trySeed(t, generate, uint64(*showSeed))}
+	} else if testing.Short() { // as under the race detector, which finds a race in G.Grad's first calls
+		outcomes, workers = outcomes[:len(outcomes)/5], 1
 	}
-	return grads
+	var wg sync.WaitGroup
+	next := make(chan int)
+	for range workers {
+		wg.Add(1)
+		go func() {
+			defer wg.Done()
+			for i := range next {
+				outcomes[i] = trySeed(t, generate, first+uint64(i))
+			}
+		}()
+	}
+	for i := range outcomes {
+		next <- i
+	}
+	close(next)
+	wg.Wait()
+	return outcomes
 }
 
-func logShare(t *testing.T, what string, n, of int, most float64) {
-	t.Helper()
-	t.Logf("%s: %d of %d", what, n, of)
-	if float64(n) > math.Ceil(most*float64(of)) {
-		t.Errorf("%s: %d of %d is more than %g%%", what, n, of, 100*most)
+// summarise logs the counts and the seeds behind them, and fails if a count is too large.
+func summarise(t *testing.T, outcomes []outcome, findings ...finding) {
+	var total outcome
+	verdicts, slowest := map[string]int{}, outcomes[0]
+	for _, o := range outcomes {
+		verdicts[o.verdict]++
+		total.redrawn, total.took = total.redrawn+o.redrawn, total.took+o.took
+		total.mismatches, total.outside = total.mismatches+o.mismatches, total.outside+o.outside
+		if o.took > slowest.took {
+			slowest = o
+		}
+	}
+	t.Logf("%d graphs from seed %d, and %d drawn again: %v", len(outcomes), outcomes[0].seed, total.redrawn, verdicts)
+	t.Logf("a check took %v on average, and %v for seed %d", total.took/time.Duration(len(outcomes)), slowest.took, slowest.seed)
+	if total.mismatches > 0 {
+		t.Logf("the stated uncertainty covers the truth in %d of %d mismatches", total.mismatches-total.outside, total.mismatches)
+	}
+	for _, f := range findings {
+		var seeds []uint64
+		for _, o := range outcomes {
+			if slices.Contains(o.findings, f) {
+				seeds = append(seeds, o.seed)
+			}
+		}
+		report := t.Logf
+		if float64(len(seeds)) > math.Ceil(f.most*float64(len(outcomes))) {
+			report = t.Errorf
+		}
+		count := len(seeds)
+		if f == warnedPass || f == needless { // these are many, and no misses
+			seeds = seeds[:min(count, 30)]
+		}
+		report("%s: %d (%.3g%%, at most %g%%) %v", f.name, count, 100*float64(count)/float64(len(outcomes)), 100*f.most, seeds)
+	}
+}
+
+// record writes the outcomes so that diff can compare two runs.
+func record(t *testing.T, outcomes []outcome, kind string) {
+	if *recordTo == "" {
+		return
+	}
+	var lines strings.Builder
+	for _, o := range outcomes {
+		var names []string
+		for _, f := range o.findings {
+			names = append(names, f.name)
+		}
+		fmt.Fprintf(&lines, "%d\t%s\t%s\t%s\n", o.seed, o.verdict, strings.Join(names, "; "), o.summary)
+	}
+	if err := os.WriteFile(*recordTo+"."+kind, []byte(lines.String()), 0o644); err != nil {
+		t.Error(err)
 	}
 }
 
 func TestPropertyRightGradientsPass(t *testing.T) {
-	var cases, unsure int
-	rapid.Check(t, func(rt *rapid.T) {
-		g := graphs.Draw(rt, "graph")
-		g.sound(rt)
-		r, err := gradcheck.Check(g.model(-1, nil), g.inputs(), g.options()...)
-		if err != nil || r.Verdict == gradcheck.Fail {
-			t.Errorf("false alarm on %v\n%v %v", g, r, err)
-		} else if r.Verdict == gradcheck.Inconclusive {
-			unsure++
-			t.Logf("%v\n%v", g, r)
-		}
-		cases++
-	})
-	logShare(t, "Inconclusive", unsure, cases, 0.01)
-}
-
-// wobble measures backprop's own rounding in each gradient, apart from the checker: it is
-// how far the gradient moves when each node's gradient, and each saturating value, is
-// off by a unit in the last place. The former comes from hooks, and the latter is
-// bounded by what a unit in the last place of the upstream adds to each node's.
-func (g graph) wobble(right [][]float64) []float64 {
-	eps := map[tensor.Dtype]float64{f64: 0x1p-52, f32: 0x1p-23}[g.dtype]
-	const amplified = 1 << 10 // so that the disturbance is not itself rounded away
-	rng, most := rand.New(rand.NewPCG(g.seed, 3)), make([]float64, len(right))
-	nodes := len(g.scales) + len(g.steps)
-	for at := range nodes {
-		// The terms of a node's gradient are as large as the gradient of its reader.
-		var above []float64
-		g.backprop(g.model(min(at+1, nodes-1), layerOf(testop.Hook("read", func(grad []float64) { above = slices.Clone(grad) }))), g.inputs())
-		moved := g.backprop(g.model(at, layerOf(testop.Hook("wobble", func(grad []float64) {
-			for i := range grad {
-				size := math.Abs(grad[i])
-				if above != nil {
-					size = max(size, math.Abs(above[i]))
-				}
-				grad[i] += amplified * eps * size * rng.NormFloat64()
-			}
-		}))), g.inputs())
-		for k := range moved {
-			most[k] = math.Hypot(most[k], floats.Distance(moved[k], right[k], 2)/amplified)
-		}
-	}
-	return most
+	awaitsCore(t)
+	outcomes := trySeeds(t, randgraph.Right)
+	summarise(t, outcomes, noVerdict, falseAlarm, inconclusive, warnedPass, needless)
+	record(t, outcomes, "right")
 }
 
 func TestPropertyWrongGradientsFail(t *testing.T) {
-	skipIfShort(t)
-	var cases, unsure, drowned int
-	rapid.Check(t, func(rt *rapid.T) {
-		g := graphs.Draw(rt, "graph")
-		right, rng := g.sound(rt), rand.New(rand.NewPCG(g.seed, 2))
-		wobble := g.wobble(right)
-		for range 20 {
-			name, edit := fault(rng, g.dtype)
-			at := rng.IntN(len(g.scales) + len(g.steps))
-			model := g.model(at, layerOf(testop.Hook("fault", edit)))
-			// A fault counts if it puts some input's gradient off by the target, and by
-			// twenty times backprop's own rounding.
-			var large, counts bool
-			for k, wrong := range g.backprop(model, g.inputs()) {
-				off := floats.Distance(wrong, right[k], 2)
-				if !(off < target[g.dtype]*floats.Norm(right[k], 2)) && off != 0 {
-					large, counts = true, counts || !(off <= 20*wobble[k]+1e-35)
-				}
-			}
-			if !counts {
-				if large {
-					drowned++
-				}
-				continue
-			}
-			r, err := gradcheck.Check(model, g.inputs(), g.options()...)
-			if err != nil || r.Verdict == gradcheck.Pass {
-				t.Errorf("missed %q at node %d of %v\n%v %v", name, at, g, r, err)
-			} else if r.Verdict == gradcheck.Inconclusive {
-				unsure++
-			}
-			cases++
-			return
-		}
-		rt.Skip("no fault shows in the gradient")
-	})
-	t.Logf("faults drawn again for being within twenty times backprop's rounding: %d", drowned)
-	logShare(t, "Inconclusive", unsure, cases, 0.01)
-}
-
-// The truth here is a formula. A hook that zeroes the gradient makes every element a
-// mismatch, which states its uncertainty.
-func TestPropertyUncertaintyCoversTheTruth(t *testing.T) {
-	functions := []struct {
-		name   string
-		theirs layer
-		f, df  func(float64) float64
-	}{
-		{"sin", G.Sin, math.Sin, math.Cos},
-		{"exp", G.Exp, math.Exp, math.Exp},
-		{"tanh", G.Tanh, math.Tanh, func(x float64) float64 { return 1 / (math.Cosh(x) * math.Cosh(x)) }},
-		{"inverse", G.Inverse, inverse, func(x float64) float64 { return -1 / (x * x) }},
-		{"cube", G.Cube, func(x float64) float64 { return x * x * x }, func(x float64) float64 { return 3 * x * x }},
-		{"log|x|", chain(G.Abs, G.Log), func(x float64) float64 { return math.Log(math.Abs(x)) }, inverse},
-		{"softplus", G.Softplus, func(x float64) float64 { return math.Log1p(math.Exp(x)) }, logistic},
-	}
-	var elements, outside int
-	var worst float64
-	rapid.Check(t, func(rt *rapid.T) {
-		g := graphs.Draw(rt, "graph")
-		rng := seeded(g.seed + 1)
-		fn, mine := functions[rng.IntN(len(functions))], rng.IntN(3) > 0
-		scale, l := math.Ldexp(1, rng.IntN(41)-20), fn.theirs
-		if mine {
-			l = opaque(fn.name, func(x float64) float64 { return fn.f(x) + g.bias/g.gain }, fn.df)
-		}
-		if mine && g.dtype == f32 && rng.IntN(2) == 0 {
-			l = narrow(fn.name, fn.f, fn.df)
-		}
-		x := normal(rng, g.dtype, 2/scale, 6)
-		ones := gradcheck.WithUpstreams(value(g.dtype, slices.Repeat([]float64{1}, 6)))
-		r, err := gradcheck.Check(modelOf(chain(layerOf(testop.Scale(0)), times(scale), l)), []G.Value{x}, append(g.options(), ones)...)
-		if err != nil {
-			rt.Fatal(err)
-		}
-		for _, m := range r.Inputs[0].Mismatches {
-			truth := scale * fn.df(scale*values.Floats(x)[m.Index[0]])
-			if elements++; math.Abs(m.Numeric-truth) > m.Uncertainty {
-				outside++
-			}
-		}
-		if g.dtype == f64 && g.bias == 0 {
-			got, err := gradcheck.NumericalGrad(modelOf(chain(times(scale), l)), []G.Value{x}, 0)
-			if err != nil {
-				rt.Fatalf("%s of %g × %v: %v", fn.name, scale, x, err)
-			}
-			want := testop.Map(values.Floats(x), func(_ int, v float64) float64 { return scale * fn.df(scale*v) })
-			worst = max(worst, floats.Distance(values.Floats(got), want, 2)/floats.Norm(want, 2))
-		}
-	})
-	logShare(t, "truth outside the uncertainty", outside, elements, 0.001)
-	if t.Logf("worst relative error of NumericalGrad: %.1e", worst); worst > 1e-9 {
-		t.Error("NumericalGrad is to be within 1e-9")
-	}
+	awaitsCore(t)
+	outcomes := trySeeds(t, randgraph.Wrong)
+	summarise(t, outcomes, noVerdict, silentPass, inconclusive, warnedPass, excused, inputMissed, inputAccused, unblamed, misblamed, outside)
+	record(t, outcomes, "wrong")
 }

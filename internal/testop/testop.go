@@ -22,7 +22,12 @@ type Op struct {
 	Forward  func(x [][]float64) []float64
 	Backward func(x [][]float64, upstream []float64) [][]float64
 
+	// If these are set, they take the place of the two above on float32 operands.
+	Forward32  func(x [][]float64) []float64
+	Backward32 func(x [][]float64, upstream []float64) [][]float64
+
 	Only32     bool // it panics on float64
+	Pure       bool // it says that it is Stateless
 	Overwrites bool // DoDiff replaces a gradient where it should add
 
 	arity int
@@ -83,6 +88,23 @@ func Map(x []float64, f func(i int, v float64) float64) []float64 {
 	return y
 }
 
+// Stateless tells the checker whether Do may run concurrently.
+func (o *Op) Stateless() bool { return o.Pure }
+
+func (o *Op) forward(dt tensor.Dtype, x [][]float64) []float64 {
+	if dt == tensor.Float32 && o.Forward32 != nil {
+		return o.Forward32(x)
+	}
+	return o.Forward(x)
+}
+
+func (o *Op) backward(dt tensor.Dtype, x [][]float64, upstream []float64) [][]float64 {
+	if dt == tensor.Float32 && o.Backward32 != nil {
+		return o.Backward32(x, upstream)
+	}
+	return o.Backward(x, upstream)
+}
+
 // The methods of G.Op.
 
 func (o *Op) Arity() int            { return o.arity + min(o.grad, 1) }
@@ -126,9 +148,9 @@ func (o *Op) floats(in []G.Value) [][]float64 {
 func (o *Op) Do(in ...G.Value) (G.Value, error) {
 	x := o.floats(in)
 	if o.grad == 0 {
-		return values.FormOf(in[0]).New(o.Forward(x)), nil
+		return values.FormOf(in[0]).New(o.forward(in[0].Dtype(), x)), nil
 	}
-	return values.FormOf(in[o.grad-1]).New(o.Backward(x[:o.arity], x[o.arity])[o.grad-1]), nil
+	return values.FormOf(in[o.grad-1]).New(o.backward(in[0].Dtype(), x[:o.arity], x[o.arity])[o.grad-1]), nil
 }
 
 func (o *Op) DiffWRT(n int) []bool { return slices.Repeat([]bool{true}, n) }
@@ -154,7 +176,7 @@ func (o *Op) DoDiff(_ G.ExecutionContext, in G.Nodes, out *G.Node) error {
 	for k, n := range in {
 		operands[k] = n.Value()
 	}
-	for k, data := range o.Backward(o.floats(operands), values.Floats(upstream)) {
+	for k, data := range o.backward(upstream.Dtype(), o.floats(operands), values.Floats(upstream)) {
 		grad, err := in[k].Grad()
 		if err != nil {
 			return err
