@@ -26,6 +26,9 @@
 package gradcheck
 
 import (
+	"fmt"
+	"slices"
+
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/check"
@@ -58,5 +61,27 @@ func Check(model Model, inputs []G.Value, opts ...Option) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	return cfg.report(func(r *graph.Reader) (*check.Check, error) { return cfg.checkOfModel(r, model, inputs) })
+	return cfg.checkModel(model, inputs)
+}
+
+// checkModel checks a model at one point.
+func (cfg *config) checkModel(model Model, inputs []G.Value) (*Report, error) {
+	var unchecked []string
+	observed := model
+	if model != nil {
+		observed = func(in G.Nodes) (G.Nodes, error) {
+			given := slices.Clone(in)
+			outputs, err := model(in)
+			if err == nil {
+				unchecked = graph.OwnVariables(given, outputs)
+			}
+			return outputs, err
+		}
+	}
+	r, err := cfg.report(func(r *graph.Reader) (*check.Check, error) { return cfg.checkOfModel(r, observed, inputs) })
+	if r != nil && len(unchecked) > 0 {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("The model makes %s of its own, whose gradient was not checked: %s. "+
+			"Pass weights as inputs, or use CheckGraph; make fixed data with G.NewConstant.", count(len(unchecked), "variable"), graph.Enumerate(unchecked)))
+	}
+	return r, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	G "gorgonia.org/gorgonia"
 
@@ -48,6 +49,7 @@ type config struct {
 	registry   *GradientRegistry
 	training   *bool
 	progress   func(done, total int)
+	names      []string
 	watch      watchOptions
 }
 
@@ -153,6 +155,23 @@ func WithProgress(report func(done, total int)) Option {
 			return failure.BadInput("WithProgress was given nil; pass a function, such as ProgressBar(os.Stderr)")
 		}
 		cfg.progress = report
+		return nil
+	}
+}
+
+// WithNames names the inputs of a [Model], or the operands in [CheckOp], in place of input0,
+// input1 and so on. It takes one name for each. The nodes of a graph keep their own names.
+func WithNames(names ...string) Option {
+	return func(cfg *config) error {
+		for k, name := range names {
+			if name == "" {
+				return failure.BadInput("WithNames has an empty name for input %d; give each input a name", k)
+			}
+			if slices.Index(names, name) < k {
+				return failure.BadInput("WithNames has %q twice; give each input a name of its own", name)
+			}
+		}
+		cfg.names = append([]string{}, names...)
 		return nil
 	}
 }

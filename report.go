@@ -31,6 +31,9 @@ func (v Verdict) String() string {
 
 // Report is the result of a check. Its fields are stable, though the wording of
 // the sentences in them, and of String, HTML and BugReport, may change.
+//
+// The fields round-trip through encoding/json, with a figure that is not finite written
+// as the string "NaN", "+Inf" or "-Inf". The pictures are not stored.
 type Report struct {
 	// Verdict is Fail if any input fails or there are Problems, Pass if every
 	// input that is not skipped passes, and otherwise Inconclusive.
@@ -77,7 +80,8 @@ type InputReport struct {
 	// Kinks names the nodes that sit exactly on a kink which this input moves.
 	Kinks []string
 
-	evidence *evidence.Input // only on Fail, and then not always
+	kinks    []string        // Kinks, as a sentence calls them
+	evidence *evidence.Input // for the pictures; may be nil
 }
 
 // Mismatch is one wrong element of a gradient. The values are derivatives of

@@ -1,18 +1,102 @@
 package gradcheck_test
 
 import (
+	"encoding/base64"
+	"encoding/xml"
 	"errors"
+	"io"
 	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/testop"
 )
+
+// parsedHTML is what a browser would find in a fragment.
+type parsedHTML struct {
+	text   string
+	images []string // the SVG of each
+}
+
+// parseHTML fails the test unless the fragment is well formed, small, inert, and
+// made of what Jupyter's sanitiser keeps.
+func parseHTML(t *testing.T, fragment string) parsedHTML {
+	t.Helper()
+	if len(fragment) > 199_000 {
+		t.Errorf("the fragment has %d bytes, want room for a page around it in 200,000", len(fragment))
+	}
+	tags := strings.Fields("div span table tr th td details summary pre img br")
+	attributes := strings.Fields("style class open src alt title width height")
+	asXML := strings.NewReplacer("<br>", "<br/>", "<details open>", `<details open="">`).Replace(fragment)
+	asXML = regexp.MustCompile(`(<img [^>]*)>`).ReplaceAllString(asXML, "$1/>")
+
+	var p parsedHTML
+	var text strings.Builder
+	for _, token := range xmlTokens(t, asXML) {
+		switch token := token.(type) {
+		case xml.CharData:
+			text.Write(token)
+		case xml.StartElement:
+			if !slices.Contains(tags, token.Name.Local) {
+				t.Errorf("found the element %s", token.Name.Local)
+			}
+			for _, a := range token.Attr {
+				if !slices.Contains(attributes, a.Name.Local) || strings.Contains(a.Value, "url(") || strings.Contains(a.Value, "ZgotmplZ") {
+					t.Errorf("found the attribute %s=%q", a.Name.Local, a.Value)
+				}
+				if a.Name.Local == "src" {
+					p.images = append(p.images, decodeImage(t, a.Value))
+				}
+			}
+		}
+	}
+	p.text = text.String()
+	return p
+}
+
+func xmlTokens(t *testing.T, document string) (all []xml.Token) {
+	t.Helper()
+	for d := xml.NewDecoder(strings.NewReader(document)); ; {
+		token, err := d.Token()
+		if errors.Is(err, io.EOF) {
+			return all
+		}
+		if err != nil {
+			t.Fatalf("not well formed: %v", err)
+		}
+		all = append(all, xml.CopyToken(token))
+	}
+}
+
+func decodeImage(t *testing.T, src string) string {
+	t.Helper()
+	encoded, ok := strings.CutPrefix(src, "data:image/svg+xml;base64,")
+	svg, err := base64.StdEncoding.DecodeString(encoded)
+	if !ok || err != nil {
+		t.Fatalf("an image comes from %.60q, want SVG in a data URI", src)
+	}
+	xmlTokens(t, string(svg))
+	return string(svg)
+}
+
+func (p parsedHTML) want(t *testing.T, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(p.text, phrase) {
+			t.Errorf("%q is missing from %.3000s", phrase, p.text)
+		}
+	}
+}
+
 
 // log2Report checks Gorgonia's Log2, whose gradient is wrong, on a named matrix.
 func log2Report(t *testing.T, name string, rows, cols int) *gradcheck.Report {
@@ -29,35 +113,90 @@ func log2Report(t *testing.T, name string, rows, cols int) *gradcheck.Report {
 	return report
 }
 
-func wantInHTML(t *testing.T, html string, phrases ...string) {
-	t.Helper()
-	for _, phrase := range phrases {
-		if !strings.Contains(html, phrase) {
-			t.Errorf("the HTML lacks %q", phrase)
+func TestHTMLShowsTheEvidenceOnAMillionParameters(t *testing.T) {
+	p := parseHTML(t, log2Report(t, "embedding", 1000, 1000).HTML())
+	p.want(t, "✗ Fail", "TapeMachine", "embedding", "(1000, 1000)", "ops_extra.Log2", "func Test", "Shown is the part [")
+	wantWords(t, strings.Join(p.images, ""), ">Backprop<", ">Numerical<", ">Difference", ">axis 0<", ">axis 1<", ">Error against step size<", ">step<")
+}
+
+func TestTheSizeOfAnErrorComesFirst(t *testing.T) {
+	for factor, words := range map[float64]string{
+		81: "81 times too large", 0.25: "4 times too small", 1.02: "off by 2%", 1 + 4e-6: "off by 4e-6 of its size",
+		-1: "of the wrong sign", 0: "zero where it should not be", math.Inf(1): "NaN or infinite",
+	} {
+		r := tape64.check(t, fail, unary(apply(testop.Scale(factor))), tape64.waves(1, 3), gradcheck.WithRelError(1e-7))
+		if text := parseHTML(t, r.HTML()).text; !strings.HasPrefix(text, "✗ FailThe gradient of input0 is "+words) {
+			t.Errorf("for a factor of %v the page starts with %.80q", factor, text)
+		}
+		wantWords(t, r.String(), "Fail, "+words)
+	}
+}
+
+func TestFiltersAreDrawnAsAGridOnOneScale(t *testing.T) {
+	shape := []int{4, 2, 3, 3}
+	ones := gradcheck.WithUpstreams(tape64.value(slices.Repeat(numbers{1}, 72), shape...))
+	p := parseHTML(t, tape64.check(t, fail, unary(apply(testop.Scale(81))), tape64.waves(1, shape...), ones).HTML())
+	p.want(t, "Each 3×3 tile", "The ring marks the worst element")
+	wantWords(t, p.images[0], ">Backprop<", ">Numerical<", ">-81<", ">81<")
+}
+
+func TestAPassShowsTheGradient(t *testing.T) {
+	r := tape64.check(t, pass, unary(G.Square), []G.Value{tape64.value(numbers{1.5, -4}, 2)}, gradcheck.WithUpstreams(tape64.value(numbers{1, 1}, 2)))
+	wantWords(t, strings.Join(parseHTML(t, r.HTML()).images, ""), ">3<", ">-8<")
+}
+
+func TestEveryShapeIsDrawn(t *testing.T) {
+	for _, shape := range [][]int{{}, {1}, {7}, {50}, {700}, {1, 30}, {30, 1}, {2, 3, 4}, {40, 1, 3, 3}, {9, 9, 1, 1}, {1, 1, 30, 30}, {2, 2, 2, 2, 2}} {
+		if p := parseHTML(t, tape64.check(t, fail, unary(doubled), tape64.waves(1, shape...)).HTML()); len(p.images) != 3 {
+			t.Errorf("the shape %v has %d images, want the gradients, their difference and the curve", shape, len(p.images))
 		}
 	}
 }
 
-func TestHTMLShowsTheEvidenceOnAMillionParameters(t *testing.T) {
-	html := log2Report(t, "embedding", 1000, 1000).HTML()
-	wantInHTML(t, html, "✗ Fail", "TapeMachine", "embedding", "(1000, 1000)", "✗ log2", "ops_extra.Log2", "func Test",
-		">Backprop<span", ">Numerical<span", ">Difference<span", "Rows ", `alt="Error against step size"`)
-	if len(html) >= 200_000 {
-		t.Errorf("the HTML has %d bytes, want under 200,000", len(html))
+func TestNamesStayTextInHTML(t *testing.T) {
+	forHostileNames(t, func(t *testing.T, hostile, _ *gradcheck.Report) {
+		if name, p := hostile.Inputs[0].Name, parseHTML(t, hostile.HTML()); strings.HasPrefix(name, "<script>") {
+			p.want(t, name)
+		}
+	})
+}
+
+func TestHTMLIsBoundedInSize(t *testing.T) {
+	const n = 500
+	real := log2Report(t, "x", 24, 24)
+	for _, s := range []string{"w", strings.Repeat(`"`, 5000), strings.Repeat("\U000e0001", 10_000)} {
+		dims, texts := slices.Repeat([]int{math.MaxInt}, n), slices.Repeat([]string{s}, n)
+		r, in := *real, real.Inputs[0]
+		in.Name, in.Reason, in.Pattern, in.Kinks = s, s, s, texts
+		r.Inputs, r.Problems, r.Warnings, r.Notes, r.Culprits = slices.Repeat([]gradcheck.InputReport{in}, n), texts, texts, texts, nil
+		for i := range n {
+			r.Culprits = append(r.Culprits, gradcheck.Culprit{Op: strconv.Itoa(i/10) + s, Node: s, Operands: dims, Shapes: [][]int{dims}, Pattern: s, Advice: s, Reproducer: s})
+		}
+		parseHTML(t, r.HTML()).want(t, "Worst elements", "input shape", " more")
 	}
 }
 
-func TestHTMLKeepsNamesAsText(t *testing.T) {
-	html := log2Report(t, `"><script>x</script>`, 2, 2).HTML()
-	wantInHTML(t, html, "&#34;&gt;&lt;script&gt;x&lt;/script&gt;")
-	if strings.Contains(html, "<script") {
-		t.Error("a name became markup")
+func TestAFailureIsNotLostAmongManyInputs(t *testing.T) {
+	inputs := slices.Repeat([]gradcheck.InputReport{{Name: "fine", Verdict: pass}}, 3000)
+	inputs = append(inputs, gradcheck.InputReport{Name: "doubtful"}, gradcheck.InputReport{Name: "broken", Verdict: fail})
+	parseHTML(t, (&gradcheck.Report{Verdict: fail, Inputs: inputs}).HTML()).want(t, "1 of 3002 inputs", "broken", "doubtful", "… and 29")
+	if inputs[0].Name != "fine" {
+		t.Error("rendering reordered the report")
+	}
+}
+
+func TestNodesThatShareAFaultShareACard(t *testing.T) {
+	p := parseHTML(t, (&gradcheck.Report{Culprits: []gradcheck.Culprit{
+		{Op: "Dropout", Node: "first", Advice: "the advice"}, {Op: "log2", Node: "second"}, {Op: "Dropout", Node: "third", Advice: "the advice"},
+	}}).HTML())
+	if p.want(t, "first", "second", "third"); strings.Count(p.text, "the advice") != 1 {
+		t.Errorf("want the advice once in %s", p.text)
 	}
 }
 
 func TestHTMLOfReportsThatNoCheckMade(t *testing.T) {
-	wantInHTML(t, (*gradcheck.Report)(nil).HTML(), "Inconclusive", "no report")
-	wantInHTML(t, new(gradcheck.Report).HTML(), "Inconclusive", "Nothing was compared")
+	wantWords(t, (*gradcheck.Report)(nil).HTML(), "Inconclusive", "no report")
+	wantWords(t, new(gradcheck.Report).HTML(), "Inconclusive", "Nothing was compared")
 
 	report := &gradcheck.Report{
 		Verdict: 9, Machine: 7, Seed: 4242,
@@ -71,7 +210,7 @@ func TestHTMLOfReportsThatNoCheckMade(t *testing.T) {
 			Pattern: "is strange", Advice: "some advice", Reproducer: "package repro"}},
 		Problems: []string{"a problem"}, Warnings: []string{"a warning"}, Notes: []string{"a note"},
 	}
-	wantInHTML(t, report.HTML(), "Verdict(9)", "Machine(7)", "4242", "first", "3 directions", "1.5e-7", "kinked", "2.5e-9",
+	wantWords(t, report.HTML(), "Verdict(9)", "Machine(7)", "4242", "first", "3 directions", "1.5e-7", "kinked", "2.5e-9",
 		"17 wrong of 31", "is odd", "a reason", "[5, 6]", "NaN", "-Inf", "myOp", "myNode", "input 1", "(7, 8)",
 		"is strange", "some advice", "package repro", "a problem", "a warning", "a note")
 }
@@ -86,7 +225,7 @@ func TestSaveHTML(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantInHTML(t, string(page), "<!DOCTYPE html>", `<meta charset="utf-8">`, report.HTML())
+	wantWords(t, string(page), "<!DOCTYPE html>", `<meta charset="utf-8">`, report.HTML())
 
 	if err := report.SaveHTML(filepath.Join(dir, "missing", "report.html")); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("saving into a missing directory gave %v, want fs.ErrNotExist", err)

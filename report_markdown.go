@@ -22,7 +22,7 @@ func (r *Report) BugReport() string {
 	}
 	var b strings.Builder
 	if len(r.Culprits) > 0 {
-		fmt.Fprintf(&b, "# Wrong gradient of %s on the %v\n", markdownText(r.Culprits[0].Op), r.Machine)
+		fmt.Fprintf(&b, "# Wrong gradient of %s on the %v\n", markdownText(r.Culprits[0].funcName()), r.Machine)
 	} else {
 		fmt.Fprintf(&b, "# Gradient check on the %v: %v\n", r.Machine, r.Verdict)
 	}
@@ -37,7 +37,7 @@ func (r *Report) BugReport() string {
 	}
 	b.WriteString("\n")
 	for _, c := range r.Culprits[:min(len(r.Culprits), 3)] {
-		fmt.Fprintf(&b, "\n## Reproducer for %s\n\n%s", markdownText(c.Op), fenced("go", c.Reproducer))
+		fmt.Fprintf(&b, "\n## Reproducer for %s\n\n%s", markdownText(c.funcName()), fenced("go", c.Reproducer))
 		fmt.Fprintf(&b, "\nThe graph around it:\n\n%s", fenced("dot", dot(c.around)))
 	}
 	fmt.Fprintf(&b, "\n## Versions\n\n- Go: %s\n- Gorgonia: %s\n- OS: %s/%s\n", runtime.Version(), gorgoniaVersion(), runtime.GOOS, runtime.GOARCH)

@@ -2,11 +2,8 @@ package gradcheck
 
 import (
 	"fmt"
-	"math"
-	"strconv"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
 	"github.com/gradcheck/gradcheck/internal/values"
 )
@@ -21,10 +18,13 @@ const (
 // String returns the report as plain text, with long lists cut.
 func (r *Report) String() string {
 	if r == nil {
-		return "gradcheck: no report"
+		return "(nil report)" // a notebook prints the error right after it
 	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "gradcheck: %v on the %v, seed %d\n", r.Verdict, r.Machine, r.Seed)
+	if len(r.Inputs) > 1 && r.worstInput() != nil {
+		writeLine(&b, "", r.headline(), ".")
+	}
 	// With many inputs, those that need attention are the ones shown.
 	troubled := 0
 	for _, in := range r.Inputs {
@@ -42,13 +42,13 @@ func (r *Report) String() string {
 		}
 		in.writeText(&b)
 	}
-	writeMore(&b, "  ", hidden, "inputs")
+	writeMore(&b, "  ", hidden, "input")
 	for _, c := range r.Culprits[:min(len(r.Culprits), textItems)] {
-		fmt.Fprintf(&b, "Culprit: %s\n", c.heading())
+		fmt.Fprintf(&b, "Culprit: %s, at %s\n", oneLine(c.funcName()), oneLine(c.place()))
 		writeLine(&b, "    Its gradient ", c.Pattern, ".")
 		writeLine(&b, "    Known fault: ", c.Advice, "")
 	}
-	writeMore(&b, "", len(r.Culprits)-textItems, "culprits")
+	writeMore(&b, "", len(r.Culprits)-textItems, "culprit")
 	for _, list := range []struct {
 		label string
 		items []string
@@ -56,7 +56,7 @@ func (r *Report) String() string {
 		for _, item := range list.items[:min(len(list.items), textItems)] {
 			writeLine(&b, list.label+": ", item, "")
 		}
-		writeMore(&b, "", len(list.items)-textItems, strings.ToLower(list.label)+"s")
+		writeMore(&b, "", len(list.items)-textItems, strings.ToLower(list.label))
 	}
 	if len(r.Culprits) > 0 {
 		b.WriteString("Report.BugReport gives a test that reproduces this with the op alone.\n")
@@ -70,69 +70,38 @@ func (in *InputReport) writeText(b *strings.Builder) {
 		table := tabwriter.NewWriter(b, 0, 0, 2, ' ', 0)
 		_, _ = fmt.Fprintln(table, "      index\tbackprop\tnumerical\tuncertainty")
 		for _, m := range in.Mismatches[:min(len(in.Mismatches), textMismatches)] {
-			// Enough digits to see the two differ.
-			digits := 6
-			if gap := math.Abs(m.Analytic/m.Numeric - 1); gap > 0 && gap < 1e-3 {
-				digits = min(17, 4+int(-math.Log10(gap)))
-			}
+			digits := m.digits()
 			_, _ = fmt.Fprintf(table, "      %v\t%.*g\t%.*g\t±%.1g\n", m.Index, digits, m.Analytic, digits, m.Numeric, m.Uncertainty)
 		}
 		_ = table.Flush()
-		writeMore(b, "      ", max(in.Wrong, len(in.Mismatches))-textMismatches, "elements")
+		writeMore(b, "      ", max(in.Wrong, len(in.Mismatches))-textMismatches, "element")
 	}
 	writeLine(b, "    The gradient ", in.Pattern, ".")
 	writeLine(b, "    ", in.Reason, "")
-	if len(in.Kinks) > 0 {
-		shown := min(len(in.Kinks), 3)
-		more := ""
-		if len(in.Kinks) > shown {
-			more = fmt.Sprintf(" and %d more nodes", len(in.Kinks)-shown)
-		}
-		writeLine(b, "    A kink was met at ", strings.Join(in.Kinks[:shown], ", "), more+".")
-	}
+	writeLine(b, "    A kink was met at ", in.kinkList(), ".")
 }
 
-// summary says how the input was checked, and what came of it.
+// summary says how large the input's error is, how it was checked, and what came of that.
 func (in *InputReport) summary() string {
-	how := fmt.Sprintf(", %s checked one by one", count(in.Checked, "element"))
+	if in.Checked == 0 && in.Directions == 0 {
+		return ""
+	}
+	how := count(in.Checked, "element") + " checked one by one"
 	if in.Directions > 0 {
-		how = fmt.Sprintf(", %s checked along %s", count(values.Size(in.Shape), "element"), count(in.Directions, "random direction"))
+		how = count(values.Size(in.Shape), "element") + " checked along " + count(in.Directions, "random direction")
+	}
+	if size := in.errorSize().words; size != "" {
+		how = size + "; " + how
 	}
 	switch {
-	case in.Checked == 0 && in.Directions == 0:
-		return ""
 	case in.Verdict == Fail && in.Directions > 0:
-		return fmt.Sprintf("%s; of %d then compared singly, %d wrong", how, in.Checked, in.Wrong)
+		return fmt.Sprintf(", %s; of %d then compared singly, %d wrong", how, in.Checked, in.Wrong)
 	case in.Verdict == Fail:
-		return fmt.Sprintf("%s, %d wrong", how, in.Wrong)
-	case in.Verdict != Pass:
-		return how
-	case in.Resolution > 0 && in.Resolution < 1:
-		return fmt.Sprintf("%s; a relative error of %.1e would have been caught", how, in.Resolution)
-	case in.AbsResolution < 1e-300:
-		return how + "; the gradient is zero, and any error, absolute or relative, would have been caught"
+		return fmt.Sprintf(", %s, %d wrong", how, in.Wrong)
+	case in.Verdict == Pass:
+		return ", " + how + "; " + in.resolution()
 	}
-	return fmt.Sprintf("%s; the gradient is too near zero for a relative error, but an absolute one of %.1e would have been caught", how, in.AbsResolution)
-}
-
-func (c *Culprit) heading() string {
-	shapes := make([]string, min(len(c.Shapes), textItems))
-	for k := range shapes {
-		shapes[k] = values.ShapeString(c.Shapes[k])
-	}
-	noun := "input"
-	if len(c.Operands) > 1 {
-		noun = "inputs"
-	}
-	return fmt.Sprintf("%s, at node %s, for its %s %s; input shapes %s",
-		oneLine(c.Op), oneLine(c.Node), noun, values.List(c.Operands[:min(len(c.Operands), textItems)]), strings.Join(shapes, " "))
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return ", " + how
 }
 
 func writeLine(b *strings.Builder, before, text, after string) {
@@ -141,25 +110,14 @@ func writeLine(b *strings.Builder, before, text, after string) {
 	}
 }
 
-func writeMore(b *strings.Builder, indent string, n int, what string) {
+func writeMore(b *strings.Builder, indent string, n int, noun string) {
 	if n > 0 {
-		fmt.Fprintf(b, "%sand %d more %s\n", indent, n, what)
+		fmt.Fprintf(b, "%sand %s\n", indent, count(n, "more "+noun))
 	}
 }
 
 // oneLine keeps a user's name from breaking the layout or driving the terminal.
 func oneLine(s string) string {
-	const most = 600
-	var b strings.Builder
-	for _, c := range s {
-		switch {
-		case b.Len() > most:
-			return b.String() + "…"
-		case unicode.IsControl(c) || unicode.Is(unicode.Bidi_Control, c) || c == '\u2028' || c == '\u2029':
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(c), "'"))
-		default:
-			b.WriteRune(c)
-		}
-	}
-	return b.String()
+	const most = 900
+	return plainText(s, most, "")
 }

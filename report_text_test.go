@@ -53,7 +53,7 @@ func TestPassText(t *testing.T) {
 func TestTextCutsLongListsButShowsTheFailure(t *testing.T) {
 	last := func(in G.Nodes) (G.Nodes, error) { return G.Nodes{G.Must(doubled(in[99]))}, nil }
 	text := tape64.check(t, fail, last, tape64.waves(100, 30)).String()
-	wantWords(t, text, "input99 (30): Fail", "25 more elements", "80 more inputs", "91 more warnings")
+	wantWords(t, text, "input99 (30): Fail", "25 more elements", "80 more inputs")
 	if lines := strings.Count(text, "\n"); lines > 50 {
 		t.Errorf("the text has %d lines:\n%s", lines, text)
 	}
@@ -119,5 +119,12 @@ func TestReportsThatNoCheckMade(t *testing.T) {
 		wantWords(t, r.String(), word)
 		wantWords(t, r.BugReport(), word)
 		wantWords(t, r.HTML(), word)
+	}
+}
+
+// A notebook prints both results of a check that returned an error.
+func TestAnErrorReadsWellBesideItsNilReport(t *testing.T) {
+	if text := fmt.Sprint(gradcheck.Check(nil, nil)); !strings.HasPrefix(text, "(nil report) gradcheck: bad input") {
+		t.Errorf("got %q", text)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/diagnose"
 	"github.com/gradcheck/gradcheck/internal/draw"
+	"github.com/gradcheck/gradcheck/internal/evidence"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/judge"
@@ -37,7 +38,7 @@ func (cfg *config) newCheck(p *graph.Program, weights [][]float64) (*check.Check
 }
 
 func (cfg *config) checkOfModel(r *graph.Reader, model Model, inputs []G.Value) (*check.Check, error) {
-	p, err := r.FromModel(model, inputs)
+	p, err := r.FromModel(cfg.named(model), inputs)
 	if err != nil {
 		return nil, err
 	}
@@ -167,13 +168,13 @@ func inputReport(p *graph.Program, k int, in check.Input, found diagnose.Input) 
 		Directions: in.Directions, Checked: len(in.Elements), Pattern: found.Pattern, evidence: found.Evidence,
 	}
 	for _, i := range in.Kinks {
-		r.Kinks = append(r.Kinks, p.Nodes[i].Label())
+		r.Kinks, r.kinks = append(r.Kinks, p.Nodes[i].Label()), append(r.kinks, p.Nodes[i].Mention())
 	}
 	switch {
 	case in.Skipped:
 		r.Verdict = Skipped
 	case in.Verdict == judge.Pass:
-		r.Verdict, r.AbsResolution = Pass, in.Resolution
+		r.Verdict, r.AbsResolution, r.evidence = Pass, in.Resolution, evidence.Passed(r.Shape, in.Claim)
 		if in.Norm > 0 {
 			r.Resolution = in.Resolution / in.Norm
 		}

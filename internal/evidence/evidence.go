@@ -1,34 +1,45 @@
-// Package evidence holds what a failing check keeps for its pictures. It is
-// plain data: the checker fills it in and the renderers read it.
+// Package evidence holds what a check keeps for its pictures. It is plain data:
+// the checker fills it in and the renderings read it.
 package evidence
 
-// Input is the evidence on one failing input.
+// Input is the evidence on one input. For one that passed, it is only Block and Analytic.
 type Input struct {
-	Patch Patch
+	Block Block
+	// One entry for each element of Block, in row-major order. Values may be NaN or infinite.
+	Analytic, Numeric []float64
+	Wrong             []bool
 	// Curve is the central difference of the worst element at each step that
 	// stays in the domain, smallest step first. It may be empty.
 	Curve []Rung
 }
 
-// Patch is a rectangle of a gradient, seen as a matrix whose columns are the
-// last axis. It holds the worst element, and all elements if there are few.
-type Patch struct {
-	Row, Col   int // the top left corner
-	Rows, Cols int // at most MaxSide each
-	// Row-major, Rows×Cols. Values may be NaN or infinite.
-	Analytic, Numeric []float64
-	Wrong             []bool
+// Passed returns the evidence on an input that passed: a copy of the block of its gradient
+// that holds the largest element.
+func Passed(shape []int, gradient []float64) *Input {
+	if len(gradient) == 0 {
+		return nil
+	}
+	largest, size := 0, 0.0
+	for i, g := range gradient {
+		if g > size || -g > size {
+			largest, size = i, max(g, -g)
+		}
+	}
+	in := &Input{Block: Around(shape, largest, MaxElements)}
+	positions := in.Block.Positions(shape)
+	in.Analytic = make([]float64, len(positions))
+	for j, position := range positions {
+		in.Analytic[j] = gradient[position]
+	}
+	return in
 }
-
-// MaxSide is the largest height and width of a Patch.
-const MaxSide = 24
 
 // Rung is one central difference.
 type Rung struct{ Step, Slope float64 }
 
 // Node is a node of a Sketch.
 type Node struct {
-	Label    string // an input's name or an op's String: the user's text, unescaped
+	Label    string // an input's name or an op's: the user's text, unescaped
 	Shape    []int
 	Operands []int // positions of earlier nodes in the Sketch
 	Culprit  bool

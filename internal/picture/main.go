@@ -1,7 +1,7 @@
 // Command picture makes the picture of a report for the manual, from a real
 // check of a net that uses Gorgonia's AveragePool2D. It needs chromium on the PATH.
 //
-//	go run ./internal/page/picture docs/report.png
+//	go run ./internal/picture docs/report.png
 package main
 
 import (

@@ -1,0 +1,45 @@
+package gradcheck_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"os"
+	"testing"
+
+	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/testop"
+)
+
+// The stored report was written by the first release. It is never refreshed.
+func TestAStoredReportOpensAndIsWrittenAsItWas(t *testing.T) {
+	stored, err := os.ReadFile("testdata/stored-report.json")
+	must(t, err)
+	var r gradcheck.Report
+	must(t, json.Unmarshal(stored, &r))
+	wantVerdicts(t, &r, fail, pass, gradcheck.Skipped, pass, pass)
+	wantWords(t, r.String(), "Culprit: log2", "Relu #", "2.08 times too small")
+	parseHTML(t, r.HTML()).want(t, "Worst elements", "ops_extra.Log2")
+	for _, report := range []any{r, &r} {
+		if again, err := json.Marshal(report); err != nil || string(again) != string(stored) {
+			t.Errorf("got %s, %v\nwant %s", again, err, stored)
+		}
+	}
+}
+
+func TestFiguresThatAreNotFiniteRoundTrip(t *testing.T) {
+	spoil := testop.Hook("spoil", func(grad []float64) { copy(grad, numbers{math.NaN(), math.Inf(1), math.Inf(-1)}) })
+	r := tape64.check(t, fail, unary(apply(spoil)), tape64.waves(1, 4))
+	r.Inputs[0].Resolution, r.Inputs[0].AbsResolution, r.Inputs[0].Mismatches[0].Uncertainty = math.NaN(), math.Inf(1), math.Inf(1)
+	written, err := json.Marshal(r)
+	must(t, err)
+	wantWords(t, string(written), `"Analytic":"NaN"`, `"Analytic":"+Inf"`, `"Analytic":"-Inf"`, `"Resolution":"NaN"`)
+	var read gradcheck.Report
+	must(t, json.Unmarshal(written, &read))
+	wantSameText(t, &read, r)
+
+	var m gradcheck.Mismatch
+	if err := json.Unmarshal([]byte(`{"Analytic":"many"}`), &m); err == nil {
+		t.Error("a word was read as a number:", fmt.Sprint(m))
+	}
+}
