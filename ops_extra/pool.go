@@ -10,7 +10,8 @@ import (
 // AveragePool2D averages windows of x, which has the axes (batch, channels,
 // height, width). kernel, pad and stride each hold a height and a width. pad
 // adds that many zeros on both sides, and they count in the average; nil is no
-// padding. A window that does not fit is dropped.
+// padding. It may also hold four numbers: top, bottom, left and right. A window
+// that does not fit is dropped.
 //
 // G.AveragePool2D takes the same arguments, and has a wrong gradient. For most
 // shapes its values are wrong too.
@@ -22,18 +23,21 @@ func AveragePool2D(x *G.Node, kernel tensor.Shape, pad, stride []int) (*G.Node, 
 	if err := checkImages(name, x); err != nil {
 		return nil, err
 	}
-	if len(kernel) != 2 || len(pad) != 2 || len(stride) != 2 {
-		return nil, invalid(name, "give kernel, pad and stride two elements each, a height and a width")
+	if len(kernel) != 2 || len(pad) != 2 && len(pad) != 4 || len(stride) != 2 {
+		return nil, invalid(name, "give kernel, pad and stride two elements each, a height and a width, or give pad one for each side")
 	}
 	var axes [2]window
 	for i := range axes {
-		w := window{length: x.Shape()[2+i], kernel: kernel[i], pad: pad[i], stride: stride[i]}
+		w := window{length: x.Shape()[2+i], kernel: kernel[i], before: pad[i], after: pad[i], stride: stride[i]}
+		if len(pad) == 4 {
+			w.before, w.after = pad[2*i], pad[2*i+1]
+		}
 		switch {
 		case w.kernel < 1 || w.stride < 1:
 			return nil, invalid(name, "make kernel and stride at least 1")
-		case w.pad < 0 || w.pad >= w.kernel:
+		case min(w.before, w.after) < 0 || max(w.before, w.after) >= w.kernel:
 			return nil, invalid(name, "make pad at least 0 and less than kernel")
-		case w.kernel > w.length+2*w.pad:
+		case w.kernel > w.before+w.length+w.after:
 			return nil, invalid(name, "the kernel does not fit in images of shape %v; shrink it or add padding", x.Shape())
 		}
 		axes[i] = w
@@ -72,13 +76,13 @@ func checkImages(name string, x *G.Node) error {
 }
 
 // window is how a kernel slides along one axis.
-type window struct{ length, kernel, pad, stride int }
+type window struct{ length, kernel, before, after, stride int }
 
-func (w window) positions() int { return (w.length+2*w.pad-w.kernel)/w.stride + 1 }
+func (w window) positions() int { return (w.before+w.length+w.after-w.kernel)/w.stride + 1 }
 
 // span returns the part of the unpadded axis under the kernel at a position.
 func (w window) span(position int) (from, to int) {
-	start := position*w.stride - w.pad
+	start := position*w.stride - w.before
 	return max(start, 0), min(start+w.kernel, w.length)
 }
 

@@ -39,9 +39,7 @@ func (c *Culprit) complete(ctx context.Context, whole *check.Check, done map[str
 		c.Shapes = append(c.Shapes, slices.Clone(nodes[operand].Form.Shape))
 	}
 	registered := whole.Job.Overrides.Has(n.Op)
-	if !registered {
-		c.Advice = advice(suspect{graph.Spell(n, slices.Clone).Func, whole.Job.Lisp, c.shared, c.Shapes})
-	}
+	c.Advice = Advice(c.at.Program, c.node, whole.Job)
 	key := fmt.Sprint(graph.Key(n.Op), graph.Spell(n, slices.Clone).String(), c.Shapes, c.Operands, c.Pattern)
 	if _, ok := done[key]; !ok {
 		done[key] = c.smallest(ctx, whole).source(c.Op, whole, registered)

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -12,27 +13,42 @@ import (
 // Warnings returns the likely mistakes that differences cannot see.
 func Warnings(c *check.Check, pt *check.Point, inputs []check.Input) (warnings []string) {
 	p := c.Program
-	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
-	for k, in := range inputs {
-		switch name := p.Nodes[p.Inputs[k]].Label(); {
-		case in.Verdict != judge.Pass:
-		case in.Unreached:
-			warn("The result does not depend on %s, so training would not change it. Check that the model uses it.", name)
-		case !slices.ContainsFunc(in.Claim, func(g float64) bool { return g != 0 }):
-			warn("The gradient of %s is all zeros. That is right here, but training would not change it: look for dead or saturated units, or a term that cancels.", name)
+	warn := func(format string, nodes []int) {
+		if len(nodes) > 0 {
+			warnings = append(warnings, fmt.Sprintf(format, p.MentionAll(nodes)))
 		}
 	}
+	var unreached, zero, differing, overwritten []int
+	for k, in := range inputs {
+		switch {
+		case in.Verdict != judge.Pass:
+		case in.Unreached:
+			unreached = append(unreached, p.Inputs[k])
+		case !slices.ContainsFunc(in.Claim, func(g float64) bool { return g != 0 }):
+			zero = append(zero, p.Inputs[k])
+		}
+	}
+	warn("The result does not depend on %s, so training would not change it. Check that the model uses it.", unreached)
+	warn("The gradient of %s is all zeros. That is right here, but training would not change it: look for dead or saturated units, or a term that cancels.", zero)
 	warnings = append(warnings, hazards(p, c.Job.Lisp)...)
 	if pt == nil {
 		return warnings
 	}
 	for k, got := range pt.Run.Outputs {
 		if got != nil && !graph.Close(got, pt.Base[p.Outputs[k]]) && !slices.ContainsFunc(inputs, func(in check.Input) bool { return in.Unsteady != nil }) {
-			warn("The machine's forward value of %s differs from the one computed op by op. An op may overwrite a value that is still needed; try CheckOp on your own ops.", p.Nodes[p.Outputs[k]].Label())
+			differing = append(differing, p.Outputs[k])
 		}
 	}
 	for _, k := range pt.Run.Overwritten {
-		warn("The TapeMachine writes over the gradient of %s after computing it. Make the machine with G.BindDualValues, which saves it in time.", p.Nodes[p.Inputs[k]].Label())
+		overwritten = append(overwritten, p.Inputs[k])
+	}
+	warn("The machine's forward value of %s differs from the one computed op by op. An op may overwrite a value that is still needed; try CheckOp on your own ops.", differing)
+	warn("The TapeMachine writes over the gradient of %s after computing it. Make the machine with G.BindDualValues, which saves it in time.", overwritten)
+	warnings = append(warnings, WrongValues(context.Background(), p, pt.Base)...)
+	if !slices.ContainsFunc(inputs, func(in check.Input) bool { return !in.Skipped && in.Verdict != judge.Pass }) {
+		if warning := UninstalledGradients(context.Background(), p, c.Job); warning != "" {
+			warnings = append(warnings, warning)
+		}
 	}
 	return warnings
 }

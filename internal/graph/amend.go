@@ -36,6 +36,11 @@ type amended struct {
 	backward func(inputs G.Nodes, output *G.Node) (*backward, error)
 }
 
+// Apply adds a node for op, under the Amendment, to its operands' graph.
+func (a Amendment) Apply(op G.Op, operands ...*G.Node) (*G.Node, error) {
+	return G.ApplyOp((&amended{Amendment: a, wrt: DiffWRT(op, len(operands))}).around(op), operands...)
+}
+
 // Unamended returns the op under an Amendment, and any other op as it is.
 func Unamended(op G.Op) G.Op {
 	if a := amendedOf(op); a != nil {

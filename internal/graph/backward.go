@@ -106,7 +106,7 @@ func viewAs(v G.Value, form values.Form) G.Value {
 	if form.Size() == 1 {
 		return values.CloneAs(v, form)
 	}
-	return form.Wrap(values.Plain(v).Data())
+	return form.Wrap(values.View(v).Data())
 }
 
 func addToGradient(n *G.Node, term G.Value) error {

@@ -43,7 +43,7 @@ func (r *Reader) program(inputs, outputs G.Nodes) (*Program, map[*G.Node]int, er
 	if err != nil {
 		return nil, nil, err
 	}
-	return &Program{Nodes: nodes, Inputs: positions(at, inputs), Outputs: positions(at, outputs), Weight: 1}, at, nil
+	return &Program{Nodes: nodes, Inputs: positions(at, inputs), Outputs: positions(at, outputs), Weight: 1, source: source{r.Seed, r.Training, at}}, at, nil
 }
 
 func positions(at map[*G.Node]int, nodes G.Nodes) []int {

@@ -20,6 +20,9 @@ type copier struct {
 }
 
 func (c *copier) op(op G.Op) G.Op {
+	if a := amendedOf(op); a != nil {
+		return a.around(c.op(a.Op))
+	}
 	if v := reflect.ValueOf(op); v.Kind() == reflect.Pointer && isGorgonias(v.Type()) {
 		return c.pointer(v).Interface().(G.Op)
 	}
@@ -98,7 +101,7 @@ func (c *copier) detach(v reflect.Value) {
 // op is not a private copy. An op has no method that tells its mode, so the
 // undoing puts the op's own fields back.
 func setMode(op G.Op, training, private bool) (undo func(), err error) {
-	undo = func() {}
+	undo, op = func() {}, Unamended(op)
 	moded, ok := op.(G.TrainModeOp)
 	if !ok {
 		return undo, nil

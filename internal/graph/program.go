@@ -77,6 +77,8 @@ type Program struct {
 
 	// Held is the gradient nodes of a user's own graph, if it has any.
 	Held *Tape
+
+	source source
 }
 
 // WithValues returns the program with other values in some leaves.

@@ -23,13 +23,6 @@ func TestFollowingTheAdviceMendsTheFault(t *testing.T) {
 		return gradcheck.NewTensor(data, shape...)
 	}
 	scalar := gradcheck.NewTensor(0.7)
-	copyOf := func(x *G.Node) *G.Node {
-		copies, err := ops_extra.IdentityN(x)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return copies[0]
-	}
 	spread := func(a, b *G.Node) (*G.Node, error) { return G.Add(a, G.Must(ops_extra.BroadcastTo(b, a.Shape()))) }
 	for _, c := range []struct {
 		advice         string
@@ -37,13 +30,14 @@ func TestFollowingTheAdviceMendsTheFault(t *testing.T) {
 		a, b           G.Value
 		faulty, mended binary
 	}{
-		{"a copy from ops_extra.IdentityN", gradcheck.Lisp, counting(2), counting(1, 2),
+		{"ops_extra.Reshape", gradcheck.Lisp, counting(2), counting(1, 2),
 			func(a, b *G.Node) (*G.Node, error) { return G.Add(a, G.Must(G.Ravel(b))) },
-			func(a, b *G.Node) (*G.Node, error) { return G.Add(a, G.Must(G.Ravel(copyOf(b)))) }},
+			func(a, b *G.Node) (*G.Node, error) { return G.Add(a, G.Must(ops_extra.Reshape(b, a.Shape()))) }},
 		{"ops_extra.BroadcastTo on the scalar", gradcheck.Lisp, counting(2), scalar, G.Add, spread},
 		{"Use ops_extra.BroadcastTo", gradcheck.Tape, counting(1, 2, 3, 2), counting(1, 2, 1, 2),
 			func(a, b *G.Node) (*G.Node, error) { return G.BroadcastAdd(a, b, nil, []byte{2}) }, spread},
-		{"ops_extra.DivNoNan", gradcheck.Lisp, counting(1), counting(1), G.HadamardDiv, ops_extra.DivNoNan},
+		{"or scalars", gradcheck.Lisp, counting(1), counting(1), G.HadamardDiv,
+			func(a, b *G.Node) (*G.Node, error) { return G.HadamardDiv(G.Must(G.Sum(a)), G.Must(G.Sum(b))) }},
 		{"Use G.Slice", gradcheck.Tape, counting(2), scalar,
 			func(a, b *G.Node) (*G.Node, error) { return G.At(a, 1) },
 			func(a, b *G.Node) (*G.Node, error) { return G.Slice(a, G.S(1)) }},

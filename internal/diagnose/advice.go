@@ -1,0 +1,148 @@
+package diagnose
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck/internal/backprop"
+	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/known"
+	"github.com/gradcheck/gradcheck/internal/values"
+)
+
+// This file says what the table of known faults has on a program.
+
+// Advice returns what is known of a culprit, node i of the whole program, or "".
+func Advice(p *graph.Program, i int, job backprop.Job) string {
+	if job.Overrides.Has(p.Nodes[i].Op) {
+		return ""
+	}
+	g := known.Graph{Nodes: p.Nodes, Outputs: p.Outputs, Lisp: job.Lisp}
+	if fault := g.Find(i, known.Wanted{Gradient: true}); fault != nil {
+		return fault.Advice(nil)
+	}
+	return ""
+}
+
+// WrongValues warns of each known fault that makes a forward value wrong, in the program or
+// beside it in its graph. base holds the program's values, op by op. Only an op that the table
+// suspects is computed again, and it is reported only if the results differ.
+func WrongValues(ctx context.Context, p *graph.Program, base []G.Value) []string {
+	var found wrongValues
+	g := known.Graph{Nodes: p.Nodes}
+	for i := range p.Nodes {
+		if fault := g.Find(i, known.Wanted{}); fault != nil {
+			found.compare(p, base, i, fault)
+		}
+	}
+	found.lookBeside(ctx, p)
+	var warnings []string
+	for _, w := range found {
+		others := ""
+		if len(w.others) > 0 {
+			others = fmt.Sprintf(" The same goes for %s.", graph.Enumerate(w.others))
+		}
+		warnings = append(warnings, fmt.Sprintf("%s%s %s", w.first, others, w.fault.Advice(nil)))
+	}
+	return warnings
+}
+
+// wrongValue is the nodes that one fault has made wrong.
+type wrongValue struct {
+	fault  *known.Fault
+	first  string // a sentence on the first
+	others []string
+}
+
+type wrongValues []wrongValue
+
+// lookBeside runs no op that could have an effect, so a result behind one goes unreported.
+func (found *wrongValues) lookBeside(ctx context.Context, p *graph.Program) {
+	outline, read := p.Beside(known.MayGiveWrongValues)
+	if outline == nil {
+		return
+	}
+	g := known.Graph{Nodes: outline.Nodes}
+	for _, i := range outline.Outputs {
+		fault := g.Find(i, known.Wanted{})
+		if fault == nil || fault.Effect != known.WrongValue {
+			continue
+		}
+		if side, err := read(i); err == nil && side.Trusted() {
+			if all, err := side.Evaluate(ctx); err == nil {
+				found.compare(side, all, side.Outputs[0], fault)
+			}
+		}
+	}
+}
+
+func (found *wrongValues) compare(p *graph.Program, all []G.Value, i int, fault *known.Fault) {
+	if fault.Effect != known.WrongValue {
+		return
+	}
+	operands, build := fault.Replacement((&known.Graph{Nodes: p.Nodes}).At(i))
+	right, err := p.Compute(operands, all, build)
+	if err != nil || graph.Close(all[i], right) {
+		return
+	}
+	name := p.Nodes[i].Mention()
+	if k := slices.IndexFunc(*found, func(w wrongValue) bool { return w.fault == fault }); k >= 0 {
+		(*found)[k].others = append((*found)[k].others, name)
+		return
+	}
+	*found = append(*found, wrongValue{fault: fault, first: fmt.Sprintf("The forward value of %s is wrong: %s.", name, difference(all[i], right))})
+}
+
+// mostListed is the most elements of a value that a warning writes out.
+const mostListed = 8
+
+// difference gives two small values whole, and of large ones the element that differs most.
+func difference(gave, right G.Value) string {
+	got, want := values.Floats(gave), values.Floats(right)
+	switch {
+	case max(len(got), len(want)) <= mostListed:
+		return fmt.Sprintf("it gave %.6g where %.6g is right", got, want)
+	case len(got) != len(want):
+		return fmt.Sprintf("it gave %d elements, ending in %.6g, where %d are right, ending in %.6g", len(got), got[len(got)-1], len(want), want[len(want)-1])
+	}
+	worst := 0
+	for k := range got {
+		if gap := math.Abs(got[k] - want[k]); gap > math.Abs(got[worst]-want[worst]) || math.IsNaN(got[k]) {
+			worst = k
+		}
+	}
+	return fmt.Sprintf("at %v it gave %.6g where %.6g is right", values.Index(gave.Shape(), worst), got[worst], want[worst])
+}
+
+// UninstalledGradients is for a check that has passed with job's registry. It returns a
+// warning if the graph's own gradient, which training uses, is another one, and otherwise "".
+func UninstalledGradients(ctx context.Context, p *graph.Program, job backprop.Job) string {
+	if job.Overrides == nil {
+		return ""
+	}
+	var nodes []int
+	for i, between := range p.Between(p.Inputs...) {
+		if n := &p.Nodes[i]; between && n.Kind == graph.Apply {
+			if gradient, ok := job.Overrides(n.Op); ok && !graph.AmendmentOf(n.Op).Installs(gradient) {
+				nodes = append(nodes, i)
+			}
+		}
+	}
+	if len(nodes) == 0 || agreeWithoutRegistry(ctx, *p, job) {
+		return ""
+	}
+	return fmt.Sprintf("The check passes thanks to the registry's gradient for %s, which training does not use yet. Install it with gradcheck.Repair(g, gradcheck.WithRegistry(registry)).", p.MentionAll(nodes))
+}
+
+func agreeWithoutRegistry(ctx context.Context, p graph.Program, job backprop.Job) bool {
+	p.Held = nil // it has an upstream of its own
+	with, errWith := backprop.Run(ctx, &p, backprop.Job{Lisp: job.Lisp, Weights: job.Weights, Overrides: job.Overrides})
+	without, errWithout := backprop.Run(ctx, &p, backprop.Job{Lisp: job.Lisp, Weights: job.Weights})
+	return errWith == nil && errWithout == nil && slices.EqualFunc(with.Grads, without.Grads, func(a, b G.Value) bool {
+		return a == nil && b == nil || a != nil && b != nil && graph.Close(a, b)
+	})
+}

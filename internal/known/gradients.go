@@ -1,0 +1,216 @@
+package known
+
+import (
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/ops_extra"
+)
+
+// gradientFaults are those of an op's SymDiff, some of which its DoDiff has too.
+var gradientFaults = []*Fault{
+	{
+		Funcs:   []string{"Dropout"},
+		Cause:   "Gorgonia's Dropout divides its gradient by p, not by 1-p, does so in eval mode too, and gives none where the input is 0.",
+		Instead: "ops_extra.Dropout", replace: rightDropout,
+	},
+	{
+		Funcs: []string{"Log2"}, On: Tape,
+		Cause:   "On the TapeMachine, Gorgonia's Log2 multiplies its gradient by ln 2 where it should divide.",
+		Instead: "ops_extra.Log2",
+		replace: func(_ Site, in G.Nodes) (*G.Node, error) { return ops_extra.Log2(in[0]) },
+	},
+	{
+		Funcs:   []string{"InverseSqrt"},
+		Cause:   "Gorgonia's InverseSqrt divides its gradient by the cube of its result where it should multiply. On the LispMachine it gives a scalar none, and fails on a tensor.",
+		Instead: "ops_extra.InverseSqrt",
+		replace: func(_ Site, in G.Nodes) (*G.Node, error) { return ops_extra.InverseSqrt(in[0]) },
+	},
+	{
+		Funcs:   []string{"OuterProd"},
+		Cause:   "Gorgonia's OuterProd computes each vector's gradient from that vector, not from the other.",
+		Instead: "ops_extra.OuterProd",
+		replace: func(_ Site, in G.Nodes) (*G.Node, error) { return ops_extra.OuterProd(in[0], in[1]) },
+	},
+	{
+		Funcs: []string{"ByIndices"}, On: Tape, when: scattersWrongly,
+		Cause:   "On the TapeMachine, Gorgonia's ByIndices misplaces its gradient along most inner axes, and along the last, a vector's too, unless there are as many indices as elements.",
+		Instead: "ops_extra.ByIndices", replace: rightByIndices,
+	},
+	{
+		Funcs: []string{"Sparsemax"}, On: Tape,
+		when:    func(s Site) bool { return len(s.shape()) > 2 },
+		Cause:   "On the TapeMachine, the gradient of Gorgonia's Sparsemax fails on a tensor of more than two axes.",
+		Instead: "ops_extra.Sparsemax", replace: rightSparsemax,
+	},
+	{
+		Funcs:   []string{"CTCLoss"},
+		Cause:   "Gorgonia's CTCLoss does not divide its gradient for ReductionMean, gives -Inf or NaN after the end of a short sequence, and needs normalised log-probabilities. On the LispMachine it has no gradient.",
+		Instead: "ops_extra.CTCLoss",
+		replace: func(s Site, in G.Nodes) (*G.Node, error) {
+			return ops_extra.CTCLoss(in[0], in[1], in[2], in[3], s.args().Reduction)
+		},
+	},
+	{
+		Funcs: []string{"BatchNorm"}, On: Tape, option: "WithTraining(false)",
+		when:    func(s Site) bool { return s.inEvalMode() && values.Size(s.shape()[2:]) > 1 },
+		Cause:   "In eval mode, Gorgonia's BatchNorm takes the gradient of an image from the last training batch's variance, not from the running one.",
+		Instead: "ops_extra.BatchNormEval", amend: rightBatchNorm,
+	},
+	{
+		Funcs: []string{"Max"}, On: Tape,
+		when:    func(s Site) bool { return s.in(0).form().Size() > s.form().Size() },
+		Cause:   "On the TapeMachine, Gorgonia's Max gives the whole upstream to each of several tied elements.",
+		Instead: "ops_extra.Max", replace: rightMax,
+	},
+	{
+		Funcs: []string{"Broadcast"}, when: sumsCopiesWrongly,
+		Cause:   "The gradient of a broadcast is a sum, and Gorgonia sums wrongly along axis 2 of a 4-D tensor, for most shapes.",
+		Instead: "ops_extra.BroadcastTo", amend: rightBroadcast,
+	},
+	{
+		Funcs: []string{"Broadcast"}, On: Tape,
+		when:    func(s Site) bool { return s.axis() < len(s.in(0).shape()) && s.in(0).shape()[s.axis()] > 1 },
+		Cause:   "On the TapeMachine, Gorgonia's broadcasts fail to differentiate along an axis that is longer than 1.",
+		Instead: "ops_extra.Reshape and ops_extra.BroadcastTo", amend: rightBroadcast,
+	},
+	{
+		Funcs: []string{"Concat"}, On: Tape, when: mergesPieces,
+		Cause:   "On the TapeMachine, Gorgonia's Concat gives one gradient to inputs of one length that start a multiple of 256 apart, since it takes their slices for the same node.",
+		Instead: "inputs of other lengths", amend: rightConcat,
+	},
+	{
+		Funcs: []string{"Pow"}, On: Tape, when: raisesSoftMax,
+		Cause:   "The gradient of Gorgonia's Pow takes G.Log of its base, so G.Grad turns a SoftMax there into a LogSoftMax for all of its readers.",
+		Instead: "ops_extra.SoftMax", amend: hideBase,
+	},
+	{
+		Funcs: []string{"Reshape"},
+		when: func(s Site) bool {
+			x := s.in(0)
+			return s.isScalar() || x.isScalar() && !x.isFixed() && (x.node().Kind == graph.Apply || x.isShared())
+		},
+		Cause:   "Gorgonia's Reshape gives a tensor in place of a scalar, as its result or as a scalar's gradient, and ops of scalars fail on that.",
+		Instead: "ops_extra.Reshape", replace: rightReshape,
+	},
+	{
+		Funcs:   []string{"GlobalAveragePool2D"},
+		Cause:   "Gorgonia's GlobalAveragePool2D has no gradient: G.Grad fails, and the LispMachine gives 0.",
+		Instead: "ops_extra.GlobalAveragePool2D",
+		replace: func(_ Site, in G.Nodes) (*G.Node, error) { return ops_extra.GlobalAveragePool2D(in[0]) },
+	},
+}
+
+func scattersWrongly(s Site) bool {
+	shape, axis := s.in(0).shape(), s.axis()
+	if axis == len(shape)-1 {
+		return s.shape()[axis] != shape[axis]
+	}
+	return values.Size(shape[:axis]) > 1 && (shape[axis] != 2 || s.shape()[axis] != 2)
+}
+
+// rightBatchNorm keeps the op, which its user may hold for the statistics. In eval mode it
+// leaves the running variance where the gradient looks for the batch's.
+func rightBatchNorm(Site) graph.Amendment {
+	return graph.Amendment{Forward: func(op G.Op, in []G.Value) (G.Value, error) {
+		y, err := op.Do(in...)
+		if err != nil || !graph.ArgsOf(op).Eval {
+			return y, err
+		}
+		_, running := op.(*G.BatchNormOp).Stats()
+		squares := slices.Clone(values.Floats(running))
+		for c := range squares {
+			squares[c] *= float64(in[0].Shape().TotalSize() / len(squares))
+		}
+		batch := graph.BatchVariance(op.(*G.BatchNormOp))
+		batch.Zero()
+		values.AddTo(batch, squares)
+		return y, nil
+	}}
+}
+
+// sumsCopiesWrongly finds the shape of a broadcast's upstream. A broadcast along several axes
+// is a chain of ops, and on the TapeMachine the gradient of each drops its axis.
+func sumsCopiesWrongly(s Site) bool {
+	shape := s.shape()
+	if len(shape) < 4 {
+		return false
+	}
+	var dropped []int
+	for at := s; !s.Lisp; {
+		readers := at.gradientReaders()
+		if len(readers) == 0 || readers[0] == graph.None || s.At(readers[0]).caller() != "Broadcast" {
+			break
+		}
+		at = s.At(readers[0])
+		dropped = append(dropped, at.axis())
+	}
+	for _, axis := range slices.Backward(dropped) {
+		shape = slices.Delete(slices.Clone(shape), axis, axis+1)
+	}
+	return wrongAlong(shape, s.args().Axes)
+}
+
+// rightBroadcast drops the axis, as Gorgonia's gradient does, so that the two can be added.
+func rightBroadcast(s Site) graph.Amendment {
+	axis := s.axis()
+	return graph.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (grads G.Nodes, err error) {
+		grads, shape := make(G.Nodes, len(in)), in[0].Shape()
+		if axis >= len(shape) || shape[axis] == 1 {
+			grads[0], err = ops_extra.Sum(up, axis)
+			return grads, err
+		}
+		copies := tensor.Shape{values.Size(shape[:axis+1]), out.Shape()[axis] / shape[axis], values.Size(shape[axis+1:])}
+		grads[0], err = ops_extra.Reshape(G.Must(ops_extra.Sum(G.Must(ops_extra.Reshape(up, copies)), 1)), shape)
+		return grads, err
+	}}
+}
+
+// mergesPieces goes by the hash of a Slice, which has only the last byte of each bound.
+func mergesPieces(s Site) bool {
+	type piece struct {
+		start  byte
+		length int
+	}
+	seen, start, axis := map[piece]bool{}, 0, s.axis()
+	for _, i := range s.node().Operands {
+		p := piece{byte(start), s.At(i).shape()[axis]}
+		if seen[p] {
+			return true
+		}
+		seen[p], start = true, start+p.length
+	}
+	return false
+}
+
+func rightConcat(s Site) graph.Amendment {
+	axis := s.axis()
+	return graph.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (grads G.Nodes, err error) {
+		if up.Dims() != out.Dims() {
+			up = G.Must(ops_extra.Reshape(up, out.Shape()))
+		}
+		start := 0
+		for _, piece := range in {
+			end := start + piece.Shape()[axis]
+			grads, start = append(grads, G.Must(take(up, axis, span(start, end, 1)))), end
+		}
+		return grads, nil
+	}}
+}
+
+func raisesSoftMax(s Site) bool {
+	isSoftMax := func(s Site) bool { return s.caller() == "SoftMax" }
+	return isSoftMax(s.in(0)) || s.in(0).caller() == "HadamardProd" && s.in(0).anyOperand(isSoftMax)
+}
+
+// hideBase gives Pow's own gradient a copy of the base, in which G.Log sees no SoftMax.
+func hideBase(s Site) graph.Amendment {
+	pow := s.node().Op.(G.SDOp)
+	return graph.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (G.Nodes, error) {
+		return pow.SymDiff(G.Nodes{G.Must(ops_extra.Reshape(in[0], in[0].Shape())), in[1]}, out, up)
+	}}
+}

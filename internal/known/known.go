@@ -1,0 +1,152 @@
+// Package known is the one table of the faults of Gorgonia v0.9.18: how to spot each, what to
+// say of it, and what replaces it. Advice, warnings, Scan, Repair and the audit all read it.
+// No verdict depends on it: a check finds an op wrong by differences or not at all.
+package known
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck/internal/draw"
+	"github.com/gradcheck/gradcheck/internal/graph"
+)
+
+// Effect is the worst that a fault does.
+type Effect int
+
+// The effects.
+const (
+	BadGradient Effect = iota // the gradient is wrong, or gives an error
+	WrongValue                // the forward value is wrong, or may give an error
+	NoValue                   // the forward pass gives an error
+)
+
+// Machines says where a fault shows.
+type Machines int
+
+// The choices of machines.
+const (
+	Both Machines = iota
+	Tape
+	Lisp
+)
+
+// Fault is a row of the table.
+type Fault struct {
+	Funcs   []string // as graph.Caller names the op; none for anyone else's op
+	On      Machines
+	Effect  Effect
+	Cause   string // whole sentences
+	Instead string // completes "Use …"
+	// Unseen says why no graph shows the fault. Funcs then names the functions that have it.
+	Unseen string
+
+	when   func(Site) bool // nil for always
+	option string          // that Repair needs to see the fault, besides the machine
+
+	// A fault is mended by replacing its node, by amending its op, or not at all.
+	replace func(s Site, in G.Nodes) (*G.Node, error)
+	from    func(s Site) []int // the operands of the replacement, if they are not the node's
+	amend   func(s Site) graph.Amendment
+	lasting string // why not, where that is known in advance
+}
+
+// Advice says what is wrong and what to do. unmended is why Repair failed here, if it did.
+func (f *Fault) Advice(unmended error) string {
+	repair := "gradcheck.Repair mends it in place."
+	switch {
+	case f.lasting != "":
+		repair = fmt.Sprintf("Repair cannot mend it: %s.", f.lasting)
+	case unmended != nil:
+		repair = fmt.Sprintf("Repair cannot mend it here: %v.", unmended)
+	case f.On == Lisp:
+		repair = "gradcheck.Repair, with WithMachine(Lisp), mends it in place."
+	case f.option != "":
+		repair = fmt.Sprintf("gradcheck.Repair, with %s, mends it in place.", f.option)
+	}
+	return fmt.Sprintf("%s %s Use %s to avoid it.", f.Cause, repair, f.Instead)
+}
+
+// Mend makes the site's node right in a draft of its graph. A random op draws from seed.
+func (f *Fault) Mend(d *graph.Draft, s Site, seed draw.Seed) error {
+	if a := graph.AmendmentOf(d.Nodes[s.at].Op); a != nil && a.Registered {
+		return errors.New("the op has a registered gradient, which is that of the wrong value")
+	}
+	if f.On == Lisp {
+		// Most are mended with the op's SymDiff, which must then be right itself.
+		tape := *s.Graph
+		tape.Lisp = false
+		if worse := tape.Find(s.at, Wanted{Gradient: true}); worse != nil {
+			f = worse
+		}
+	}
+	s.seed = seed
+	switch {
+	case f.lasting != "":
+		return errors.New(f.lasting)
+	case f.amend != nil:
+		return d.Amend(s.at, f.amend(s))
+	}
+	right, err := d.BuildOne(f.Replacement(s))
+	if err != nil {
+		return err
+	}
+	return d.Become(s.at, right)
+}
+
+// Replacement returns how to build the right value of a node whose value is wrong.
+func (f *Fault) Replacement(s Site) (operands []int, build func(in G.Nodes) (*G.Node, error)) {
+	if operands = s.node().Operands; f.from != nil {
+		operands = f.from(s)
+	}
+	return operands, func(in G.Nodes) (*G.Node, error) { return f.replace(s, in) }
+}
+
+// All returns the table.
+func All() []*Fault {
+	return slices.Concat(valueFaults, []*Fault{SharedMemory}, gradientFaults, lispFaults, unseenFaults)
+}
+
+var byFunc = sync.OnceValue(func() map[string][]*Fault {
+	index := map[string][]*Fault{}
+	for _, f := range slices.Concat(valueFaults, gradientFaults, lispFaults) {
+		if len(f.Funcs) == 0 {
+			index[""] = append(index[""], f)
+		}
+		for _, name := range f.Funcs {
+			index[name] = append(index[name], f)
+		}
+	}
+	return index
+})
+
+// MayGiveWrongValues reports whether the op's value is wrong for some shapes or operands.
+func MayGiveWrongValues(op G.Op) bool {
+	return slices.ContainsFunc(byFunc()[graph.Caller(op)], func(f *Fault) bool { return f.Effect == WrongValue })
+}
+
+// Wanted says which faults to look for, besides those of the forward pass.
+type Wanted struct{ Gradient bool }
+
+// Find returns the first fault in the table that node i has where it is, or nil.
+func (g *Graph) Find(i int, wanted Wanted) *Fault {
+	n := &g.Nodes[i]
+	if n.Kind != graph.Apply {
+		return nil
+	}
+	amended := graph.AmendmentOf(n.Op) != nil
+	for _, f := range byFunc()[graph.Caller(n.Op)] {
+		switch {
+		case f.On == Tape && g.Lisp, f.On == Lisp && !g.Lisp:
+		case f.Effect == BadGradient && !wanted.Gradient:
+		case f.Effect != WrongValue && amended:
+		case f.when == nil || f.when(g.At(i)):
+			return f
+		}
+	}
+	return nil
+}

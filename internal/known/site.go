@@ -1,0 +1,97 @@
+package known
+
+import (
+	"slices"
+
+	"github.com/gradcheck/gradcheck/internal/draw"
+	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/values"
+)
+
+// Graph is some nodes, and how they will be run. It needs no values.
+type Graph struct {
+	Nodes    []graph.Node
+	Counted  []int // the nodes that pass gradients to their operands; nil for all
+	Outputs  []int // nodes that get a gradient from outside too
+	Lisp     bool
+	Training *bool // nil if each op stays in its mode
+
+	readers [][]int // made when first needed
+}
+
+// Site is one node of a Graph.
+type Site struct {
+	*Graph
+	at   int
+	seed draw.Seed
+}
+
+// At returns the site of node i.
+func (g *Graph) At(i int) Site { return Site{Graph: g, at: i} }
+
+func (s Site) node() *graph.Node { return &s.Nodes[s.at] }
+func (s Site) caller() string    { return graph.Caller(s.node().Op) }
+func (s Site) args() graph.Args  { return graph.ArgsOf(s.node().Op) }
+func (s Site) axis() int         { return s.args().Axes[0] }
+func (s Site) form() values.Form { return s.node().Form }
+func (s Site) shape() []int      { return s.node().Form.Shape }
+
+// in returns the site of the k-th operand.
+func (s Site) in(k int) Site { return s.At(s.node().Operands[k]) }
+
+func (s Site) anyOperand(holds func(Site) bool) bool {
+	return slices.ContainsFunc(s.node().Operands, func(i int) bool { return holds(s.At(i)) })
+}
+
+// isSingle reports whether the node is a tensor of one element, which is not a scalar.
+func (s Site) isSingle() bool { return !s.form().Scalar && s.form().Size() == 1 }
+
+func (s Site) isScalar() bool { return s.form().Scalar }
+
+// isFixed reports whether the node's gradient is of no use to anyone.
+func (s Site) isFixed() bool { return s.node().Kind == graph.Constant || s.caller() == "SizeOf" }
+
+func (s Site) inEvalMode() bool {
+	if s.Training != nil {
+		return !*s.Training
+	}
+	return s.args().Eval
+}
+
+// isShared reports whether the node gets more than one term of a gradient.
+func (s Site) isShared() bool { return len(s.gradientReaders()) > 1 }
+
+// gradientReaders lists the source of each term of the node's gradient; None for outside.
+func (s Site) gradientReaders() []int {
+	if s.readers == nil {
+		s.findReaders()
+	}
+	return s.readers[s.at]
+}
+
+func (g *Graph) findReaders() {
+	g.readers = make([][]int, len(g.Nodes))
+	count := func(i int) {
+		n := &g.Nodes[i]
+		if n.Kind != graph.Apply {
+			return
+		}
+		wrt := graph.DiffWRT(n.Op, len(n.Operands))
+		for k, operand := range n.Operands {
+			if wrt[k] || graph.Caller(n.Op) == "At" { // which passes one once it is mended
+				g.readers[operand] = append(g.readers[operand], i)
+			}
+		}
+	}
+	for _, i := range g.Counted {
+		count(i)
+	}
+	for i := 0; i < len(g.Nodes) && g.Counted == nil; i++ {
+		count(i)
+	}
+	for _, i := range g.Outputs {
+		if i != graph.None {
+			g.readers[i] = append(g.readers[i], graph.None)
+		}
+	}
+}
