@@ -1,7 +1,8 @@
-// Command mnist checks a float32 convnet on real MNIST images, first with
-// Gorgonia's Dropout, whose gradient is wrong, and then with that of ops_extra.
+// Command mnist checks a float32 convnet on real MNIST images, first as Gorgonia
+// builds it, with a Dropout and an AveragePool2D that are wrong, and then after Repair.
 //
 //	go run . [-html report.html]
+//	go run . -train [-steps 600] [-seeds 5]  # trains it both ways, and compares
 //
 // MNIST is the work of Yann LeCun, Corinna Cortes and Christopher J. C. Burges.
 package main
@@ -10,40 +11,56 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"os"
 
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck"
 	"github.com/gradcheck/gradcheck/examples/mnist/digits"
-	"github.com/gradcheck/gradcheck/ops_extra"
 )
 
-const batchSize = 4
+const checkedBatch = 4
 
 func main() {
-	page := flag.String("html", "", "save the report on Gorgonia's Dropout as a page in this `file`")
+	page := flag.String("html", "", "save the report on the net before Repair as a page in this `file`")
+	train := flag.Bool("train", false, "train with and without Repair, which takes minutes")
+	steps := flag.Int("steps", 600, "with -train, the steps of each run")
+	seeds := flag.Int("seeds", 5, "with -train, the runs of each kind")
 	flag.Parse()
-	if err := run(*page); err != nil {
+	var err error
+	if *train {
+		err = compare(os.Stdout, *steps, *seeds)
+	} else {
+		err = run(*page)
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
 func run(page string) error {
-	set, err := digits.Training()
+	net, err := readyNet()
 	if err != nil {
 		return err
 	}
-	before, err := check(set, gorgoniaDropout)
+	before, err := gradcheck.CheckGraph(net.cost, net.weights)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("With G.Dropout:\n\n%v\n\n", before)
+	fmt.Printf("As Gorgonia builds it:\n\n%v\n\n", before)
 
-	after, err := check(set, ops_extra.Dropout)
+	faults, err := gradcheck.Repair(net.cost.Graph())
 	if err != nil {
 		return err
 	}
-	fmt.Printf("With ops_extra.Dropout:\n\n%v\n", after)
+	for _, fault := range faults {
+		fmt.Println(fault)
+	}
+	after, err := gradcheck.CheckGraph(net.cost, net.weights)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("\nAfter Repair:\n\n%v\n", after)
 
 	if page == "" {
 		return nil
@@ -51,15 +68,18 @@ func run(page string) error {
 	return before.SaveHTML(page)
 }
 
-// check sets the net up as for training, and checks the graph as it stands.
-func check(set *digits.Set, drop dropout) (*gradcheck.Report, error) {
-	images, labels := set.Batch(0, batchSize, 1, digits.Side, digits.Side)
-	cost, weights, err := convnet(images, labels, drop)
+// readyNet sets the net up as for training, on the first few images.
+func readyNet() (*convnet, error) {
+	set, err := digits.Training()
 	if err != nil {
 		return nil, err
 	}
-	if _, err := G.Grad(cost, weights...); err != nil {
+	net, err := newConvnet(checkedBatch, 1)
+	if err != nil {
 		return nil, err
 	}
-	return gradcheck.CheckGraph(cost, weights)
+	if _, err := G.Grad(net.cost, net.weights...); err != nil {
+		return nil, err
+	}
+	return net, net.show(set, 0)
 }
