@@ -1,6 +1,7 @@
 package main
 
 import (
+	"flag"
 	"os"
 	"regexp"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/known"
 )
 
 func TestMain(m *testing.M) {
@@ -16,15 +18,27 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+const whyNotRacing = "the race detector makes this take minutes, and makes sync.Pool, which Gorgonia's faults go through, drop items at random"
+
+// sampled is how many calls of each function the tests try, unless they try all.
+const sampled = 2
+
 var (
-	racing    bool
-	auditOnce = sync.OnceValues(func() ([]audited, error) { return audit(functions()) })
+	whole  = flag.Bool("whole", false, "try every call of every function, and compare docs/audit.md")
+	racing bool
+
+	auditOnce = sync.OnceValues(func() ([]audited, error) {
+		if *whole {
+			return audit(functions(), 0)
+		}
+		return audit(functions(), sampled)
+	})
 )
 
-func fullAudit(t *testing.T) []audited {
+func results(t *testing.T) []audited {
 	t.Helper()
 	if racing {
-		t.Skip("the race detector makes the audit take minutes, and makes sync.Pool, which Gorgonia's faults go through, drop items at random")
+		t.Skip(whyNotRacing)
 	}
 	all, err := auditOnce()
 	if err != nil {
@@ -34,7 +48,10 @@ func fullAudit(t *testing.T) []audited {
 }
 
 func TestThePageIsTrue(t *testing.T) {
-	got := strings.Split(page(fullAudit(t)), "\n")
+	if !*whole {
+		t.Skip("it takes the whole audit; give -whole")
+	}
+	got := strings.Split(page(results(t)), "\n")
 	written, err := os.ReadFile("../../docs/audit.md")
 	if err != nil {
 		t.Fatal(err)
@@ -51,27 +68,36 @@ func TestThePageIsTrue(t *testing.T) {
 	}
 }
 
-// Both ways round: each Fail is confirmed without the checker, and so is each Pass.
+// Both ways round: each Fail is confirmed without the checker, and so is each Pass. After
+// Repair, each call is right or has a reason not to be.
 func TestEveryVerdictAgreesWithAFormula(t *testing.T) {
-	if err := disputes(fullAudit(t)); err != nil {
+	if err := disputes(results(t)); err != nil {
 		t.Error(err)
 	}
 }
 
-func TestEveryFindingHasARemedy(t *testing.T) {
-	faulty := map[string]bool{}
-	for _, a := range fullAudit(t) {
-		faulty[a.name] = a.worst(gradcheck.Tape) != right || a.worst(gradcheck.Lisp) != right
-		if faulty[a.name] && remedies[a.name] == "" {
-			t.Errorf("%s has a finding; add it to remedies", a.name)
-		}
-		if a.worst(gradcheck.Tape).silent() && !strings.Contains(remedies[a.name], "ops_extra.") {
-			t.Errorf("%s is wrong on the TapeMachine, but its remedy names nothing in ops_extra", a.name)
+// The table must not outlive a fault, nor a fault go unseen by the audit.
+func TestEveryKnownFaultShows(t *testing.T) {
+	if !*whole {
+		t.Skip("it takes the whole audit; give -whole")
+	}
+	all := results(t)
+	left := exceptions(all)
+	for _, f := range known.All() {
+		if len(f.Funcs) > 0 && len(showing(all, f)) == 0 && !strings.Contains(left, f.Cause) {
+			t.Errorf("no call shows this: %s", f.Cause)
 		}
 	}
-	for name := range remedies {
-		if !faulty[name] {
-			t.Errorf("%s has no finding; take it out of remedies", name)
+}
+
+func TestEveryWrongValueIsWarnedOf(t *testing.T) {
+	for _, a := range results(t) {
+		for _, r := range a.results {
+			warned := slices.ContainsFunc(r.Checked.Warnings, func(w string) bool { return strings.HasPrefix(w, "The forward value of") })
+			wrong := r.status() == wrongValue
+			if r.isChecked() && r.Checked.Err == "" && r.unseenFrom == never && warned != wrong {
+				t.Errorf("%s on the %v: %v, with the warnings %q", a.name, r.run, r.status(), r.Checked.Warnings)
+			}
 		}
 	}
 }
@@ -104,9 +130,9 @@ func TestEveryWrongGradientGetsItsCulpritAndAdvice(t *testing.T) {
 	spelling := regexp.MustCompile(`err := G\.(\w+)\(`)
 	// A product of one-element tensors is right alone and harms other ops, so it is a Problem.
 	spoiler := regexp.MustCompile(`DoDiff of (⊙|a ⋅ b)`)
-	for _, a := range fullAudit(t) {
+	for _, a := range results(t) {
 		for _, r := range a.results {
-			if r.Checked.Verdict != gradcheck.Fail || !r.status().silent() {
+			if r.repaired != never || r.Checked.Verdict != gradcheck.Fail || !r.status().silent() {
 				continue
 			}
 			if len(r.Checked.Culprits) == 0 && !spoiler.MatchString(strings.Join(r.Checked.Problems, "")) {

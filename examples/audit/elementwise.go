@@ -55,9 +55,24 @@ func elementwise() []function {
 		binaryXent(),
 	}
 	for _, o := range operators() {
-		list = append(list, binary(o.name, o.plain, o.domain, o.formula).andWithScalars(o.domain))
+		f := binary(o.name, o.plain, o.domain, o.formula).andWithScalars(o.domain)
+		if o.name == "Pow" {
+			f = f.and(powerOfSoftMax())
+		}
+		list = append(list, f)
 	}
 	return list
+}
+
+// powerOfSoftMax is as in a focal loss.
+func powerOfSoftMax() trial {
+	t := call("of a SoftMax", []array{sample(shape{2})[0], vector(2, 3)},
+		func(in G.Nodes) (*G.Node, error) { return G.Pow(G.Must(G.SoftMax(in[0])), in[1]) },
+		func(in []array) array {
+			return combine(func(x, power float64) float64 { return math.Exp(power * logSoftMax(x, in[0].Data)) }, in[0], in[1])
+		})
+	t.unseenFrom = afterGrad
+	return t
 }
 
 func unary(name string, op unaryOp, domain, formula func(float64) float64) function {
@@ -146,5 +161,5 @@ func binaryXent() function {
 	f := binary("BinaryXent", G.BinaryXent, probability, func(p, y float64) float64 {
 		return stat.CrossEntropy([]float64{y, 1 - y}, []float64{p, 1 - p})
 	})
-	return f.and(f.trials[0].at("sure and right", vector(0, 1), vector(0, 1)))
+	return f.and(f.trials[0].at("sure and right", vector(0, 1), vector(0, 1)).unseen())
 }

@@ -16,11 +16,11 @@ type finding struct {
 
 // findings returns them worst first. A second reader counts only for a trial
 // whose first run is right without one.
-func (a audited) findings(machine gradcheck.Machine) (all []finding) {
+func (a audited) findings(machine gradcheck.Machine, repaired moment) (all []finding) {
 	seen := make([][]status, len(a.trials))
 	for _, r := range a.results {
 		s, before := r.status(), seen[r.number]
-		if r.machine != machine || s == right || slices.Contains(before, s) {
+		if r.machine != machine || r.repaired != repaired || s == right || slices.Contains(before, s) {
 			continue
 		}
 		if r.secondReader && slices.ContainsFunc(before, func(s status) bool { return s != wrongOnRerun && s != stopsOnRerun }) {
@@ -58,8 +58,8 @@ func clearer(a, b trial) bool {
 }
 
 // worst returns the status of the function on the machine.
-func (a audited) worst(machine gradcheck.Machine) status {
-	if all := a.findings(machine); len(all) > 0 {
+func (a audited) worst(machine gradcheck.Machine, repaired moment) status {
+	if all := a.findings(machine, repaired); len(all) > 0 {
 		return all[0].status
 	}
 	return right

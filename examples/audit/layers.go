@@ -102,15 +102,23 @@ func groupNorm() function {
 	for _, c := range []struct {
 		shape  shape
 		groups int
-	}{{shape{1, 3}, 1}, {shape{1, 1}, 1}, {shape{2, 6}, 2}, {shape{3, 3}, 1}, {shape{2, 2, 3}, 2}, {shape{2, 2, 2, 2}, 1}, {shape{2, 4, 3, 2}, 2}} {
+	}{{shape{1, 3}, 1}, {shape{1, 1}, 1}, {shape{2, 6}, 2}, {shape{3, 3}, 1}, {shape{2, 2, 3}, 2}, {shape{2, 2, 2, 2}, 1}, {shape{2, 4, 3, 2}, 2}, {shape{1, 2, 12, 11}, 1}} {
 		s := c.shape
 		size := s.size() / s[0] / c.groups
 		for _, inputs := range affineInputs(s) {
+			if len(inputs[1].Data) > 100 { // a scale for each element would only take long
+				continue
+			}
 			f.trials = append(f.trials, call(fmt.Sprint("groups: ", c.groups), inputs,
 				func(in G.Nodes) (*G.Node, error) { return G.GroupNorm(in[0], in[1], in[2], c.groups, s[1], epsilon) },
 				func(in []array) array {
+					var means, variances []float64
+					for group := range slices.Chunk(in[0].Data, size) {
+						mean, variance := moments(group)
+						means, variances = append(means, mean), append(variances, variance)
+					}
 					return standardized(in, func(at []int) (float64, float64) {
-						return moments(in[0].Data[s.offset(at)/size*size:][:size])
+						return means[s.offset(at)/size], variances[s.offset(at)/size]
 					})
 				}))
 		}

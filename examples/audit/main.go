@@ -8,7 +8,9 @@
 //	go run ./examples/audit -show Log2   # prints each run of one function
 //
 // Each verdict of the checker is confirmed without it, by running Gorgonia alone
-// against a formula. If the two disagree, the audit says so and writes nothing.
+// against a formula. Each call is then repaired, before G.Grad and after, and run
+// against the formula again. If the checker disagrees with the formula, or Repair
+// leaves a fault with no known reason, the audit says so and writes nothing.
 package main
 
 import (
@@ -47,7 +49,7 @@ func write(path string) error {
 	if _, err := os.Stat(filepath.Dir(path)); err != nil {
 		return fmt.Errorf("%w; run this from the root of the repository, or give -o", err)
 	}
-	all, err := audit(functions())
+	all, err := audit(functions(), 0)
 	if err == nil {
 		err = disputes(all)
 	}
@@ -75,7 +77,7 @@ func show(name string) error {
 	if len(chosen) == 0 {
 		return fmt.Errorf("no function %q is audited; docs/audit.md lists those that are", name)
 	}
-	all, err := audit(chosen)
+	all, err := audit(chosen, 0)
 	if err != nil {
 		return err
 	}

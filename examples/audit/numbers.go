@@ -6,8 +6,14 @@ import (
 	"strings"
 )
 
+// mostNumbers is the length of the longest list that is written whole.
+const mostNumbers = 24
+
 // numbers writes a list to three decimals, so that rounding never shows.
 func numbers(list []float64) string {
+	if len(list) > mostNumbers {
+		return strings.TrimSuffix(numbers(list[:3]), "]") + " …]"
+	}
 	words := make([]string, len(list))
 	for i, x := range list {
 		// The nudge takes an exact half, common with short inputs, off the boundary.

@@ -70,7 +70,7 @@ func broadcasts() []function {
 	}
 	list := []function{
 		broadcast("Auto", operator{broadcast: auto, domain: anywhere, formula: product}),
-		broadcast("Broadcast", operator{broadcast: both, domain: anywhere, formula: product}),
+		broadcast("Broadcast", operator{broadcast: both, domain: anywhere, formula: product}).and(repeated()),
 	}
 	for _, o := range operators() {
 		if o.broadcast != nil {
@@ -78,6 +78,16 @@ func broadcasts() []function {
 		}
 	}
 	return list
+}
+
+// repeated broadcasts along an axis that is longer than 1, which repeats each element.
+func repeated() trial {
+	return call("along [0] and [], the first alone", sample(shape{2}),
+		func(in G.Nodes) (*G.Node, error) {
+			x, _, err := G.Broadcast(in[0], in[0], G.NewBroadcastPattern([]byte{0}, nil))
+			return x, err
+		},
+		func(in []array) array { return pick(in[0], 0, 0, 0, 1, 1) })
 }
 
 func broadcast(name string, o operator) function {

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/known"
 )
 
 //go:embed page.md.in
@@ -21,6 +23,7 @@ func page(all []audited) string {
 		"{wrong on tape}", namesWith(all, gradcheck.Tape, status.silent),
 		"{summary}", summary(all),
 		"{functions}", functionTable(all),
+		"{exceptions}", exceptions(all),
 		"{causes}", causes(all),
 		"{tape gradients}", onTape.String(),
 		"{lisp gradients}", examples(all, gradcheck.Lisp, gradients...).without(onTape).String(),
@@ -53,27 +56,52 @@ func tally(all []audited) string {
 	for _, a := range all {
 		calls, runs = calls+len(a.trials), runs+len(a.results)
 	}
-	return fmt.Sprintf("The audit tries %d functions in %d calls, which make %d gradient checks.", len(all), calls, runs)
+	return fmt.Sprintf("The audit tries %d functions in %d calls, which make %d runs.", len(all), calls, runs)
 }
 
 func namesWith(all []audited, machine gradcheck.Machine, holds func(status) bool) string {
 	var names []string
 	for _, a := range all {
-		if holds(a.worst(machine)) {
+		if holds(a.worst(machine, never)) {
 			names = append(names, a.name)
 		}
 	}
 	return code(names...)
 }
 
+// column is a machine, and when Repair is called.
+type column struct {
+	machine  gradcheck.Machine
+	repaired moment
+}
+
+var columns = []column{
+	{gradcheck.Tape, never}, {gradcheck.Lisp, never},
+	{gradcheck.Tape, beforeGrad}, {gradcheck.Tape, afterGrad}, {gradcheck.Lisp, beforeGrad}, {gradcheck.Lisp, afterGrad},
+}
+
+func (c column) String() string {
+	if c.repaired == never {
+		return c.machine.String()
+	}
+	return fmt.Sprintf("%s, %v", strings.TrimSuffix(c.machine.String(), "Machine"), c.repaired)
+}
+
+func withColumns(headings ...string) table {
+	for _, c := range columns {
+		headings = append(headings, c.String())
+	}
+	return newTable(headings...)
+}
+
 func summary(all []audited) string {
-	t := newTable("a function's worst finding", "TapeMachine", "LispMachine")
-	for s := range right + 1 {
-		row := []string{s.String()}
-		for _, machine := range machines {
+	t := withColumns("a function's worst finding")
+	addRow := func(heading string, holds func(status) bool) {
+		row := []string{heading}
+		for _, c := range columns {
 			n := 0
 			for _, a := range all {
-				if a.worst(machine) == s {
+				if holds(a.worst(c.machine, c.repaired)) {
 					n++
 				}
 			}
@@ -81,60 +109,78 @@ func summary(all []audited) string {
 		}
 		t.add(row...)
 	}
+	for s := range right + 1 {
+		addRow(s.String(), func(worst status) bool { return worst == s })
+	}
+	addRow("**a wrong number with no error**, the first four", status.silent)
 	return t.String()
 }
 
 func functionTable(all []audited) string {
-	t := newTable("function", "shapes", "calls", "TapeMachine", "LispMachine", "use instead")
+	t := withColumns("function", "shapes", "calls")
 	for _, a := range all {
 		row := []string{code(a.name), a.takes, fmt.Sprint(len(a.trials))}
-		for _, machine := range machines {
+		for _, c := range columns {
 			var cell []string
-			for _, f := range a.findings(machine) {
+			for _, f := range a.findings(c.machine, c.repaired) {
 				words := f.status.String()
 				if f.status.silent() {
 					words = "**" + words + "**"
 				}
 				cell = append(cell, fmt.Sprintf("%s (%d)", words, f.trials))
 			}
-			if cell == nil {
-				cell = []string{right.String()}
-			}
-			row = append(row, strings.Join(cell, ", "))
+			row = append(row, cmp.Or(strings.Join(cell, ", "), right.String()))
 		}
-		t.add(append(row, remedies[a.name])...)
+		t.add(row...)
 	}
 	return t.String()
 }
 
-// causes lists the advice that the checker gave, with the functions that drew it.
-func causes(all []audited) string {
-	var order []string
-	drawnBy := map[string][]string{}
+// exceptions lists each reason for which a function is not right after Repair.
+func exceptions(all []audited) string {
+	t := newTable("function", "finding", "a call", "why")
 	for _, a := range all {
+		var given []string
 		for _, r := range a.results {
-			for _, c := range r.Checked.Culprits {
-				if c.Advice == "" || !r.status().silent() || slices.Contains(drawnBy[c.Advice], a.name) {
-					continue
-				}
-				if drawnBy[c.Advice] == nil {
-					order = append(order, c.Advice)
-				}
-				drawnBy[c.Advice] = append(drawnBy[c.Advice], a.name)
+			if r.repaired != never && r.status() != right && !slices.Contains(given, r.excuse()) {
+				given = append(given, r.excuse())
+				t.add(code(a.name), r.status().String(), r.conditions(), r.excuse())
 			}
 		}
 	}
-	t := newTable("seen in", "what the checker says")
-	for _, advice := range order {
-		t.add(code(drawnBy[advice]...), advice)
+	return t.String()
+}
+
+// causes is the table of known faults, each with the functions in which Repair met it.
+func causes(all []audited) string {
+	t := newTable("seen in", "fault", "without Repair, use")
+	for _, f := range known.All() {
+		if names := showing(all, f); len(names) > 0 {
+			t.add(code(names...), f.Cause, strings.TrimSuffix(f.Instead, ","))
+		}
 	}
 	return t.String()
+}
+
+// showing returns the functions that have a call that is not right, and has the fault.
+func showing(all []audited, f *known.Fault) (names []string) {
+	for _, a := range all {
+		for i, r := range a.results {
+			// The same run without Repair comes just before.
+			if r.repaired == beforeGrad && a.results[i-1].status() != right &&
+				slices.ContainsFunc(r.Witnessed.Faults, func(found gradcheck.Fault) bool { return strings.HasPrefix(found.Advice, f.Cause) }) {
+				names = append(names, a.name)
+				break
+			}
+		}
+	}
+	return names
 }
 
 func examples(all []audited, machine gradcheck.Machine, of ...status) table {
 	t := newTable("function", "call", "inputs", "of", "got", "want")
 	for _, a := range all {
-		for _, f := range a.findings(machine) {
+		for _, f := range a.findings(machine, never) {
 			if !slices.Contains(of, f.status) {
 				continue
 			}
@@ -161,7 +207,7 @@ func failures(all []audited) string {
 	for _, a := range all {
 		var cells [2][]string
 		for i, machine := range machines {
-			for _, f := range a.findings(machine) {
+			for _, f := range a.findings(machine, never) {
 				if !f.status.silent() {
 					cells[i] = append(cells[i], fmt.Sprintf("%s: %s", f.status, f.example.conditions()))
 				}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/stat/combin"
@@ -19,7 +20,7 @@ func rearrangements() []function {
 func ofScalar(t trial) bool { return len(t.inputs[0].Shape) == 0 }
 
 func reshape() function {
-	f := function{name: "Reshape", takes: "ranks 1 and up"}
+	f := function{name: "Reshape", takes: "any"}
 	for _, pair := range [][2]shape{
 		{{2}, {1, 2}}, {{1}, {1, 1}}, {{1, 1}, {1}}, {{3, 1}, {1, 3}}, {{2, 2}, {4}}, {{2, 3}, {3, 2}}, {{2, 3}, {2, 3}},
 		{{6}, {1, 2, 3}}, {{2, 3, 2}, {-1, 4}}, {{1, 2, 3, 2}, {3, 4}}, {{3, 4}, {2, 1, 3, 2}},
@@ -28,7 +29,17 @@ func reshape() function {
 			func(in G.Nodes) (*G.Node, error) { return G.Reshape(in[0], tensor.Shape(slices.Clone(pair[1]))) },
 			func(in []array) array { return in[0] }))
 	}
-	return f
+	// In these two an op works in place on the result, which is the operand's memory too.
+	flat := func(x *G.Node) *G.Node { return G.Must(G.Reshape(x, tensor.Shape{4})) }
+	return f.and(call("to (4), of an Exp, times a vector", sample(shape{2, 2}, shape{4}),
+		func(in G.Nodes) (*G.Node, error) { return G.HadamardProd(flat(G.Must(G.Exp(in[0]))), in[1]) },
+		func(in []array) array { return combine(product, mapped(math.Exp, vector(in[0].Data...))[0], in[1]) }),
+	).and(call("to (4), times a vector", sample(shape{2, 2}, shape{4}),
+		func(in G.Nodes) (*G.Node, error) { return G.HadamardProd(flat(in[0]), in[1]) },
+		func(in []array) array { return combine(product, vector(in[0].Data...), in[1]) }),
+	).and(call("to (1), of an Exp", sample(shape{}),
+		func(in G.Nodes) (*G.Node, error) { return G.Reshape(G.Must(G.Exp(in[0])), tensor.Shape{1}) },
+		func(in []array) array { return mapped(math.Exp, in[0])[0] }))
 }
 
 func transpose() function {
@@ -126,15 +137,17 @@ func concat() function {
 			}
 		}
 	}
-	return f
+	return f.and(call("axis 0", sample(shape{256}, shape{256}),
+		func(in G.Nodes) (*G.Node, error) { return G.Concat(0, in[0], in[1]) },
+		func(in []array) array { return vector(slices.Concat(in[0].Data, in[1].Data)...) }))
 }
 
 func unconcat() function {
 	f := function{name: "Unconcat", takes: "ranks 1 and up"}
-	for _, s := range []shape{{4}, {2}, {1}, {2, 2}, {1, 4}, {4, 2}, {4, 4}, {2, 4, 2}, {2, 1, 4, 2}} {
+	for _, s := range []shape{{4}, {2}, {1}, {2, 2}, {1, 4}, {4, 2}, {4, 4}, {2, 4, 2}, {2, 1, 4, 2}, {512}} {
 		for axis, length := range s {
 			parts := min(length, 2)
-			f.trials = append(f.trials, trial{
+			t := trial{
 				detail: fmt.Sprintf("into %d on axis %d", parts, axis),
 				inputs: sample(s),
 				model:  func(in G.Nodes) (G.Nodes, error) { return G.Unconcat(in[0], axis, parts) },
@@ -144,7 +157,11 @@ func unconcat() function {
 					}
 					return outputs
 				},
-			})
+			}
+			if length == 512 {
+				t = t.unseen()
+			}
+			f.trials = append(f.trials, t)
 		}
 	}
 	return f

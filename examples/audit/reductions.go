@@ -33,7 +33,13 @@ func reductions() []function {
 	kept.takes = "ranks 2 and up"
 	kept.trials = slices.DeleteFunc(kept.trials, func(t trial) bool { return len(t.inputs[0].Shape) < 2 })
 	return []function{
-		overAnyAxes("Sum", G.Sum, floats.Sum),
+		overAnyAxes("Sum", G.Sum, floats.Sum).and(call("along [1], times a vector", sample(shape{2, 2, 3}, shape{3}),
+			func(in G.Nodes) (*G.Node, error) { return G.Mul(G.Must(G.Sum(in[0], 1)), in[1]) },
+			func(in []array) array {
+				return tabulate(shape{2}, func(at []int) float64 {
+					return floats.Dot(lane(in[0], []int{at[0], 0, 0}, 1, 2), slices.Repeat(in[1].Data, 2))
+				})
+			})),
 		overAnyAxes("Mean", G.Mean, mean),
 		largest,
 		kept,
@@ -95,6 +101,9 @@ func norm() function {
 			one.trials = one.trials[:12] // the small shapes
 		}
 		for _, t := range one.trials {
+			if p != 2 && slices.Min(t.inputs[0].Data) < 0 {
+				t = t.unseen()
+			}
 			f.trials = append(f.trials, t.at(fmt.Sprint("p = ", p), t.inputs...))
 		}
 		f.name, f.takes = one.name, one.takes
@@ -140,7 +149,7 @@ func besideSoftMax(detail string, logarithm func(x, softMax *G.Node) (*G.Node, e
 			logs := mapped(func(x float64) float64 { return logSoftMax(x, in[0].Data) }, in[0])
 			return append(logs, mapped(math.Exp, logs...)...)
 		},
-	}
+	}.unseen()
 }
 
 // sparsemax projects on the simplex: it subtracts the threshold above which the

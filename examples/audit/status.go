@@ -3,8 +3,10 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/known"
 )
 
 // status is what the page says of a run. The worst come first.
@@ -57,13 +59,32 @@ func (r result) difference() *difference {
 	return cmp.Or(r.Witnessed.Value, r.Witnessed.Gradient, r.Witnessed.RerunGrad)
 }
 
+// excuse says why a repaired run is still not right, or is empty.
+func (r result) excuse() string {
+	if r.Witnessed.Unbuilt {
+		return "The call fails while the graph is built, so there is nothing to repair."
+	}
+	if i := slices.IndexFunc(r.Witnessed.Faults, func(f gradcheck.Fault) bool { return !f.Repaired }); i >= 0 {
+		return "Repair returns it as not repaired. " + r.Witnessed.Faults[i].Advice
+	}
+	for _, f := range known.All() {
+		if f.Unseen != "" && f.Funcs[0] == r.function && r.unseenFrom != never && r.repaired >= r.unseenFrom {
+			return fmt.Sprintf("%s The graph cannot show that. %s Use %s.", f.Cause, f.Unseen, f.Instead)
+		}
+	}
+	return ""
+}
+
 // dispute says how the checker disagrees with Gorgonia alone and the formula, or
-// is empty. A dispute is a fault in the checker or in the audit.
+// how Repair has failed, or is empty. A dispute is a fault in gradcheck or in the audit.
 func (r result) dispute() string {
 	c, w := r.Checked, r.Witnessed
 	switch s := r.status(); {
 	case r.Stage == checking:
 		return "the check killed its process"
+	case r.repaired != never && s != right && r.excuse() == "":
+		return fmt.Sprintf("Repair found %d faults, and leaves: %v %s%s", len(w.Faults), s, w.Err, w.RerunErr)
+	case !r.isChecked():
 	case s == wrongValue:
 		return "" // what was checked is not the formula's function
 	case c.Err == "" && c.Verdict == gradcheck.Inconclusive:

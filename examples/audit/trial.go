@@ -3,7 +3,9 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"hash/crc32"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -30,6 +32,17 @@ func functions() []function {
 	return all
 }
 
+// sample keeps n of the function's trials, the same ones every time, or all for 0.
+func (f function) sample(n int) function {
+	if n > 0 && n < len(f.trials) {
+		f.trials = slices.Clone(f.trials)
+		random := rand.New(rand.NewPCG(uint64(crc32.ChecksumIEEE([]byte(f.name))), 1))
+		random.Shuffle(len(f.trials), func(i, j int) { f.trials[i], f.trials[j] = f.trials[j], f.trials[i] })
+		f.trials = f.trials[:n]
+	}
+	return f
+}
+
 // and returns the function with one more trial.
 func (f function) and(t trial) function {
 	f.trials = append(f.trials, t)
@@ -44,6 +57,8 @@ type trial struct {
 	formula func(in []array) []array // what the model ought to compute
 	eval    bool                     // it runs in eval mode
 	random  bool                     // it zeroes elements at random, and the formula zeroes none
+	// unseenFrom is when the graph stops showing the call's fault, if it has one that it hides.
+	unseenFrom moment
 }
 
 // call makes the trial of a function with one output.
@@ -62,6 +77,12 @@ func call(detail string, inputs []array, build func(in G.Nodes) (*G.Node, error)
 // at returns the same call at another point.
 func (t trial) at(detail string, inputs ...array) trial {
 	t.detail, t.inputs = strings.TrimPrefix(t.detail+", "+detail, ", "), inputs
+	return t
+}
+
+// unseen marks a call whose fault no graph shows.
+func (t trial) unseen() trial {
+	t.unseenFrom = beforeGrad
 	return t
 }
 
@@ -118,11 +139,26 @@ func gelu(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 }
 // run is a trial under one set of conditions.
 type run struct {
 	trial
+	function     string
 	number       int // of the trial in its function
 	machine      gradcheck.Machine
 	dtype        tensor.Dtype
 	secondReader bool
+	repaired     moment
 	slopes       func() slopes
+}
+
+// moment is when Repair is called.
+type moment int
+
+const (
+	never moment = iota
+	beforeGrad
+	afterGrad
+)
+
+func (m moment) String() string {
+	return [...]string{never: "as it is", beforeGrad: "Repair before G.Grad", afterGrad: "Repair after G.Grad"}[m]
 }
 
 var machines = []gradcheck.Machine{gradcheck.Tape, gradcheck.Lisp}
@@ -138,7 +174,9 @@ func (f function) runs() (runs []run) {
 			slopes := sync.OnceValue(t.differentiate)
 			for _, dtype := range dtypes {
 				for _, machine := range machines {
-					runs = append(runs, run{t, number, machine, dtype, secondReader, slopes})
+					for repaired := range afterGrad + 1 {
+						runs = append(runs, run{t, f.name, number, machine, dtype, secondReader, repaired, slopes})
+					}
 				}
 			}
 		}
@@ -158,4 +196,4 @@ func (r run) conditions() string {
 	return s
 }
 
-func (r run) String() string { return fmt.Sprintf("%v: %s", r.machine, r.conditions()) }
+func (r run) String() string { return fmt.Sprintf("%v, %v: %s", r.machine, r.repaired, r.conditions()) }

@@ -86,11 +86,14 @@ func windows() []function {
 	}
 	max2D := pool("MaxPool2D", windows2D, in2D(G.MaxPool2D), math.Inf(-1), floats.Max)
 	max2D.trials = append(max2D.trials, max2D.trials[0].at("tied", array{Shape: shape{1, 1, 2, 2}, Data: []float64{2, 2, 2, 1}}))
+	average1D := pool("AveragePool1D", windows1D, in1D(G.AveragePool1D), 0, mean)
+	for i, t := range average1D.trials {
+		average1D.trials[i] = t.unseen()
+	}
 	return []function{
-		max2D,
+		max2D, average1D,
 		pool("MaxPool1D", windows1D, in1D(G.MaxPool1D), math.Inf(-1), floats.Max),
 		pool("AveragePool2D", windows2D, in2D(G.AveragePool2D), 0, mean),
-		pool("AveragePool1D", windows1D, in1D(G.AveragePool1D), 0, mean),
 		convolution("Conv2d", dilated2D, func(in G.Nodes, w window) (*G.Node, error) {
 			return G.Conv2d(in[0], in[1], w.kernel, w.pad, w.stride, w.dilation)
 		}),

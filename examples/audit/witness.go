@@ -10,6 +10,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/golden"
 )
 
@@ -17,8 +18,10 @@ import (
 // has no part in it, so it confirms the checker's verdict or disputes it.
 type witnessed struct {
 	Err       string
-	Value     *difference // the first output that is wrong
-	Gradient  *difference // the first input whose gradient is wrong
+	Unbuilt   bool              // the error came before there was a graph
+	Faults    []gradcheck.Fault // that Repair returned
+	Value     *difference       // the first output that is wrong
+	Gradient  *difference       // the first input whose gradient is wrong
 	RerunErr  string
 	RerunGrad *difference // the same on a second run of the graph
 }
@@ -27,6 +30,19 @@ type witnessed struct {
 type difference struct {
 	Position  int
 	Got, Want string
+}
+
+// differenceOf writes long lists from their first wrong element on.
+func differenceOf(position int, got, want []float64) *difference {
+	from := 0
+	for len(want) > mostNumbers && from+1 < min(len(got), len(want)) && near(got[from:from+1], want[from:from+1]) {
+		from++
+	}
+	if from == 0 {
+		return &difference{position, numbers(got), numbers(want)}
+	}
+	prefix := fmt.Sprintf("from %d on: ", from)
+	return &difference{position, prefix + numbers(got[from:]), prefix + numbers(want[from:])}
 }
 
 // tolerance is relative to the largest element. It is far above float32's rounding
@@ -53,13 +69,14 @@ func witness(r run, tell func(witnessed)) (w witnessed) {
 		}
 	}()
 	want := r.formula(r.inputs)
-	graph, got, err := firstRun(r, want)
+	graph, got, err := firstRun(r, &w)
 	if err != nil {
-		return witnessed{Err: err.Error()}
+		w.Err = err.Error()
+		return w
 	}
 	for i := range want {
 		if w.Value == nil && !near(got.Outputs[i].Data, want[i].Data) {
-			w.Value = &difference{i, numbers(got.Outputs[i].Data), numbers(want[i].Data)}
+			w.Value = differenceOf(i, got.Outputs[i].Data, want[i].Data)
 		}
 	}
 	w.Gradient = compareGradients(r.slopes(), got.Gradients)
@@ -74,18 +91,41 @@ func witness(r run, tell func(witnessed)) (w witnessed) {
 	}
 	for i, first := range got.Gradients {
 		if w.RerunGrad == nil && !near(again.Gradients[i], first) {
-			w.RerunGrad = &difference{i, numbers(again.Gradients[i]), numbers(first)}
+			w.RerunGrad = differenceOf(i, again.Gradients[i], first)
 		}
 	}
 	return w
 }
 
-func firstRun(r run, want []array) (*golden.Graph, golden.Result, error) {
+// prepare makes the run's graph, and repairs it if the run says so. It notes what it sees in w.
+func prepare(r run, seed uint64, w *witnessed) (*golden.Graph, error) {
+	w.Unbuilt = true
+	graph, err := golden.Compose(r.model, r.values(r.dtype), upstreams(len(r.formula(r.inputs))))
+	if err != nil {
+		return nil, err
+	}
+	if w.Unbuilt = false; r.repaired == never {
+		return graph, nil
+	}
+	if r.repaired == afterGrad {
+		// If G.Grad fails, a user would call Repair and then try again.
+		_ = failure.Catch(graph.Differentiate)
+	}
+	w.Faults, err = gradcheck.Repair(graph.Cost.Graph(), append(r.options(), gradcheck.WithSeed(seed))...)
+	return graph, err
+}
+
+func firstRun(r run, w *witnessed) (*golden.Graph, golden.Result, error) {
+	var seed uint64
 	once := func(machine golden.Machine, options ...G.VMOpt) (*golden.Graph, golden.Result, error) {
 		if r.eval {
 			options = append(options, G.EvalMode())
 		}
-		graph, err := golden.Build(r.model, r.values(r.dtype), upstreams(len(want)), machine, options...)
+		seed++
+		graph, err := prepare(r, seed, w)
+		if err == nil {
+			err = graph.Start(machine, options...)
+		}
 		if err != nil {
 			return nil, golden.Result{}, err
 		}
@@ -100,7 +140,7 @@ func firstRun(r run, want []array) (*golden.Graph, golden.Result, error) {
 			return nil, golden.Result{}, err
 		}
 	}
-	// Dropout cannot be seeded, so wait for the one mask that the formula knows.
+	// Wait for the one mask that the formula knows.
 	for range 10000 {
 		if graph, result, err := once(machine); err != nil || !r.random || !slices.Contains(result.Outputs[0].Data, 0) {
 			return graph, result, err
@@ -128,12 +168,12 @@ func compareGradients(s slopes, got [][]float64) *difference {
 			right = math.Abs(got[i][k]-want[k]) <= s.spread[i][k]+tolerance*scale
 		}
 		if !right {
-			return &difference{i, numbers(got[i]), numbers(want)}
+			return differenceOf(i, got[i], want)
 		}
 		total += floats.Sum(got[i])
 	}
 	if math.Abs(total-s.together) > s.togetherSpread+tolerance*scale {
-		return &difference{0, numbers(got[0]), numbers(s.middle[0])}
+		return differenceOf(0, got[0], s.middle[0])
 	}
 	return nil
 }

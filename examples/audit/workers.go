@@ -16,8 +16,8 @@ import (
 	"time"
 )
 
-// workerVariable makes this program a worker. It holds a function's name and the
-// number of the first run to do.
+// workerVariable makes this program a worker. It holds a function's name, the size
+// of the sample of its trials, and the number of the first run to do.
 const workerVariable = "GRADCHECK_AUDIT_WORKER"
 
 // outcome is all that is known of a run. A worker prints it after each stage, so
@@ -45,12 +45,12 @@ func work() {
 		return
 	}
 	var name string
-	var first int
-	if _, err := fmt.Sscan(job, &name, &first); err != nil {
+	var sample, first int
+	if _, err := fmt.Sscan(job, &name, &sample, &first); err != nil {
 		log.Fatalf("%s=%q: %v", workerVariable, job, err)
 	}
 	all := functions()
-	runs := all[slices.IndexFunc(all, func(f function) bool { return f.name == name })].runs()
+	runs := all[slices.IndexFunc(all, func(f function) bool { return f.name == name })].sample(sample).runs()
 	out := json.NewEncoder(os.Stdout)
 	os.Stdout = os.Stderr // some ops print
 	log.SetOutput(io.Discard)
@@ -87,8 +87,8 @@ type audited struct {
 }
 
 // audit runs each function in processes of its own, since an op that panics in a
-// machine's goroutine kills the process.
-func audit(functions []function) ([]audited, error) {
+// machine's goroutine kills the process. It tries a sample of each one's trials, or all for 0.
+func audit(functions []function, sample int) ([]audited, error) {
 	dir, err := os.MkdirTemp("", "audit") // the LispMachine writes err.dot where it runs
 	if err != nil {
 		return nil, err
@@ -101,7 +101,7 @@ func audit(functions []function) ([]audited, error) {
 		slots <- struct{}{}
 		go func() {
 			defer func() { <-slots; wg.Done() }()
-			all[i], errs[i] = supervise(f, dir)
+			all[i], errs[i] = supervise(f.sample(sample), sample, dir)
 		}()
 	}
 	wg.Wait()
@@ -109,10 +109,10 @@ func audit(functions []function) ([]audited, error) {
 }
 
 // supervise starts a worker, and another after each run that kills one.
-func supervise(f function, dir string) (audited, error) {
+func supervise(f function, sample int, dir string) (audited, error) {
 	a, runs := audited{function: f}, f.runs()
 	for len(a.results) < len(runs) {
-		outcomes, err := spawn(f.name, len(a.results), dir)
+		outcomes, err := spawn(f.name, sample, len(a.results), dir)
 		if err != nil {
 			return a, fmt.Errorf("%s: %w", f.name, err)
 		}
@@ -124,17 +124,17 @@ func supervise(f function, dir string) (audited, error) {
 }
 
 // spawn returns what a worker printed before it ended, which is at least one outcome.
-func spawn(name string, first int, dir string) (outcomes []outcome, err error) {
+func spawn(name string, sample, first int, dir string) (outcomes []outcome, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 15*time.Minute)
 	defer cancel()
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, self)
 	cmd.Dir, cmd.Stderr = dir, &stderr
-	cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%s %d", workerVariable, name, first), "GOMAXPROCS=1", "GOGC=800")
+	cmd.Env = append(os.Environ(), fmt.Sprintf("%s=%s %d %d", workerVariable, name, sample, first), "GOMAXPROCS=1", "GOGC=800")
 	printed, exit := cmd.Output()
 	if ctx.Err() != nil {
 		return nil, errors.New("a worker hung")

@@ -27,7 +27,9 @@ type Graph struct {
 	Cost *G.Node
 
 	inputs  G.Nodes
-	tape    G.VM // nil for the LispMachine, which cannot be run twice
+	grads   G.Nodes // as G.Grad returned them, for the inputs that are floats
+	tried   bool    // G.Grad was called, so the graph may hold more than the cost needs
+	tape    G.VM    // nil for the LispMachine, which cannot be run twice
 	options []G.VMOpt
 	outputs []Tensor // as the cost last saw them
 }
@@ -51,7 +53,16 @@ func Nodes(values ...G.Value) G.Nodes {
 // Build applies the model to the inputs, under the cost Σ output·upstream. Nil
 // upstreams are all ones.
 func Build(model Model, inputs []G.Value, upstreams [][]float64, machine Machine, options ...G.VMOpt) (*Graph, error) {
-	g := &Graph{inputs: Nodes(inputs...), options: options}
+	g, err := Compose(model, inputs, upstreams)
+	if err != nil {
+		return nil, err
+	}
+	return g, g.Start(machine, options...)
+}
+
+// Compose is the first half of Build. It leaves the graph without a gradient or a machine.
+func Compose(model Model, inputs []G.Value, upstreams [][]float64) (*Graph, error) {
+	g := &Graph{inputs: Nodes(inputs...)}
 	outputs, err := model(slices.Clone(g.inputs))
 	if err != nil {
 		return nil, err
@@ -64,18 +75,32 @@ func Build(model Model, inputs []G.Value, upstreams [][]float64, machine Machine
 	if len(outputs) != len(upstreams) {
 		return nil, fmt.Errorf("the model has %d outputs, want %d", len(outputs), len(upstreams))
 	}
-	cost, err := g.cost(upstreams).Apply(outputs...)
-	if err != nil {
-		return nil, err
+	g.Cost, err = g.cost(upstreams).Apply(outputs...)
+	return g, err
+}
+
+// Floats returns the inputs that have a gradient.
+func (g *Graph) Floats() G.Nodes { return slices.DeleteFunc(slices.Clone(g.inputs), isInteger) }
+
+// Differentiate calls G.Grad, unless that has been done.
+func (g *Graph) Differentiate() (err error) {
+	if g.grads == nil {
+		g.tried = true
+		g.grads, err = G.Grad(g.Cost, g.Floats()...)
 	}
-	g.Cost = cost
-	if machine == Tape {
-		if _, err := G.Grad(cost, slices.DeleteFunc(slices.Clone(g.inputs), isInteger)...); err != nil {
-			return nil, err
-		}
-		g.tape = G.NewTapeMachine(cost.Graph(), options...)
+	return err
+}
+
+// Start is the second half of Build.
+func (g *Graph) Start(machine Machine, options ...G.VMOpt) error {
+	if g.options = options; machine == Lisp {
+		return nil
 	}
-	return g, nil
+	if err := g.Differentiate(); err != nil {
+		return err
+	}
+	g.tape = G.NewTapeMachine(g.Cost.Graph(), options...)
+	return nil
 }
 
 // cost is one op, because Gorgonia's Sum is not right for every shape, and
@@ -107,7 +132,11 @@ func (g *Graph) cost(upstreams [][]float64) *ops_extra.Op {
 func (g *Graph) Run() (Result, error) {
 	vm := g.tape
 	if vm == nil {
-		vm = G.NewLispMachine(g.inputs[0].Graph(), g.options...)
+		forward := g.Cost.Graph()
+		if g.tried {
+			forward = forward.ExactSubgraphRoots(g.Cost)
+		}
+		vm = G.NewLispMachine(forward, g.options...)
 	} else {
 		defer vm.Reset()
 	}
@@ -122,6 +151,9 @@ func (g *Graph) Run() (Result, error) {
 		grad, err := in.Grad()
 		if err != nil {
 			return Result{}, err
+		}
+		if g.tape != nil {
+			grad = g.grads[slices.Index(g.Floats(), in)].Value()
 		}
 		result.Gradients[i] = Elements(grad)
 		// Zero it as a solver does, or the LispMachine's next run would add to it.
