@@ -28,6 +28,12 @@ func AssertGraph(t TB, cost *G.Node, wrt G.Nodes, opts ...Option) {
 	assert(t, opts, func(opts ...Option) (*Report, error) { return CheckGraph(cost, wrt, opts...) })
 }
 
+// AssertOp runs [CheckOp], and fails the test on an error, on Fail and on Inconclusive.
+func AssertOp(t TB, op G.Op, inputs []G.Value, opts ...Option) {
+	t.Helper()
+	assert(t, opts, func(opts ...Option) (*Report, error) { return CheckOp(op, inputs, opts...) })
+}
+
 // CompareNumericalAndAutodiffGradients fails the test unless gradModel's outputs are the
 // gradients of the sum of model's outputs, one for each input. gradModel may come from
 // [BuildGradModel] or be written by hand; a nil output is a claim of zero. If it was built

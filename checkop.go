@@ -17,7 +17,10 @@ import (
 // CheckOp checks an op at the given inputs for all that Gorgonia asks of one. Its gradient
 // must be right on both machines, on a second run, and where an input is used twice. Do
 // must change no input but the one that OverwritesInput names, and must return the shape
-// that InferShape declares. UnsafeDo and UsePreallocDo must agree with Do.
+// that InferShape declares. UnsafeDo and UsePreallocDo must work, and agree with Do.
+//
+// The op may be what ops_extra.NewOp returns. With [Explore], it is checked at other values,
+// dtypes, shapes and layouts too.
 //
 // Each rule that is broken is one of the report's Problems. The rest of the report is that
 // of the first gradient check that did not pass, or else the TapeMachine's. [WithMachine]
@@ -30,55 +33,20 @@ func CheckOp(op G.Op, inputs []G.Value, opts ...Option) (*Report, error) {
 	if v := reflect.ValueOf(op); op == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, failure.BadInput("the op is nil; pass the G.Op to check")
 	}
-	cfg.machine = Tape
-	problems, runnable, err := cfg.breaches(op, inputs)
-	if err != nil && !errors.Is(err, cfg.ctx.Err()) {
-		return nil, err
+	if cfg.points > 0 {
+		return cfg.exploreOp(op, inputs)
 	}
-	runnable = runnable || err != nil // a cancelled check goes on to make its partial report
-	var shown *Report
-	var refusals []error
-	for _, m := range []Machine{Tape, Lisp} {
-		if cfg.machine = m; !runnable {
-			break
-		}
-		r, problem, err := cfg.tryUses(op, inputs)
-		switch {
-		case cfg.ctx.Err() != nil:
-			return r, cfg.ctx.Err()
-		case errors.Is(err, ErrBadInput):
-			return nil, err
-		case err != nil:
-			refusals = append(refusals, err)
-		case shown == nil || shown.Verdict != Fail && r.Verdict != Pass:
-			shown = r
-		}
-		if problem != "" {
-			problems = append(problems, problem)
-		}
-	}
-	if len(refusals) == 2 {
-		return nil, refusals[0]
-	}
-	if shown == nil {
-		shown = &Report{Seed: cfg.seed}
-		for k, v := range inputs {
-			shown.Inputs = append(shown.Inputs, InputReport{
-				Name: fmt.Sprint("input", k), Shape: v.Shape().Clone(), Reason: "The op's result does not fit its node, so no machine can run it.",
-			})
-		}
-	}
-	if shown.Problems = problems; len(problems) > 0 {
-		shown.Verdict = Fail
-	} else if shown.Verdict == Pass {
-		shown.Notes = append(shown.Notes, "The op also passed on the LispMachine, on a second run, and with its inputs used twice.")
-	}
-	return shown, nil
+	t := cfg.checkOp(applying(op), inputs)
+	return t.report, t.err
 }
 
+// applying returns the model whose one output is op's result.
 func applying(op G.Op) Model {
 	return func(in G.Nodes) (G.Nodes, error) {
-		y, err := G.ApplyOp(op, in...)
+		y, err := G.ApplyOp(op, slices.Clone(in)...)
+		if again, ok := op.(Reapplier); ok && err != nil {
+			y, err = again.Reapply(in)
+		}
 		if err != nil {
 			return nil, failure.BadInput("the op %s does not take these inputs; check their number, shapes and dtypes: %w", graph.OpName(op), err)
 		}
@@ -86,20 +54,119 @@ func applying(op G.Op) Model {
 	}
 }
 
-func (cfg *config) breaches(op G.Op, inputs []G.Value) ([]string, bool, error) {
+// trial is the result of a check at one point.
+type trial struct {
+	report *Report
+	err    error
+	// stopped, if not nil, says that the report fails only because a run stopped, and why.
+	stopped error
+}
+
+// errBreach marks a broken rule of an op that stops a run.
+var errBreach = errors.New("a rule is broken")
+
+// checkOp checks the op that a model applies, at one point.
+func (cfg *config) checkOp(apply Model, inputs []G.Value) trial {
+	breaches, runnable, err := cfg.breaches(apply, inputs)
+	if err != nil && !errors.Is(err, cfg.ctx.Err()) {
+		return trial{err: err}
+	}
+	var found findings
+	for _, b := range breaches {
+		if b.Loud {
+			found.add(b.Text, errBreach)
+		} else {
+			found.add(b.Text, nil)
+		}
+	}
+	if !runnable && err == nil { // a cancelled check goes on to make its partial report
+		return found.conclude(cfg.unrunnable(inputs))
+	}
+	var shown *Report
+	var refusals []error
+	for _, m := range []Machine{Tape, Lisp} {
+		on := *cfg
+		on.machine = m
+		r, problem, err := on.tryUses(apply, inputs)
+		switch {
+		case cfg.ctx.Err() != nil:
+			return trial{report: r, err: cfg.ctx.Err()}
+		case errors.Is(err, ErrBadInput):
+			return trial{err: err}
+		case err != nil:
+			refusals = append(refusals, err)
+		case shown == nil || shown.Verdict != Fail && r.Verdict != Pass:
+			shown = r
+		}
+		found.add(problem, err)
+	}
+	if shown == nil {
+		return trial{err: refusals[0]}
+	}
+	return found.conclude(shown)
+}
+
+// findings are the problems of an op at one point.
+type findings struct {
+	problems []string
+	stops    []error // the causes of those that stop a run
+}
+
+func (f *findings) add(problem string, stop error) {
+	if problem != "" {
+		f.problems = append(f.problems, problem)
+	}
+	if stop != nil {
+		f.stops = append(f.stops, stop)
+	}
+}
+
+// conclude puts the findings in r.
+func (f *findings) conclude(r *Report) trial {
+	t := trial{report: r}
+	if r.Problems = f.problems; len(f.problems) > 0 {
+		r.Verdict = Fail
+	} else if r.Verdict == Pass {
+		r.Notes = append(r.Notes, "The op also passed on the LispMachine, on a second run, and with its inputs used twice.")
+	}
+	if len(f.stops) == len(f.problems) {
+		t.stopped = errors.Join(f.stops...)
+	}
+	return t
+}
+
+// unrunnable returns a report on inputs at which no gradient could be had.
+func (cfg *config) unrunnable(inputs []G.Value) *Report {
+	r := &Report{Seed: cfg.seed}
+	for k, v := range inputs {
+		r.Inputs = append(r.Inputs, InputReport{Name: cfg.nameOf(k), Shape: v.Shape().Clone(), Reason: "No machine can run to the end here."})
+	}
+	return r
+}
+
+// withProgram reads the model of an op, and lets use look at it and at the op's node.
+func (cfg *config) withProgram(apply Model, inputs []G.Value, use func(p *graph.Program, node int) error) error {
 	reader := cfg.newReader()
 	defer reader.Close()
-	p, err := reader.FromModel(applying(op), inputs)
-	if err == nil {
-		err = p.CheckInputs()
-	}
+	p, err := reader.FromModel(cfg.named(apply), inputs)
 	if err != nil {
-		return nil, false, err
+		return err
 	}
-	var breaches []string
+	if p.Outputs[0] == graph.None {
+		return failure.BadInput("the op's Reapply returned no node; return one, or an error")
+	}
+	if err := p.CheckInputs(); err != nil {
+		return err
+	}
+	_, err = cfg.await(func() error { return use(p, p.Outputs[0]) })
+	return err
+}
+
+func (cfg *config) breaches(apply Model, inputs []G.Value) ([]graph.Breach, bool, error) {
+	var breaches []graph.Breach
 	var runnable bool
-	if _, err := cfg.await(func() (err error) {
-		breaches, runnable, err = p.Breaches(p.Outputs[0])
+	if err := cfg.withProgram(apply, inputs, func(p *graph.Program, node int) (err error) {
+		breaches, runnable, err = p.Breaches(node)
 		return err
 	}); err != nil {
 		return nil, false, err
@@ -115,12 +182,12 @@ type use struct {
 	optional bool // the op need not be defined or smooth there
 }
 
-func usesOf(op G.Op, inputs []G.Value) []use {
+func usesOf(apply Model, inputs []G.Value) []use {
 	uses := []use{
-		{model: applying(op)},
-		{when: " on a second run", model: applying(op), twice: true},
+		{model: apply},
+		{when: " on a second run", model: apply, twice: true},
 		{when: " when an input has another reader too; add to an input's gradient, never replace it", model: func(in G.Nodes) (G.Nodes, error) {
-			y, err := applying(op)(in)
+			y, err := apply(in)
 			return append(y, in...), err
 		}},
 	}
@@ -130,7 +197,7 @@ func usesOf(op G.Op, inputs []G.Value) []use {
 			uses = append(uses, use{when: fmt.Sprintf(" when one node is both its input %d and its input %d", i, j), optional: true,
 				model: func(in G.Nodes) (G.Nodes, error) {
 					in[j] = in[i]
-					return applying(op)(in)
+					return apply(in)
 				}})
 		}
 	}
@@ -139,8 +206,8 @@ func usesOf(op G.Op, inputs []G.Value) []use {
 
 // tryUses checks each use of an op on one machine, until one does not pass. It returns that
 // one's report, or else the first.
-func (cfg *config) tryUses(op G.Op, inputs []G.Value) (first *Report, problem string, err error) {
-	for _, u := range usesOf(op, inputs) {
+func (cfg *config) tryUses(apply Model, inputs []G.Value) (first *Report, problem string, err error) {
+	for _, u := range usesOf(apply, inputs) {
 		scenario := *cfg
 		if first != nil {
 			scenario.upstreams = nil // they are for the op's one output

@@ -1,6 +1,8 @@
 package gradcheck_test
 
 import (
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -230,5 +232,66 @@ func TestCheckOpErrors(t *testing.T) {
 			leavesNoTrace(t)
 			wantError(t, errorAlone(gradcheck.CheckOp(c.op, c.inputs)), c.kind, c.word)
 		})
+	}
+}
+
+// shortcuts is sine, with its two other ways of running replaced by one function.
+type shortcuts struct {
+	*testop.Op
+	unsafe, prealloc func(y G.Value) (G.Value, error)
+}
+
+func (o shortcuts) UnsafeDo(in ...G.Value) (G.Value, error) {
+	y, _ := o.Do(in...)
+	return o.unsafe(y)
+}
+
+func (o shortcuts) UsePreallocDo(_ G.Value, in ...G.Value) (G.Value, error) {
+	y, _ := o.Do(in...)
+	return o.prealloc(y)
+}
+
+func TestCheckOpFailsAShortcutThatDoesNotWork(t *testing.T) {
+	works := func(y G.Value) (G.Value, error) { return y, nil }
+	gradcheck.AssertOp(t, shortcuts{sine.Bound(1), works, works}, tape64.waves(1, 2, 3))
+	for cause, broken := range map[string]func(G.Value) (G.Value, error){
+		"panic: boom": func(G.Value) (G.Value, error) { panic("boom") },
+		"not yet":     func(G.Value) (G.Value, error) { return nil, errors.New("not yet") },
+		"is nil":      func(G.Value) (G.Value, error) { return nil, nil },
+		"(3, 2)":      func(y G.Value) (G.Value, error) { return tape64.value(values.Floats(y), 3, 2), nil },
+	} {
+		for way, op := range map[string]G.Op{"UnsafeDo": shortcuts{sine.Bound(1), broken, works}, "UsePreallocDo": shortcuts{sine.Bound(1), works, broken}} {
+			r, err := gradcheck.CheckOp(op, tape64.waves(1, 2, 3))
+			wantWords(t, wantVerdict(t, fail, r, err).Problems[0], way, cause)
+		}
+	}
+}
+
+func TestCheckOpTakesWhatNewOpReturns(t *testing.T) {
+	scale := func(slope float64) *ops_extra.Op {
+		return ops_extra.NewOp("Triple",
+			func(a ops_extra.Args) error { a.Out[0] = 3 * a.In[0][0]; return nil },
+			func(a ops_extra.Args) error { a.Grads[0][0] = slope * a.Upstream[0]; return nil })
+	}
+	gradcheck.AssertOp(t, scale(3), tape32.waves(1, 2))
+	r, err := gradcheck.CheckOp(scale(2), tape64.waves(1, 2))
+	wantWords(t, wantVerdict(t, fail, r, err).String(), "Culprit: Triple")
+	wantError(t, errorAlone(gradcheck.CheckOp(scale(3), []G.Value{tape64.wave(0, 2), tape64.wave(0, 3)})), gradcheck.ErrBadInput, "WithShape")
+
+	_, err = G.ApplyOp(scale(3), tape64.variable(G.NewGraph(), "x", 2))
+	wantWords(t, fmt.Sprint(err), "its method Apply")
+}
+
+// The library's ops have all the optional methods that they can use.
+func TestOptionalMethodsMatchTheirInterfaces(t *testing.T) {
+	x := tape64.variable(G.NewGraph(), "x", 2)
+	op := G.Must(ops_extra.GELU(x)).Op()
+	if _, ok := op.(interface {
+		gradcheck.GradientStopper
+		gradcheck.StatelessOp
+		gradcheck.GoExpresser
+		gradcheck.Reapplier
+	}); !ok {
+		t.Errorf("%T lacks a method", op)
 	}
 }

@@ -61,6 +61,9 @@ func Check(model Model, inputs []G.Value, opts ...Option) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	if cfg.points > 0 {
+		return cfg.exploreModel(model, inputs)
+	}
 	return cfg.checkModel(model, inputs)
 }
 

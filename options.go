@@ -50,7 +50,10 @@ type config struct {
 	training   *bool
 	progress   func(done, total int)
 	names      []string
-	watch      watchOptions
+	points     int // for Explore
+	// verdictOnly lets a check skip all that only explains its verdict.
+	verdictOnly bool
+	watch       watchOptions
 }
 
 func configure(opts []Option) (*config, error) {

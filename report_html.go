@@ -180,7 +180,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"number":     plot.Number,
 		"digits":     Mismatch.digits,
 		"ratio":      Mismatch.ratio,
-		"bar":        barWidth,
+		"bar":        barOf,
 		"errorSize":  func(in InputReport) string { return in.errorSize().words },
 		"resolution": func(in InputReport) string { return in.resolution() },
 		"kinks":      func(in InputReport) string { return in.kinkList() },
@@ -204,10 +204,21 @@ func (m Mismatch) ratio() string {
 	return "–"
 }
 
-// barWidth is the percentage of its room that the bar of x takes, beside that of other.
-func barWidth(x, other float64) float64 {
-	if width := 100 * math.Abs(x) / max(math.Abs(x), math.Abs(other)); width >= 0 {
-		return math.Round(10*width) / 10
+// bar is where a bar starts and how long it is, as percentages of its room.
+type bar struct{ Start, Width float64 }
+
+// barOf draws x from zero, on a scale that holds other too. What is not finite gets no bar.
+func barOf(x, other float64) bar {
+	ends := []float64{x / 2, other / 2} // halved, so that their distance is finite
+	for i := range ends {
+		if values.FirstNonFinite(ends[i:i+1]) == 0 {
+			ends[i] = 0
+		}
 	}
-	return 0
+	low, high := min(0, ends[0], ends[1]), max(0, ends[0], ends[1])
+	if low == high {
+		return bar{}
+	}
+	percent := func(length float64) float64 { return math.Round(length/(high-low)*1000) / 10 }
+	return bar{percent(min(0, ends[0]) - low), percent(math.Abs(ends[0]))}
 }

@@ -97,7 +97,6 @@ func (p parsedHTML) want(t *testing.T, phrases ...string) {
 	}
 }
 
-
 // log2Report checks Gorgonia's Log2, whose gradient is wrong, on a named matrix.
 func log2Report(t *testing.T, name string, rows, cols int) *gradcheck.Report {
 	t.Helper()

@@ -25,7 +25,8 @@ func (in *InputReport) pictures() pictures {
 	grid := gridOf(e.Block)
 	maps := plot.HeatMaps{Grid: grid, Marked: -1, Panels: []plot.Panel{{Title: "Backprop", Values: e.Analytic}}}
 	if e.Numeric == nil || len(in.Mismatches) == 0 {
-		return pictures{Gradient: maps.Draw(), Caption: caption(in.Shape, e.Block, maps)}
+		const ofWhat = " If the result is not one number, this is the gradient of its elements' weighted sum."
+		return pictures{Gradient: maps.Draw(), Caption: caption(in.Shape, e.Block, maps) + ofWhat}
 	}
 	worst := in.Mismatches[0]
 	maps.Marked = e.Block.Find(worst.Index)
@@ -111,7 +112,7 @@ func caption(shape []int, b evidence.Block, maps plot.HeatMaps) string {
 // size of the fault. The second dips to where truncation meets rounding, which shows that
 // the differences can be trusted.
 func errorCurve(rungs []evidence.Rung, worst Mismatch) plot.Image {
-	if len(rungs) < 2 {
+	if len(rungs) < 2 || values.FirstNonFinite([]float64{worst.Analytic, worst.Numeric}) >= 0 {
 		return plot.Image{}
 	}
 	// A logarithmic axis has no zero, so exact agreement is drawn at the last digit.

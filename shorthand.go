@@ -100,3 +100,11 @@ func (cfg *config) named(model Model) Model {
 		return model(in)
 	}
 }
+
+// nameOf returns the name of a model's k-th input.
+func (cfg *config) nameOf(k int) string {
+	if k < len(cfg.names) {
+		return cfg.names[k]
+	}
+	return fmt.Sprint("input", k)
+}

@@ -136,9 +136,9 @@ func shade(v, limit float64) int {
 
 // colour runs from blue through near white to orange.
 func colour(shade int) string {
-	blank, full := [3]float64{243, 243, 243}, [3]float64{226, 98, 10}
+	blank, full := [3]float64{243, 243, 243}, [3]float64{236, 116, 30}
 	if shade < 0 {
-		full = [3]float64{36, 122, 210}
+		full = [3]float64{62, 144, 226}
 	}
 	share := math.Abs(float64(shade)) / shades
 	mix := func(k int) int { return int(blank[k] + share*(full[k]-blank[k])) }

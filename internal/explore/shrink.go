@@ -1,0 +1,146 @@
+package explore
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strconv"
+)
+
+// maxShrinks is the most checks that are spent on making a failure simple.
+const maxShrinks = 250
+
+// shrinker holds the simplest point so far that has some outcome.
+type shrinker struct {
+	Search
+	ctx     context.Context
+	best    Point
+	outcome Outcome
+	tried   map[uint64]bool
+}
+
+// shrink returns a simple point that fails as p does: in the given form if that is enough,
+// with few elements, and those round.
+func (s Search) shrink(ctx context.Context, p Point, outcome Outcome) *Point {
+	k := shrinker{s, ctx, p, outcome, map[uint64]bool{p.hash(): true}}
+	k.try(func(d draft) draft { d.layout = RowMajor; return d })
+	if !k.best.SameDtypes(s.Given) {
+		k.try(func(d draft) draft { d.otherDtype(); return d })
+	}
+	// Only a wrong number is a fault in any shape; a crash in another may be a refusal.
+	if s.Shapes && outcome == Failed {
+		k.try(draft.flattened)
+		for k.crop() {
+		}
+	}
+	count := len(slices.Concat(k.best.draft().floats()...))
+	k.fill(0, count, 1)
+	k.fill(0, count, 0)
+	k.round()
+	return &k.best
+}
+
+func (k *shrinker) spent() bool { return len(k.tried) > maxShrinks || k.ctx.Err() != nil }
+
+// try keeps an edit of the best point if it changes that and still fails.
+func (k *shrinker) try(edit func(draft) draft) bool {
+	if k.spent() {
+		return false
+	}
+	p := edit(k.best.draft()).point()
+	if k.tried[p.hash()] {
+		return false
+	}
+	k.tried[p.hash()] = true
+	if k.Try(p) != k.outcome {
+		return false
+	}
+	k.best = p
+	return true
+}
+
+// crop cuts some axes by half, or else by less, and reports whether it could.
+func (k *shrinker) crop() bool {
+	for _, set := range k.best.draft().axisSets() {
+		for cut := set.length / 2; cut > 0; cut /= 2 {
+			for _, from := range []int{0, cut} {
+				if k.try(func(d draft) draft { return d.cropped(set, from, from+set.length-cut) }) {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+// replace tries a function on the float elements, numbered through all inputs, in a range.
+func (k *shrinker) replace(from, to int, f func(float64) float64) bool {
+	return k.try(func(d draft) draft {
+		for _, x := range slices.Concat(d.floats()...)[from:to] {
+			*x = f(*x)
+		}
+		return d
+	})
+}
+
+// fill sets as many elements in a range as it can to a filler, by halving the range. Ones are
+// left alone: they lie on fewer kinks and poles than zeros do.
+func (k *shrinker) fill(from, to int, filler float64) {
+	if k.spent() {
+		return
+	}
+	settled := func(x float64) bool { return x == 1 || x == filler }
+	if !slices.ContainsFunc(slices.Concat(k.best.draft().floats()...)[from:to], func(x *float64) bool { return !settled(*x) }) {
+		return
+	}
+	filled := k.replace(from, to, func(x float64) float64 {
+		if settled(x) {
+			return x
+		}
+		return filler
+	})
+	if !filled && to-from > 1 {
+		k.fill(from, (from+to)/2, filler)
+		k.fill((from+to)/2, to, filler)
+	}
+}
+
+// round makes each number simpler, in all the places where it stands, so that ties last.
+func (k *shrinker) round() {
+	count := len(slices.Concat(k.best.draft().floats()...))
+	if !k.replace(0, count, func(x float64) float64 { return toDigits(x, 1) }) {
+		k.replace(0, count, func(x float64) float64 { return toDigits(x, 2) })
+	}
+	for i := 0; i < count && !k.spent(); i++ {
+		old := *slices.Concat(k.best.draft().floats()...)[i]
+		for _, simple := range simpler(old) {
+			if simple == old || k.replace(0, count, func(x float64) float64 {
+				if x == old {
+					return simple
+				}
+				return x
+			}) {
+				break
+			}
+		}
+	}
+}
+
+// simpler lists the numbers to try in place of x, simplest first: small whole numbers, the
+// powers of ten from 1 to just past x, and x to a few digits.
+func simpler(x float64) []float64 {
+	if x == 0 {
+		return nil
+	}
+	sign, exponent := math.Copysign(1, x), math.Log10(math.Abs(x))
+	list := []float64{1, sign, 2 * sign}
+	for power := 1; power <= int(math.Abs(exponent))+1; power++ {
+		list = append(list, sign*math.Pow10(power*int(math.Copysign(1, exponent))))
+	}
+	return append(list, toDigits(x, 1), toDigits(x, 2), toDigits(x, 3), toDigits(x, 5))
+}
+
+func toDigits(x float64, digits int) float64 {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', digits, 64), 64)
+	return rounded
+}

@@ -1,0 +1,49 @@
+package gradcheck
+
+import G "gorgonia.org/gorgonia"
+
+// This file holds the optional methods of an op. A check works on any G.Op, and looks for
+// these by their names, so an op's package need not import this one.
+
+// GradientStopper is an op that may block the gradient on purpose.
+type GradientStopper interface {
+	// StopsGradient returns true to have the op's output held constant while the inputs
+	// move, so that a gradient of zero through it is right.
+	StopsGradient() bool
+}
+
+// Freezer is a random op. Differences mean nothing unless every run makes the same draw.
+type Freezer interface {
+	// Freeze returns a copy of the op that makes one and the same draw on every run.
+	Freeze() G.Op
+}
+
+// Widener is an op that takes only float32. Without it, such an op is differenced in
+// float32, which shows only larger errors.
+type Widener interface {
+	// Widen returns a copy of the op that computes the same function in float64.
+	Widen() G.Op
+}
+
+// StatelessOp is an op that may spare a check its precautions, and so speed it up.
+type StatelessOp interface {
+	// Stateless returns true if Do may be called concurrently, changes neither the op nor
+	// its operands, and gives the same result for the same operands.
+	Stateless() bool
+}
+
+// GoExpresser is an op that can write itself into a reproducer. Sentences then call it by
+// the function in that expression.
+type GoExpresser interface {
+	// GoExpr returns a Go expression of type (*G.Node, error) that applies the op to the
+	// given expressions, or "" if there is none.
+	GoExpr(operands []string) string
+}
+
+// Reapplier is an op that is made for certain shapes, and can make its like for others.
+// [Explore] then tries those, and a reproducer can be smaller than the failing graph.
+type Reapplier interface {
+	// Reapply applies an op like this one to the operands, or returns an error if it
+	// cannot take them.
+	Reapply(operands G.Nodes) (*G.Node, error)
+}
