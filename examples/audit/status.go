@@ -84,7 +84,7 @@ func (r result) dispute() string {
 		return "the check killed its process"
 	case r.repaired != never && s != right && r.excuse() == "":
 		return fmt.Sprintf("Repair found %d faults, and leaves: %v %s%s", len(w.Faults), s, w.Err, w.RerunErr)
-	case !r.isChecked():
+	case r.repaired != never && s != right, !r.isChecked():
 	case s == wrongValue:
 		return "" // what was checked is not the formula's function
 	case c.Err == "" && c.Verdict == gradcheck.Inconclusive:

@@ -62,3 +62,48 @@ func TestFollowingTheAdviceMendsTheFault(t *testing.T) {
 		})
 	}
 }
+
+func TestAdviceOffersRepairFirst(t *testing.T) {
+	report, err := gradcheck.Check(gradcheck.Unary(G.Log2), []G.Value{gradcheck.NewTensor([]float64{1, 2})})
+	if err != nil || len(report.Culprits) != 1 {
+		t.Fatal(report, err)
+	}
+	if before, _, found := strings.Cut(report.Culprits[0].Advice, "ops_extra.Log2"); !found || !strings.Contains(before, "gradcheck.Repair") {
+		t.Errorf("got %q", report.Culprits[0].Advice)
+	}
+}
+
+func TestAWrongForwardValueIsWarnedOf(t *testing.T) {
+	mean := func(data *G.Node) *G.Node { return G.Must(G.Sum(G.Must(G.Mean(data, 2)))) }
+	for _, c := range []struct {
+		name  string
+		build func(w, data *G.Node) *G.Node
+		want  string
+	}{
+		{"in the data", func(w, data *G.Node) *G.Node { return G.Must(G.Mul(w, mean(data))) }, "wrong: it gave [9 12 21 24] where [9 12 27 30] is right."},
+		{"in a metric", func(w, data *G.Node) *G.Node { mean(data); return G.Must(G.Square(w)) }, "where [9 12 27 30] is right."},
+		{"twice", func(w, data *G.Node) *G.Node {
+			return G.Must(G.Mul(G.Must(G.Mul(w, mean(data))), mean(G.Must(G.Square(data)))))
+		}, "The same goes for G.Sum #"},
+		{"nowhere", func(w, data *G.Node) *G.Node { return G.Must(G.Mul(w, G.Must(G.Sum(G.Must(G.Mean(data, 1)))))) }, ""},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			g := G.NewGraph()
+			w := G.NodeFromAny(g, 0.5, G.WithName("w"))
+			data := G.NodeFromAny(g, tensor.New(tensor.WithShape(1, 2, 3, 2), tensor.WithBacking(tensor.Range(G.Float64, 1, 13))), G.WithName("data"))
+			cost := c.build(w, data)
+			for _, want := range []string{c.want, ""} {
+				report, err := gradcheck.CheckGraph(cost, G.Nodes{w})
+				if err != nil || report.Verdict != gradcheck.Pass {
+					t.Fatal(report, err)
+				}
+				if got := strings.Join(report.Warnings, "\n"); len(report.Warnings) != min(len(want), 1) || !strings.Contains(got, want) {
+					t.Errorf("got the warnings %q, want one with %q", got, want)
+				}
+				if _, err := gradcheck.Repair(g); err != nil {
+					t.Fatal(err)
+				}
+			}
+		})
+	}
+}

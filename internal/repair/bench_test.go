@@ -1,0 +1,131 @@
+package repair_test
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gradcheck/gradcheck"
+)
+
+// faultyLayers each take images shaped (16, 8, 16, 16), and have a fault on one machine or both.
+var faultyLayers = []struct {
+	name  string
+	apply func(x *G.Node) (*G.Node, error)
+}{
+	{"Dropout", func(x *G.Node) (*G.Node, error) { return G.Dropout(x, 0.2) }},
+	{"AveragePool2D", func(x *G.Node) (*G.Node, error) {
+		return G.AveragePool2D(x, tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2})
+	}},
+	{"Log2", G.Log2},
+	{"InverseSqrt", G.InverseSqrt},
+	{"Max", func(x *G.Node) (*G.Node, error) { return G.Max(x, 3) }},
+	{"Sum", func(x *G.Node) (*G.Node, error) {
+		return G.Sum(must(G.Reshape(x, tensor.Shape{16, 8, 4, 64})), 2)
+	}},
+	{"Broadcast", func(x *G.Node) (*G.Node, error) {
+		return G.BroadcastAdd(x, wave(x.Graph(), G.Float32, "rows", 16, 8, 1, 16), nil, []byte{2})
+	}},
+	{"Reshape", func(x *G.Node) (*G.Node, error) {
+		return G.HadamardProd(must(G.Ravel(x)), wave(x.Graph(), G.Float32, "gain", x.DataSize()))
+	}},
+	{"GroupNorm", func(x *G.Node) (*G.Node, error) {
+		return G.GroupNorm(x, wave(x.Graph(), G.Float32, "scale", x.Shape()...), wave(x.Graph(), G.Float32, "bias", x.Shape()...), 2, 8, 1e-5)
+	}},
+	{"SoftMax", func(x *G.Node) (*G.Node, error) { return G.SoftMax(x) }},
+	{"MaxPool2D", func(x *G.Node) (*G.Node, error) {
+		return G.Add(x, must(G.MaxPool2D(x, tensor.Shape{3, 3}, []int{1, 1}, []int{1, 1})))
+	}},
+}
+
+// BenchmarkPass gives the time of a repaired graph's pass over the original's, as the median of
+// alternating runs. The graph is a convolution of 8 channels, an Exp, and one faulty layer.
+func BenchmarkPass(b *testing.B) {
+	log.SetOutput(io.Discard) // GroupNorm prints
+	defer log.SetOutput(os.Stderr)
+	for _, machine := range []gradcheck.Machine{gradcheck.Tape, gradcheck.Lisp} {
+		for _, layer := range faultyLayers {
+			b.Run(fmt.Sprint(machine, "/", layer.name), func(b *testing.B) {
+				var ratios []float64
+				original, repaired := timer(b, machine, layer.apply, false), timer(b, machine, layer.apply, true)
+				for b.Loop() {
+					ratios = append(ratios, repaired().Seconds()/original().Seconds())
+				}
+				slices.Sort(ratios)
+				b.ReportMetric(ratios[len(ratios)/2], "repaired/original")
+				b.ReportMetric(0, "ns/op")
+			})
+		}
+	}
+}
+
+// timer returns a function that times one pass. The LispMachine gets a new graph each time,
+// since it cannot run Gorgonia's convolution twice.
+func timer(b *testing.B, machine gradcheck.Machine, layer func(*G.Node) (*G.Node, error), repair bool) func() time.Duration {
+	build := func() G.VM {
+		g := G.NewGraph()
+		x, w := wave(g, G.Float32, "x", 16, 8, 16, 16), wave(g, G.Float32, "w", 8, 8, 3, 3)
+		h := must(G.Conv2d(x, w, tensor.Shape{3, 3}, []int{1, 1}, []int{1, 1}, nil))
+		cost := sum(must(layer(must(G.Exp(must(G.HadamardProd(h, G.NewConstant(float32(0.01)))))))))
+		if repair {
+			faults, err := gradcheck.Repair(g, gradcheck.WithMachine(machine))
+			if ok(b, err); len(faults) == 0 {
+				b.Skip("the layer is right on this machine")
+			}
+		}
+		if machine == gradcheck.Lisp {
+			return G.NewLispMachine(g)
+		}
+		grad(b, cost, g.Inputs()[1:]...)
+		return G.NewTapeMachine(g)
+	}
+	vm := build()
+	return func() time.Duration {
+		if vm.Reset(); machine == gradcheck.Lisp {
+			vm = build()
+		}
+		start := time.Now()
+		ok(b, vm.RunAll())
+		return time.Since(start)
+	}
+}
+
+// BenchmarkRepair gives Repair's time for each node of a deep net that has a Dropout and a
+// Reshape in every layer. It is linear if that stays the same as the net grows.
+func BenchmarkRepair(b *testing.B) {
+	for _, afterGrad := range []bool{false, true} {
+		for _, layers := range []int{50, 200, 800, 3200} {
+			b.Run(fmt.Sprintf("afterGrad=%v/layers=%d", afterGrad, layers), func(b *testing.B) {
+				g := G.NewGraph()
+				h := wave(g, G.Float32, "x", 2, 2)
+				for i := range layers {
+					h = must(G.Mul(h, must(G.Reshape(wave(g, G.Float32, fmt.Sprint("w", i), 4), tensor.Shape{2, 2}))))
+					h = must(G.Dropout(must(G.Tanh(h)), 0.2))
+				}
+				if cost := sum(h); afterGrad {
+					grad(b, cost, g.Inputs()...)
+				}
+				least := time.Duration(1 << 62)
+				for b.Loop() {
+					clone := g.Clone().(*G.ExprGraph)
+					start := time.Now()
+					faults, err := gradcheck.Repair(clone)
+					least = min(least, time.Since(start))
+					if ok(b, err); len(faults) != layers {
+						b.Fatalf("got %d faults, want %d", len(faults), layers)
+					}
+				}
+				b.ReportMetric(float64(len(g.AllNodes())), "nodes")
+				b.ReportMetric(float64(least.Nanoseconds())/1e3/float64(len(g.AllNodes())), "µs/node")
+				b.ReportMetric(0, "ns/op")
+			})
+		}
+	}
+}
