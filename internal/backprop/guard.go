@@ -37,6 +37,7 @@ type guard struct {
 	result G.Value // a copy, as it was when it was made
 
 	backward func(ctx G.ExecutionContext, inputs G.Nodes, output *G.Node) error
+	after    func(output *G.Node) // if not nil, decides what becomes of the output's gradient after backward
 }
 
 func (g *guard) String() string { return "guard" }
@@ -103,7 +104,11 @@ func (g *guard) DoDiff(ctx G.ExecutionContext, inputs G.Nodes, output *G.Node) e
 	}
 	// Adding a scalar to a tensor, DoDiff gives the output's gradient back to the pool that
 	// all tensors share. The machine would write to it next, when another check may own it.
-	defer graph.DropGradient(output)
+	if g.after != nil {
+		defer g.after(output)
+	} else {
+		defer graph.SetGradient(output, G.NewF64(0))
+	}
 	err := g.protect("backward", func() error {
 		if err := g.backward(ctx, inputs, output); err != nil {
 			return err

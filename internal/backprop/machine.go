@@ -60,7 +60,7 @@ func build(ctx context.Context, nodes []graph.Node, wanted []int, lisp bool) (*r
 			r.foreign = r.foreign || !graph.Trusted(n.Op)
 		case used[i] == 0:
 		case lisp && n.IsScalarConstant(): // its DoDiffs treat constants apart
-			r.nodes[i] = r.graph.AddNode(G.NewConstant(values.Clone(n.Value), G.WithName(strconv.Itoa(i))))
+			r.nodes[i] = r.constant(i, n)
 		default:
 			lend := values.View
 			if written[i] {
@@ -77,6 +77,11 @@ func build(ctx context.Context, nodes []graph.Node, wanted []int, lisp bool) (*r
 		}
 	}
 	return r, nil
+}
+
+// constant adds a copy of node i, a scalar constant.
+func (r *rig) constant(i int, n *graph.Node) *G.Node {
+	return r.graph.AddNode(G.NewConstant(values.Clone(n.Value), G.WithName(strconv.Itoa(i))))
 }
 
 // keep records the results of some nodes as they are made, since the

@@ -3,11 +3,13 @@ package diagnose
 import (
 	"fmt"
 
+	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/values"
 )
 
-// hazards returns the warnings on what the graph itself shows.
-func hazards(p *graph.Program, lisp bool) (warnings []string) {
+// hazards returns the warnings on what the graph itself shows. run is the backprop of a copy, or nil.
+func hazards(p *graph.Program, lisp bool, run *backprop.Result) (warnings []string) {
 	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
 	h := p.Hazards
 	for _, i := range h.Merged {
@@ -22,8 +24,22 @@ func hazards(p *graph.Program, lisp bool) (warnings []string) {
 	if h.LispGradients && !lisp {
 		warn("The graph has gradient values but no gradient nodes, so it is probably trained on the LispMachine, and this check used the TapeMachine. Pass WithMachine(Lisp).")
 	}
-	if len(h.OtherRoots) > 0 && lisp {
-		warn("The graph has a second root, %s. A LispMachine on the whole graph adds it to the cost; this check did not. Run the machine on g.SubgraphRoots(cost).", h.OtherRoots[0])
+	if k := unfilled(h, run); k >= 0 && !lisp {
+		warn("The last run computed the gradient of %s at the present values, but a solver would get zeros. Unless you cleared them, the input was made with G.WithGrad and the machine without G.BindDualValues; add that option.", p.Nodes[p.Inputs[k]].Label())
 	}
 	return warnings
+}
+
+// unfilled returns an input whose gradient the last run computed and no solver has used, though it
+// holds zeros; or -1.
+func unfilled(h graph.Hazards, run *backprop.Result) int {
+	if run == nil || h.LastCost == nil || len(run.Outputs) == 0 || !values.Same(run.Outputs[0], h.LastCost) {
+		return -1
+	}
+	for k, last := range h.Unfilled {
+		if last != nil && !values.IsZero(last) && values.Same(run.Grads[k], last) {
+			return k
+		}
+	}
+	return -1
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/judge"
@@ -30,7 +31,11 @@ func Warnings(c *check.Check, pt *check.Point, inputs []check.Input) (warnings [
 	}
 	warn("The result does not depend on %s, so training would not change it. Check that the model uses it.", unreached)
 	warn("The gradient of %s is all zeros. That is right here, but training would not change it: look for dead or saturated units, or a term that cancels.", zero)
-	warnings = append(warnings, hazards(p, c.Job.Lisp)...)
+	var run *backprop.Result
+	if pt != nil {
+		run = pt.Run
+	}
+	warnings = append(warnings, hazards(p, c.Job.Lisp, run)...)
 	if pt == nil {
 		return warnings
 	}

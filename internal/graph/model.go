@@ -38,7 +38,7 @@ func (r *Reader) FromModel(model Model, inputs []G.Value) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Hazards = findHazards(g, p, at, nil)
+	p.Hazards = findHazards(g, p, at)
 	return p, nil
 }
 

@@ -1,10 +1,13 @@
 package graph
 
 import (
+	"hash/fnv"
 	"reflect"
+	"slices"
 	"unsafe"
 
 	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
 )
 
 // This file is the only one that reaches into Gorgonia's unexported fields.
@@ -39,6 +42,31 @@ func Operands(n *G.Node) G.Nodes { return *childrenField(n) }
 func givenName(n *G.Node) string { return *nameField(n) }
 func boundTo(n *G.Node) G.Value  { return *boundField(n) }
 
+// hashOf returns the hash by which the TapeMachine knows n. Hashcode would write to n if it had none.
+func hashOf(n *G.Node) uint32 {
+	if *hashedField(n) {
+		return *hashField(n)
+	}
+	h := fnv.New32a()
+	n.WriteHash(h)
+	return h.Sum32()
+}
+
+// cloneStorage copies t with its strides, its mask and its being a view, all of which Clone loses.
+func cloneStorage(t *tensor.Dense) *tensor.Dense {
+	c := t.ShallowClone()
+	c.Raw = slices.Clone(t.Raw)
+	// These go back to a pool when an op undoes the transposition.
+	fields := reflect.ValueOf(c).Elem()
+	old, axes := unlock(fields.FieldByName("old")).Addr().Interface().(*tensor.AP), unlock(fields.FieldByName("transposeWith"))
+	if !old.IsZero() {
+		*old = old.Clone()
+	}
+	axes.Set(reflect.ValueOf(slices.Clone(axes.Interface().([]int))))
+	unlock(fields.FieldByName("mask")).Set(reflect.ValueOf(slices.Clone(t.Mask())))
+	return c
+}
+
 // withHash gives a new node of our own graph a hash. The TapeMachine takes two nodes with
 // one hash for one node, and among thousands of 32-bit hashes that is not rare.
 func withHash(hash uint32) G.NodeConsOpt {
@@ -49,6 +77,11 @@ func withHash(hash uint32) G.NodeConsOpt {
 // swallowed another is there twice.
 func leavesOf(g *G.ExprGraph) G.Nodes {
 	return unlock(reflect.ValueOf(g).Elem().FieldByName("leaves")).Interface().(G.Nodes)
+}
+
+// readerCount counts the edges into n. A second G.Read of n makes no new node, but it adds an edge.
+func readerCount(n *G.Node) int {
+	return len(unlock(reflect.ValueOf(n.Graph()).Elem().FieldByName("to")).Interface().(map[*G.Node]G.Nodes)[n])
 }
 
 // opField returns a field of one of Gorgonia's ops, to be read by kind.

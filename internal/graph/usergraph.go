@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"maps"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
@@ -24,8 +25,12 @@ func (r *Reader) FromGraph(cost *G.Node, wrt G.Nodes) (*Program, error) {
 	} else if form.Size() != 1 {
 		return nil, failure.BadInput("the cost has shape %s, not one number; reduce it with G.Sum or G.Mean", values.ShapeString(form.Shape))
 	}
-	p.Hazards = findHazards(cost.Graph(), p, at, cost)
-	return p, r.readGradients(p, at, cost, wrt)
+	p.Hazards = findHazards(cost.Graph(), p, at)
+	if err := r.readGradients(p, at, cost, wrt); err != nil {
+		return nil, err
+	}
+	p.addLoopHazards(at, cost, wrt)
+	return p, nil
 }
 
 func validateGraph(cost *G.Node, wrt G.Nodes) error {
@@ -57,19 +62,15 @@ func (r *Reader) readGradients(p *Program, at map[*G.Node]int, cost *G.Node, wrt
 	if !slices.ContainsFunc(grads, func(n *G.Node) bool { return n != nil }) {
 		return nil
 	}
-	for n := range at {
-		// The user's gradient nodes may share state with the op, but not with a
-		// frozen copy of it.
-		if _, ok := n.Op().(freezer); ok && n.Deriv() != nil && slices.Contains(DiffWRT(n.Op(), len(Operands(n))), true) {
-			p.Hazards.Rederived = OpName(n.Op())
-			return nil
-		}
+	if n := sharesFrozenState(slices.Collect(maps.Keys(at))); n != nil {
+		p.Hazards.Rederived = OpName(n.Op())
+		return nil
 	}
 	needed, err := ancestors(append(G.Nodes{cost}, grads...))
 	if err != nil {
 		return err
 	}
-	order, err := ancestors(slices.Concat(needed, wrt, bystanders(cost.Graph(), needed)))
+	order, err := ancestors(slices.Concat(needed, wrt, bystanders(cost.Graph(), needed, false)))
 	if err != nil {
 		return err
 	}
@@ -91,11 +92,22 @@ func (r *Reader) readGradients(p *Program, at map[*G.Node]int, cost *G.Node, wrt
 	return nil
 }
 
-// bystanders returns the other nodes of g that can run without harm.
-func bystanders(g *G.ExprGraph, needed G.Nodes) (others G.Nodes) {
+// sharesFrozenState returns a node whose gradient nodes may share state with its op, which they
+// cannot with a frozen copy of it; or nil.
+func sharesFrozenState(nodes G.Nodes) *G.Node {
+	for _, n := range nodes {
+		if _, ok := n.Op().(freezer); ok && n.Deriv() != nil && slices.Contains(DiffWRT(n.Op(), len(Operands(n))), true) {
+			return n
+		}
+	}
+	return nil
+}
+
+// bystanders returns the other nodes of g that can run without harm, and G.Set if sets is true.
+func bystanders(g *G.ExprGraph, needed G.Nodes, sets bool) (others G.Nodes) {
 	ok := setOf(needed)
 	for _, n := range g.AllNodes() {
-		harmless := n.Op() != nil && Trusted(n.Op()) && typeName(n.Op()) != "letOp" || n.Op() == nil && values.Validate(n.Value()) == nil
+		harmless := n.Op() != nil && Trusted(n.Op()) && (sets || !isSet(n)) || n.Op() == nil && values.Validate(n.Value()) == nil
 		if !ok[n] && harmless && !slices.ContainsFunc(Operands(n), func(c *G.Node) bool { return !ok[c] }) {
 			ok[n] = true
 			others = append(others, n)
@@ -124,7 +136,7 @@ func ownGradients(cost *G.Node, wrt G.Nodes) G.Nodes {
 		}
 	}
 	for i, n := range wrt {
-		if n.Deriv() == nil || !mine[n] {
+		if !mine[n] || n.Deriv() == nil {
 			continue
 		}
 		if !theirs[n] || overlaps(reach(n.Deriv()), marks) {
@@ -183,9 +195,9 @@ func hasDual(n *G.Node) bool {
 	return ok
 }
 
-// DropGradient makes n let go of the gradient value that is bound to it.
-func DropGradient(n *G.Node) {
+// SetGradient replaces the gradient value that is bound to n, if there is one.
+func SetGradient(n *G.Node, grad G.Value) {
 	if d, ok := boundTo(n).(dual); ok {
-		_ = d.SetDeriv(G.NewF64(0)) // it never fails
+		_ = d.SetDeriv(grad) // it never fails
 	}
 }

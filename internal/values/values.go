@@ -193,3 +193,11 @@ func Same(a, b G.Value) bool {
 		return x == y || x != x && y != y
 	})
 }
+
+// IsZero reports whether every element of v is 0.
+func IsZero(v G.Value) bool {
+	if data, ok := elements(v).([]float32); ok {
+		return !slices.ContainsFunc(data, func(x float32) bool { return x != 0 })
+	}
+	return !slices.ContainsFunc(Floats(v), func(x float64) bool { return x != 0 })
+}
