@@ -123,11 +123,7 @@ func (cfg *config) reportOnGraph(read func(*graph.Reader) (*graph.Program, []G.V
 		if err != nil {
 			return nil, err
 		}
-		weight := p.Weight
-		if cfg.machine == Lisp || cfg.registry != nil {
-			weight = 1
-		}
-		if c, err = cfg.newCheck(p, check.EqualWeights(p.WeightForms(), weight)); err == nil && given != nil {
+		if c, err = cfg.newCheck(p, check.EqualWeights(p.WeightForms(), cfg.costWeight(p))); err == nil && given != nil {
 			give(c, given)
 		}
 		return c, err
@@ -139,6 +135,14 @@ func (cfg *config) reportOnGraph(read func(*graph.Reader) (*graph.Program, []G.V
 		}
 	}
 	return r, err
+}
+
+// costWeight returns the upstream gradient of the cost, which only gradient nodes can make other than 1.
+func (cfg *config) costWeight(p *graph.Program) float64 {
+	if cfg.machine == Lisp || cfg.registry != nil {
+		return 1
+	}
+	return p.Weight
 }
 
 // give makes c judge some gradients at the user's point.

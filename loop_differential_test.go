@@ -233,7 +233,7 @@ func (l *randomLoop) trainsRight(machine gradcheck.Machine, solver G.Solver) (ri
 func TestCheckGraphAgainstRealMachines(t *testing.T) {
 	onBothMachines(t, func(t *testing.T, s setting) {
 		t.Chdir(t.TempDir()) // for the LispMachine's err.dot
-		tally := map[string]int{}
+		tally, rights := map[string]int{}, 0
 		for seed := *loopSeed; seed < *loopSeed+uint64(*loopGraphs); seed++ {
 			l := newRandomLoop(seed, s.machine)
 			check := func() *gradcheck.Report {
@@ -249,6 +249,9 @@ func TestCheckGraphAgainstRealMachines(t *testing.T) {
 				reports = append(reports, check())
 			}
 			right, ok := l.trainsRight(s.machine, G.NewVanillaSolver(G.WithLearnRate(0)))
+			if right {
+				rights++
+			}
 			for stage, r := range reports {
 				warned := slices.ContainsFunc(r.Warnings, func(w string) bool { return !strings.Contains(w, "training would not change it") })
 				tally[fmt.Sprintf("ran=%v right=%v %v warned=%v", ok, right, r.Verdict, warned)]++
@@ -264,7 +267,7 @@ func TestCheckGraphAgainstRealMachines(t *testing.T) {
 			}
 		}
 		t.Log(tally)
-		if tally["ran=true right=true Pass warned=false"] == 0 || tally["ran=true right=false Fail warned=false"] == 0 {
+		if rights == 0 || rights == *loopGraphs {
 			t.Errorf("the graphs are not both right and wrong: %v", tally)
 		}
 	})

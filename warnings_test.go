@@ -59,7 +59,12 @@ func TestWarningsOnAPass(t *testing.T) {
 			everywhere(t, func(t *testing.T, s setting) {
 				w := s.variable(G.NewGraph(), "weights", 2, 3)
 				cost := G.Must(G.Sum(G.Must(G.Sin(c.build(w)))))
-				wantWarning(t, s.checkGraph(t, pass, cost, G.Nodes{w}), c.words...)
+				r := s.checkGraph(t, pass, cost, G.Nodes{w})
+				if s.machine == gradcheck.Lisp && strings.Contains(c.name, "softmax") {
+					wantWords(t, r.Warnings[len(r.Warnings)-1], "only the first step")
+					r.Warnings = r.Warnings[:len(r.Warnings)-1]
+				}
+				wantWarning(t, r, c.words...)
 				// Gradient nodes must neither hide a warning nor raise one.
 				if _, err := G.Grad(cost, w); err == nil && s.machine == gradcheck.Tape {
 					wantWarning(t, s.checkGraph(t, pass, cost, G.Nodes{w}), c.words...)

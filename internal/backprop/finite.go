@@ -50,14 +50,14 @@ type trail struct {
 func (t *trail) follow(i int) string {
 	reader, grad := t.spoiler(i)
 	if reader == graph.None {
-		return fmt.Sprintf("Its origin: the gradients that the readers of %s give it are each finite, but their sum in the backward pass is not.", t.p.Nodes[i].Label())
+		return fmt.Sprintf("Its origin: the gradients that the readers of %s give it are each finite, but their sum in the backward pass is not.", t.p.Nodes[i].Mention())
 	}
 	n, at := &t.p.Nodes[reader], values.LeastFinite(grad)
 	if n.Source(values.Floats(t.upstreams[reader]), len(grad), at) >= 0 {
 		return t.follow(reader)
 	}
 	account := fmt.Sprintf("Its origin: the gradient of %s gives %s %v%s in the backward pass, where %s and the upstream gradient %s.",
-		n.OpLabel(), t.p.Nodes[i].Label(), grad[at], t.p.Nodes[i].At(at),
+		n.WithOp(), t.p.Nodes[i].Mention(), grad[at], t.p.Nodes[i].At(at),
 		t.p.OperandValues(t.base, reader, len(grad), at), n.Excerpt(t.upstreams[reader], len(grad), at))
 	// An infinity that the forward pass absorbed, as 1/Inf does, comes back in the gradient.
 	for _, j := range append(slices.Clone(n.Operands), reader) {

@@ -44,8 +44,11 @@ func (p *Program) CheckInputs() error {
 }
 
 func (n *Node) holds(data []float64, at int) string {
-	return fmt.Sprintf("%s holds %v%s", n.Label(), data[at], n.At(at))
+	return fmt.Sprintf("%s holds %v%s", n.Mention(), data[at], n.At(at))
 }
+
+// WithOp names an op's node by all that a user may know it by: "op sqrt (G.Sqrt #2)".
+func (n *Node) WithOp() string { return fmt.Sprintf("op %s (%s)", OpName(n.Op), n.Mention()) }
 
 // At writes the place of one of n's elements, after a space; nothing for a scalar.
 func (n *Node) At(position int) string {
@@ -75,7 +78,7 @@ func (p *Program) Origin(base []G.Value, i int) string {
 	if n.Kind != Apply {
 		return "the input " + n.holds(data, at)
 	}
-	return fmt.Sprintf("%s gives %v%s in the forward pass, where %s", n.OpLabel(), data[at], n.At(at), p.OperandValues(base, i, n.Form.Size(), at))
+	return fmt.Sprintf("%s gives %v%s in the forward pass, where %s", n.WithOp(), data[at], n.At(at), p.OperandValues(base, i, n.Form.Size(), at))
 }
 
 // masks marks the nodes that hold −Inf and nothing worse, and have it from a leaf.
@@ -130,7 +133,7 @@ func (p *Program) OperandValues(base []G.Value, i, size, at int) string {
 	n := &p.Nodes[i]
 	words := make([]string, len(n.Operands))
 	for k, operand := range n.Operands {
-		words[k] = fmt.Sprintf("operand %d, %s, %s", k, p.Nodes[operand].Label(), n.Excerpt(base[operand], size, at))
+		words[k] = fmt.Sprintf("operand %d, %s, %s", k, p.Nodes[operand].Mention(), n.Excerpt(base[operand], size, at))
 	}
 	if len(words) == 0 {
 		return "it has no operand"

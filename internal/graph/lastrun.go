@@ -18,6 +18,18 @@ func valid(v G.Value) G.Value {
 	return v
 }
 
+// LabelOf names a node of a user's graph in a sentence.
+func LabelOf(n *G.Node) string {
+	if name := givenName(n); name != "" {
+		return name
+	}
+	if node, err := outline(n); err == nil {
+		node.Operands = make([]int, len(Operands(n)))
+		return node.Mention()
+	}
+	return n.Name()
+}
+
 // GradientOf returns the gradient that a solver gets from n, or nil.
 func GradientOf(n G.ValueGrad) G.Value {
 	grad, err := n.Grad()
@@ -44,7 +56,7 @@ func RanOnLisp(cost *G.Node) bool { return hasDual(cost) && cost.Deriv() == nil 
 
 // Trained returns the inputs that G.Grad gave a gradient of cost.
 func Trained(cost *G.Node) G.Nodes {
-	leaves := Variables(cost)
+	leaves := floatVariables(cost)
 	grads := ownGradients(cost, leaves)
 	var trained G.Nodes
 	for k, n := range leaves {
@@ -53,12 +65,6 @@ func Trained(cost *G.Node) G.Nodes {
 		}
 	}
 	return trained
-}
-
-// Variables returns the input nodes that cost reads.
-func Variables(cost *G.Node) G.Nodes {
-	order, _ := ancestors(G.Nodes{cost})
-	return slices.DeleteFunc(order, func(n *G.Node) bool { return n.Op() != nil })
 }
 
 // Recall says how well a program repeats the last run.
@@ -91,8 +97,8 @@ func (r *Reader) FromLastRun(cost *G.Node, wrt G.Nodes) (*Program, Recall, error
 		}
 	}
 	for _, n := range cost.Graph().AllNodes() {
-		if isSet(n) && slices.Contains(order, Operands(n)[0]) && Overwrites(n) {
-			recall.Lost = "G.Set changed " + Operands(n)[0].Name() + " during the run"
+		if isSet(n) && slices.Contains(order, Operands(n)[0]) && overwrites(n) {
+			recall.Lost = "G.Set changed " + LabelOf(Operands(n)[0]) + " during the run"
 		}
 	}
 	p, err := r.FromGraph(cost, wrt)
@@ -102,9 +108,9 @@ func (r *Reader) FromLastRun(cost *G.Node, wrt G.Nodes) (*Program, Recall, error
 	return p.WithValues(lastDraws(p, order)), recall, nil
 }
 
-// Overwrites reports whether a G.Set changes its target. It does only if its source is an op that
+// overwrites reports whether a G.Set changes its target. It does only if its source is an op that
 // can work in place on the target.
-func Overwrites(set *G.Node) bool {
+func overwrites(set *G.Node) bool {
 	target, source := Operands(set)[0], Operands(set)[1]
 	if len(Operands(source)) == 0 {
 		return false

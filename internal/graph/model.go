@@ -78,6 +78,9 @@ func describeInputs(inputs G.Nodes) string {
 	if len(inputs) > most {
 		words = append(words, "…")
 	}
+	if len(inputs) == 1 {
+		return fmt.Sprintf("1 input of this dtype and shape: %s", words[0])
+	}
 	return fmt.Sprintf("%d inputs of these dtypes and shapes: [%s]", len(inputs), strings.Join(words, ", "))
 }
 

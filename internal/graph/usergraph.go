@@ -20,11 +20,6 @@ func (r *Reader) FromGraph(cost *G.Node, wrt G.Nodes) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	if form := p.Nodes[p.Outputs[0]].Form; !values.IsFloat(form.Dtype) {
-		return nil, failure.BadInput("the cost %s is not a float32 or float64 number; pass the node that you minimise", cost.Name())
-	} else if form.Size() != 1 {
-		return nil, failure.BadInput("the cost has shape %s, not one number; reduce it with G.Sum or G.Mean", values.ShapeString(form.Shape))
-	}
 	p.Hazards = findHazards(cost.Graph(), p, at)
 	if err := r.readGradients(p, at, cost, wrt); err != nil {
 		return nil, err
@@ -33,13 +28,31 @@ func (r *Reader) FromGraph(cost *G.Node, wrt G.Nodes) (*Program, error) {
 	return p, nil
 }
 
-func validateGraph(cost *G.Node, wrt G.Nodes) error {
+// ValidateCost returns an error unless cost is one float in a graph.
+func ValidateCost(cost *G.Node) error {
 	switch {
 	case cost == nil:
 		return failure.BadInput("the cost is nil; pass the node that you minimise")
 	case cost.Graph() == nil:
 		return failure.BadInput("the cost %s is in no graph; pass the node that you minimise", cost.Name())
-	case len(wrt) == 0:
+	}
+	n, err := outline(cost)
+	switch {
+	case err != nil:
+		return err
+	case !values.IsFloat(n.Form.Dtype):
+		return failure.BadInput("the cost %s is not a float32 or float64 number; pass the node that you minimise", cost.Name())
+	case n.Form.Size() != 1:
+		return failure.BadInput("the cost has shape %s, not one number; reduce it with G.Sum or G.Mean", values.ShapeString(n.Form.Shape))
+	}
+	return nil
+}
+
+func validateGraph(cost *G.Node, wrt G.Nodes) error {
+	if err := ValidateCost(cost); err != nil {
+		return err
+	}
+	if len(wrt) == 0 {
 		return failure.BadInput("there is no input to check; pass the learnables")
 	}
 	for i, n := range wrt {

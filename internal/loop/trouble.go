@@ -26,6 +26,8 @@ type Trouble struct {
 	Problems []string
 	// Warnings are what goes wrong only in some loops.
 	Warnings []string
+	// SpoilsData says that a run writes over an input that is no weight, and over nothing else.
+	SpoilsData bool
 }
 
 // Investigate rehearses the training of cost as the graph stands, and then with one possible
@@ -70,11 +72,12 @@ func (t *Trouble) addSpoiled(w *graph.Whole, spoiled []int, causes []string) {
 	}
 	for _, i := range spoiled {
 		if n := &w.Nodes[i]; n.Kind == graph.Constant || slices.Contains(w.Inputs, i) {
-			t.Problems = append(t.Problems, fmt.Sprintf("Each run overwrites the value of %s.%s", n.Label(), why))
+			t.Problems = append(t.Problems, fmt.Sprintf("Each run overwrites the value of %s.%s", n.Mention(), why))
 			return
 		}
 	}
-	t.Warnings = append(t.Warnings, fmt.Sprintf("Each run overwrites the value of %s, so a second run on the same batch gives a wrong gradient.%s", w.Nodes[spoiled[0]].Label(), why))
+	t.SpoilsData = true
+	t.Warnings = append(t.Warnings, fmt.Sprintf("Each run overwrites the value of %s, so a second run on the same batch gives a wrong gradient.%s", w.Nodes[spoiled[0]].Mention(), why))
 }
 
 // inquiry takes disturbances away from a staging.
@@ -144,9 +147,9 @@ func storageCause(w *graph.Whole) string {
 	}
 	words := make([]string, len(leaves))
 	for k, i := range leaves {
-		words[k] = w.Nodes[i].Label() + " holds " + kinds[k]
+		words[k] = w.Nodes[i].Mention() + " holds " + kinds[k]
 	}
-	return fmt.Sprintf("The input %s, which Gorgonia's ops misread. Bind a plain row-major copy; for a view, that is its Materialize().", list(words))
+	return fmt.Sprintf("The input %s, which Gorgonia's ops misread. Bind a plain row-major copy; for a view, that is its Materialize().", graph.Enumerate(words))
 }
 
 func collisionCause(w *graph.Whole) string {
@@ -154,13 +157,13 @@ func collisionCause(w *graph.Whole) string {
 	if a == graph.None {
 		return ""
 	}
-	return fmt.Sprintf("The hashes of %s and %s collide, so the TapeMachine takes them for one node. Rename one of them, or an input that it is made from.", w.Nodes[a].Label(), w.Nodes[b].Label())
+	return fmt.Sprintf("The hashes of %s and %s collide, so the TapeMachine takes them for one node. Rename one of them, or an input that it is made from.", w.Nodes[a].Mention(), w.Nodes[b].Mention())
 }
 
 func setCause(w *graph.Whole) string {
 	for i, n := range w.Nodes {
 		if w.IsSet(i) {
-			return fmt.Sprintf("G.Set makes the TapeMachine compute the new value of %s in place, over a value that the gradient still needs. Take G.Set out, and bind the new value with G.Let after the step.", w.Nodes[n.Operands[0]].Label())
+			return fmt.Sprintf("G.Set makes the TapeMachine compute the new value of %s in place, over a value that the gradient still needs. Take G.Set out, and bind the new value with G.Let after the step.", w.Nodes[n.Operands[0]].Mention())
 		}
 	}
 	return ""
@@ -168,7 +171,7 @@ func setCause(w *graph.Whole) string {
 
 func sharingCause(n *graph.Node, onlyLater bool) string {
 	if onlyLater {
-		return fmt.Sprintf("On the LispMachine only the first step is right: the DoDiff of %s leaves a gradient in the graph that spoils every later run. Use the op of ops_extra, call Repair on the graph, or train on the TapeMachine.", n.OpLabel())
+		return fmt.Sprintf("On the LispMachine only the first step is right: the DoDiff of %s leaves a gradient in the graph that spoils every later run. Use the op of ops_extra, call Repair on the graph, or train on the TapeMachine.", n.WithOp())
 	}
-	return fmt.Sprintf("The result of %s shares memory with its operand, and an op that works in place on one spoils the other. Use ops_extra.Reshape, which copies, in place of G.Reshape or after any other such op; or call Repair on the graph.", n.OpLabel())
+	return fmt.Sprintf("The result of %s shares memory with its operand, and an op that works in place on one spoils the other. Use ops_extra.Reshape, which copies, in place of G.Reshape or after any other such op; or call Repair on the graph.", n.WithOp())
 }

@@ -2,7 +2,6 @@ package loop
 
 import (
 	"fmt"
-	"strings"
 
 	G "gorgonia.org/gorgonia"
 
@@ -44,16 +43,7 @@ const (
 func names(nodes G.Nodes) string {
 	words := make([]string, len(nodes))
 	for k, n := range nodes {
-		words[k] = n.Name()
+		words[k] = graph.LabelOf(n)
 	}
-	return list(words)
-}
-
-// list joins the first few words.
-func list(words []string) string {
-	const most = 4
-	if len(words) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(words[:most], ", "), len(words)-most)
-	}
-	return strings.Join(words, ", ")
+	return graph.Enumerate(words)
 }

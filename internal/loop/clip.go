@@ -1,0 +1,55 @@
+package loop
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck/internal/values"
+)
+
+// Unclip returns given, with each gradient that is a clipped one of unclipped replaced by that.
+func Unclip(given, unclipped []G.Value) []G.Value {
+	restored := slices.Clone(given)
+	for k := range given {
+		if isClipped(given[k], unclipped[k]) {
+			restored[k] = unclipped[k]
+		}
+	}
+	return restored
+}
+
+// isClipped reports whether given is right scaled down, as clipping by norm leaves it, or with its
+// largest elements cut to one size, as clipping by value does. Zeros are neither.
+func isClipped(given, right G.Value) bool {
+	if factor := multiple(given, right); factor != 0 {
+		return factor > 0 && factor <= 1
+	}
+	if !bothNonZero(given, right) {
+		return false
+	}
+	limit, cut := floats.Norm(values.Floats(given), math.Inf(1)), slices.Clone(values.Floats(right))
+	for i, x := range cut {
+		cut[i] = min(max(x, -limit), limit)
+	}
+	return same(given, values.FormOf(right).New(cut))
+}
+
+// multiple returns the factor by which given is right, or 0 if there is none.
+func multiple(given, right G.Value) float64 {
+	if !bothNonZero(given, right) {
+		return 0
+	}
+	x, y := values.Floats(given), values.Floats(right)
+	factor := math.Copysign(values.Norm(given)/values.Norm(right), floats.Dot(x, y))
+	if !same(given, values.FormOf(right).New(floats.ScaleTo(make([]float64, len(y)), factor, y))) {
+		return 0
+	}
+	return factor
+}
+
+func bothNonZero(a, b G.Value) bool {
+	return a != nil && b != nil && values.Size(a.Shape()) == values.Size(b.Shape()) && !values.IsZero(a) && !values.IsZero(b)
+}

@@ -1,0 +1,142 @@
+package loop
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/values"
+)
+
+// Step is what a solver is handed for one step of training.
+type Step struct {
+	Cost   *G.Node
+	Params []Param  // each learnable once
+	Twice  []string // the learnables that were listed again
+}
+
+// Param is one learnable at one step.
+type Param struct {
+	Name  string
+	Node  *G.Node // nil for a G.ValueGrad whose value is no node's
+	Value G.Value
+	Grad  G.Value // nil if it has none
+	Norm  float64 // of Grad
+
+	source G.ValueGrad
+}
+
+// ReadStep reads the gradients in model. It shares their memory, and changes nothing.
+func ReadStep(cost *G.Node, model []G.ValueGrad) (*Step, error) {
+	if len(model) == 0 {
+		return nil, failure.BadInput("Step was given no learnable; pass G.NodesToValueGrads(learnables)")
+	}
+	s := &Step{Cost: cost, Params: make([]Param, 0, len(model))}
+	seen := make(map[*G.Node]bool, len(model))
+	for k, source := range model {
+		p, err := readParam(cost, k, source)
+		switch {
+		case err != nil:
+			return nil, err
+		case p.Node != nil && seen[p.Node]:
+			s.Twice = append(s.Twice, p.Name)
+		default:
+			s.Params, seen[p.Node] = append(s.Params, p), true
+		}
+	}
+	return s, nil
+}
+
+func readParam(cost *G.Node, k int, source G.ValueGrad) (Param, error) {
+	if v := reflect.ValueOf(source); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+		return Param{}, failure.BadInput("learnable %d is nil; pass G.NodesToValueGrads(learnables)", k)
+	}
+	p := Param{Value: source.Value(), source: source}
+	if p.Node = nodeOf(cost, source); p.Node == nil {
+		p.Name = fmt.Sprint("learnable ", k)
+	} else if p.Name = graph.LabelOf(p.Node); p.Node.Graph() != cost.Graph() {
+		return p, failure.BadInput("the learnable %s belongs to another graph than the cost; call Watch again for each new graph", p.Name)
+	} else if p.Node.Op() != nil {
+		return p, failure.BadInput("%s is a constant or the result of an op; give the solver input nodes", p.Name)
+	}
+	if err := values.Validate(p.Value); err != nil {
+		return p, failure.BadInput("the value of %s %v", p.Name, err)
+	}
+	if !values.IsFloat(p.Value.Dtype()) {
+		return p, failure.BadInput("%s is of %v, which cannot be trained; give the solver only float32 and float64 learnables", p.Name, p.Value.Dtype())
+	}
+	if p.Grad = graph.GradientOf(source); p.Grad != nil {
+		p.Norm = values.Norm(p.Grad)
+	}
+	return p, nil
+}
+
+// nodeOf returns source if it is a node, and otherwise the input of cost that holds its value.
+func nodeOf(cost *G.Node, source G.ValueGrad) *G.Node {
+	if n, ok := source.(*G.Node); ok {
+		return n
+	}
+	v := source.Value()
+	if values.Validate(v) != nil {
+		return nil
+	}
+	all := cost.Graph().AllNodes()
+	if i := slices.IndexFunc(all, func(n *G.Node) bool { return n.Op() == nil && n.Value() == v }); i >= 0 {
+		return all[i]
+	}
+	return nil
+}
+
+// Checkable returns the learnables that are nodes, and their gradients.
+func (s *Step) Checkable() (nodes G.Nodes, grads []G.Value) {
+	for _, p := range s.Params {
+		if p.Node != nil {
+			nodes, grads = append(nodes, p.Node), append(grads, p.Grad)
+		}
+	}
+	return nodes, grads
+}
+
+// Incomplete reports whether some learnable has no gradient.
+func (s *Step) Incomplete() bool {
+	return slices.ContainsFunc(s.Params, func(p Param) bool { return p.Grad == nil })
+}
+
+// NotFinite says which gradient is the first to hold a NaN or an infinity, and where; "" if none does.
+func (s *Step) NotFinite() string {
+	for _, p := range s.Params {
+		if p.Norm <= math.MaxFloat64 {
+			continue
+		}
+		if data := values.Floats(p.Grad); values.LeastFinite(data) >= 0 {
+			at, n := values.LeastFinite(data), graph.Node{Form: values.FormOf(p.Grad)}
+			return fmt.Sprintf("The gradient of %s holds %v%s.", p.Name, data[at], n.At(at))
+		}
+	}
+	return ""
+}
+
+// lastCost returns the cost that the last run computed, or NaN.
+func (s *Step) lastCost() float64 {
+	if v := s.Cost.Value(); values.Validate(v) == nil {
+		return values.Floats(v)[0]
+	}
+	return math.NaN()
+}
+
+// SteppedElsewhere returns a learnable that is not among the step's and whose gradient has been
+// cleared, as another solver leaves it; or nil.
+func (s *Step) SteppedElsewhere() *G.Node {
+	nodes, _ := s.Checkable()
+	for _, n := range graph.Learnables(s.Cost) {
+		if grad := graph.GradientOf(n); grad != nil && !slices.Contains(nodes, n) && values.IsZero(grad) {
+			return n
+		}
+	}
+	return nil
+}
