@@ -47,11 +47,7 @@ func (r *Report) grounds(v Verdict) string {
 		}
 	}
 	for _, c := range r.Culprits[:min(len(r.Culprits), maxErrorItems)] {
-		op := c.Op
-		if typed := c.funcName(); typed != op {
-			op += " (" + typed + ")"
-		}
-		sentences = append(sentences, fmt.Sprintf("The faulty op is %s, at node %s.", op, c.Node), c.Advice)
+		sentences = append(sentences, fmt.Sprintf("The faulty op is %s, at node %s.", c.Op, c.Node), c.Advice)
 	}
 	sentences = append(sentences, r.Problems[:min(len(r.Problems), maxErrorItems)]...)
 	if len(names) == 0 && v == Inconclusive {

@@ -196,6 +196,7 @@ func TestGradientsChangedOnPurpose(t *testing.T) {
 		{"summed, with a wrong op", onBoth, summed, func(m *mistake) { validateFirst(m); m.cost = sumOfSquares(G.Must(doubled(m.w))) }, false},
 		{"summed, with a view", onBoth, summed, func(m *mistake) { validateFirst(m); m.regress(columns()) }, false},
 		{"summed, and lost", onBoth, summed, edit(func(g numbers) { clear(g) }), false},
+		{"summed, and one layer frozen", onBoth, summed, func(m *mistake) { secondLearnable(m); m.editGradient(func(g numbers) { clear(g) }) }, true},
 		{"clipped by norm", onBoth, clipped, edit(func(g numbers) { floats.Scale(0.1/floats.Norm(g, 2), g) }), true},
 		{"clipped by value", onBoth, clipped, edit(func(g numbers) { g[2], g[3] = 0.5, 0.5 }), true},
 		{"too small to be clipped", onBoth, clipped, func(*mistake) {}, true},
@@ -398,7 +399,7 @@ func TestWatcherShowsItsHistory(t *testing.T) {
 func TestReportErr(t *testing.T) {
 	must(t, tape64.check(t, pass, unary(G.Sin), tape64.waves(1, 3)).Err())
 	err := tape64.check(t, fail, unary(G.Log2), tape64.waves(1, 3)).Err()
-	if wantWords(t, err.Error(), "input0", "G.Log2", "ops_extra.Log2"); !errors.Is(err, gradcheck.ErrWrongGradient) {
+	if wantWords(t, err.Error(), "input0", "log2", "ops_extra.Log2"); !errors.Is(err, gradcheck.ErrWrongGradient) {
 		t.Errorf("got %v", err)
 	}
 	for _, r := range []*gradcheck.Report{nil, {}, {Verdict: gradcheck.Skipped}} {

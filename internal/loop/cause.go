@@ -106,7 +106,7 @@ func isZero(grad G.Value) bool { return grad == nil || values.IsZero(grad) }
 // The next three methods are for a run that cannot be repeated.
 
 // Irregular reports whether some gradient is missing, or is not what the run left in its gradient
-// node. If edits are allowed, only zeros count as that. It needs no more than Nodes and Given.
+// node. If edits are allowed, only all of them being zero counts as that. It needs no more than Nodes and Given.
 func (s *Scene) Irregular(editsAllowed bool) bool {
 	for k := range s.Nodes {
 		if s.irregular(k, editsAllowed) {
@@ -117,11 +117,16 @@ func (s *Scene) Irregular(editsAllowed bool) bool {
 }
 
 func (s *Scene) irregular(k int, editsAllowed bool) bool {
-	computed := graph.NodeGradientOf(s.Nodes[k])
-	if s.Lisp || computed == nil {
-		return s.Given[k] == nil || !s.Lisp && isZero(s.Given[k])
+	switch computed := graph.NodeGradientOf(s.Nodes[k]); {
+	case s.Given[k] == nil:
+		return true
+	case !s.Lisp && computed == nil:
+		return isZero(s.Given[k])
+	case editsAllowed:
+		return !slices.ContainsFunc(s.Given, func(grad G.Value) bool { return !isZero(grad) })
+	default:
+		return !s.Lisp && !same(s.Given[k], computed)
 	}
-	return !same(s.Given[k], computed) && (!editsAllowed || isZero(s.Given[k]))
 }
 
 // Tampered returns a node whose gradient is irregular for no good reason, or -1.
@@ -140,7 +145,7 @@ func (s *Scene) Uncomputed(k int) string {
 		return cause
 	}
 	if isZero(s.Given[k]) {
-		return fmt.Sprintf("The gradient of %s is all zeros. Call the machine's Reset before each RunAll, which otherwise does nothing, and make the machine with G.BindDualValues(learnables...).", s.name(k))
+		return fmt.Sprintf("The gradient of %s is all zeros. Make a TapeMachine with G.BindDualValues(learnables...), and call its Reset before each RunAll, which otherwise does nothing; or make a new LispMachine for each run.", s.name(k))
 	}
 	return fmt.Sprintf(notOneRun, s.name(k))
 }
