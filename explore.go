@@ -200,7 +200,7 @@ func (r *Report) doubt(reason string) {
 func tally(r explore.Result) string {
 	words := fmt.Sprintf("%d passed, %d outside the domain, %d where nothing could be told", r.Passed, r.Outside, r.Undecided)
 	if r.Refused > 0 {
-		words += fmt.Sprintf("; %d of them kept the given dtype, shape and layout, as another was refused", r.Refused)
+		words += fmt.Sprintf("; %d did not run in another dtype, shape or layout, and were drawn again in the given one", r.Refused)
 	}
 	return words
 }

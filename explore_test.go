@@ -118,7 +118,7 @@ func TestExplorePassesOverWhatAnOpRefuses(t *testing.T) {
 	}}
 	r, err := gradcheck.CheckOp(strict, tape64.waves(1, 2, 3), gradcheck.Explore(30))
 	wantNoWarning(t, wantVerdict(t, pass, r, err))
-	wantWords(t, r.String(), "Explore tried 30 points", "another was refused")
+	wantWords(t, r.String(), "Explore tried 30 points", "drawn again")
 }
 
 func TestExploreAndTheDomain(t *testing.T) {

@@ -38,14 +38,9 @@ func mendedBackward(a ops_extra.Args) error {
 	return nil
 }
 
-// check checks Swish with a backward function. In a test, call gradcheck.Assert instead.
+// check checks Swish with a backward function. In a test, call gradcheck.AssertOp instead.
 func check(backward func(ops_extra.Args) error, opts ...gradcheck.Option) *gradcheck.Report {
-	swish := ops_extra.NewOp("Swish", forward, backward)
-	model := func(inputs G.Nodes) (G.Nodes, error) {
-		y, err := swish.Apply(inputs[0])
-		return G.Nodes{y}, err
-	}
-	report, err := gradcheck.Check(model, []G.Value{gradcheck.NewTensor([]float64{-2, -0.5, 0, 1, 3})}, opts...)
+	report, err := gradcheck.CheckOp(ops_extra.NewOp("Swish", forward, backward), gradcheck.RandomInputs(G.Float64, []int{5}), opts...)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -54,6 +49,5 @@ func check(backward func(ops_extra.Args) error, opts ...gradcheck.Option) *gradc
 
 func main() {
 	fmt.Printf("A first try at the gradient of Swish:\n%v\n\n", check(firstBackward))
-	fmt.Printf("Multiplied by its upstream:\n%v\n\n", check(mendedBackward))
-	fmt.Printf("The same op on the other machine:\n%v\n", check(mendedBackward, gradcheck.WithMachine(gradcheck.Lisp)))
+	fmt.Printf("Multiplied by its upstream, and tried at 100 other points too:\n%v\n", check(mendedBackward, gradcheck.Explore(100)))
 }

@@ -24,9 +24,17 @@ func main() {
 
 	fmt.Println("\nThe same classifier with its loss in bits, by Gorgonia's Log2:")
 	check(classifier(flowers, labels, G.Log2))
+
+	fmt.Println("\nOne function alone takes one line:")
+	report, err := gradcheck.Check(gradcheck.Unary(G.Tanh), gradcheck.RandomInputs(G.Float64, []int{3, 4}))
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(report)
 }
 
-// check is all that gradcheck needs. In a test it is gradcheck.AssertGraph(t, cost, learnables).
+// check is all that gradcheck needs. In a test it is gradcheck.AssertGraph(t, cost, learnables),
+// and gradcheck.Learnables(cost) finds the learnables of a graph that you did not build.
 func check(cost *G.Node, learnables G.Nodes) {
 	report, err := gradcheck.CheckGraph(cost, learnables)
 	if err != nil {

@@ -38,7 +38,7 @@ type Search struct {
 // Result is what a search found. The counts leave out the point that failed.
 type Result struct {
 	Passed, Outside, Undecided int
-	// Refused counts the points that could be checked only in the given form.
+	// Refused counts the points that did not run in another form, and did when drawn again.
 	Refused int
 
 	Failure   *Point // shrunk; nil if there was none
