@@ -32,25 +32,30 @@ func preload(books []*notebook) (err error) {
 	}
 
 	k := newKernel()
-	all := &ast.GenDecl{Tok: token.IMPORT}
-	for _, book := range books {
-		for _, c := range book.code() {
-			// A cell that does not parse fails later, with its number.
-			_ = catch(func() {
-				for _, node := range k.parse(string(c.Source)) {
-					if decl, ok := node.(*ast.GenDecl); ok && decl.Tok == token.IMPORT {
-						all.Specs = append(all.Specs, decl.Specs...)
-					}
-				}
-			})
-		}
-	}
+	all := &ast.GenDecl{Tok: token.IMPORT, Specs: k.imports(books)}
 	var log bytes.Buffer
 	k.interp.Comp.Stdout, k.interp.Comp.Stderr = &log, &log
 	if err := catch(func() { k.interp.Comp.MultiImport(all) }); err != nil {
 		return fmt.Errorf("%w\n%s", err, &log)
 	}
 	return nil
+}
+
+// imports returns the imports of all the cells.
+func (k kernel) imports(books []*notebook) (specs []ast.Spec) {
+	for _, book := range books {
+		for _, c := range book.code() {
+			// A cell that does not parse fails later, with its number.
+			_ = catch(func() {
+				for _, node := range k.parse(string(c.Source)) {
+					if decl, ok := node.(*ast.GenDecl); ok && decl.Tok == token.IMPORT {
+						specs = append(specs, decl.Specs...)
+					}
+				}
+			})
+		}
+	}
+	return specs
 }
 
 // preferModuleCache puts the module cache at the head of GOPROXY. gomacro runs
