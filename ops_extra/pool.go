@@ -112,43 +112,54 @@ type pooling struct {
 
 func (p pooling) weight() float64 { return 1 / (float64(p.down.kernel) * float64(p.across.kernel)) }
 
-// eachWindow visits the windows in the order of the output. A window is rows
-// runs of columns elements, the first of which begins at start.
-func (p pooling) eachWindow(visit func(i, start, rows, columns int)) {
-	i, height, width := 0, p.down.positions(), p.across.positions()
+// eachRow visits the rows of the output in order. The windows of one cover some rows of an
+// image, which lie between the elements from and to.
+func (p pooling) eachRow(visit func(first, from, to int)) {
+	height, width := p.down.positions(), p.across.positions()
 	for plane := range p.planes {
 		for y := range height {
 			top, bottom := p.down.span(y)
-			for x := range width {
-				left, right := p.across.span(x)
-				visit(i, (plane*p.down.length+top)*p.across.length+left, bottom-top, right-left)
-				i++
-			}
+			visit((plane*height+y)*width, (plane*p.down.length+top)*p.across.length, (plane*p.down.length+bottom)*p.across.length)
 		}
 	}
 }
 
+// spans returns the span of each position.
+func (w window) spans() [][2]int {
+	spans := make([][2]int, w.positions())
+	for i := range spans {
+		spans[i][0], spans[i][1] = w.span(i)
+	}
+	return spans
+}
+
 func average[T float](p pooling, out, images []T) {
-	weight := p.weight()
-	p.eachWindow(func(i, start, rows, columns int) {
-		mean := 0.0
-		for row := range rows {
-			for _, v := range images[start+row*p.across.length:][:columns] {
-				mean += weight * float64(v) // weighing first, so that the sum cannot overflow
+	weight, spans, width := p.weight(), p.across.spans(), p.across.length
+	p.eachRow(func(first, from, to int) {
+		rows, means := images[from:to], out[first:][:len(spans)]
+		for x, span := range spans {
+			mean := 0.0
+			for row := 0; row < len(rows); row += width {
+				for _, v := range rows[row+span[0] : row+span[1]] {
+					mean += weight * float64(v) // weighing first, so that the sum cannot overflow
+				}
 			}
+			means[x] = T(mean)
 		}
-		out[i] = T(mean)
 	})
 }
 
 func spread[T float](p pooling, images, up []T) {
-	weight := p.weight()
-	p.eachWindow(func(i, start, rows, columns int) {
-		share := T(weight * float64(up[i]))
-		for row := range rows {
-			run := images[start+row*p.across.length:][:columns]
-			for k := range run {
-				run[k] += share
+	weight, spans, width := p.weight(), p.across.spans(), p.across.length
+	p.eachRow(func(first, from, to int) {
+		rows := images[from:to]
+		for x, span := range spans {
+			share := T(weight * float64(up[first+x]))
+			for row := 0; row < len(rows); row += width {
+				run := rows[row+span[0] : row+span[1]]
+				for k := range run {
+					run[k] += share
+				}
 			}
 		}
 	})

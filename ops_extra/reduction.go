@@ -31,20 +31,20 @@ func newReduction(full tensor.Shape, axes []int) reduction {
 }
 
 // fold fills the reduced out from the full x, by applying step along each run.
-func (r reduction) fold(out, x []float64, step func(l lanes, out, x []float64)) {
+func fold[T float](r reduction, out, x []T, step func(l lanes, out, x []T)) {
 	last := len(r.steps) - 1
 	for _, l := range r.steps[:last] {
-		next := make([]float64, l.outer*l.inner)
+		next := make([]T, l.outer*l.inner)
 		step(l, next, x)
 		x = next
 	}
 	step(r.steps[last], out, x)
 }
 
-// spread fills the full out by repeating the reduced x.
-func (r reduction) spread(out, x []float64) {
+// unfold fills the full out by repeating the reduced x.
+func unfold[T float](r reduction, out, x []T) {
 	for _, l := range slices.Backward(r.steps[1:]) {
-		next := make([]float64, l.outer*l.length*l.inner)
+		next := make([]T, l.outer*l.length*l.inner)
 		repeatLanes(l, next, x)
 		x = next
 	}
@@ -53,56 +53,80 @@ func (r reduction) spread(out, x []float64) {
 
 // sumAndSpread returns both directions, times a weight. Each is the other's gradient.
 func (r reduction) sumAndSpread(sumName, spreadName string, weight float64) (sum, spread *op) {
-	scale := func(out []float64) {
-		for i := range out {
-			out[i] *= weight
-		}
-	}
 	sum = &op{
 		name: sumName, in: shapes(r.full), out: r.reduced,
-		forward:  total(func(out []float64, in [][]float64) { r.fold(out, in[0], sumLanes); scale(out) }),
+		forward:  total(func(out []float64, in [][]float64) { fold(r, out, in[0], sumLanes); scaleBy(out, out, weight) }),
 		gradient: func(_ []*term, _, up *term) []*term { return []*term{spread.of(up)} },
+	}
+	if weight == 1 && len(r.steps) == 1 { // otherwise float32 would round twice, or overflow on the way
+		sum.forward32 = func(out []float32, in [][]float32) { sumLanes(r.steps[0], out, in[0]) }
 	}
 	spread = &op{
 		name: spreadName, in: shapes(r.reduced), out: r.full,
-		forward:  total(func(out []float64, in [][]float64) { r.spread(out, in[0]); scale(out) }),
-		gradient: func(_ []*term, _, up *term) []*term { return []*term{sum.of(up)} },
+		forward:   total(func(out []float64, in [][]float64) { unfoldScaled(r, out, in[0], weight) }),
+		forward32: func(out []float32, in [][]float32) { unfoldScaled(r, out, in[0], weight) },
+		gradient:  func(_ []*term, _, up *term) []*term { return []*term{sum.of(up)} },
 	}
 	return sum, spread
 }
 
+func scaleBy[T float](out, x []T, weight float64) {
+	for i, v := range x {
+		out[i] = T(weight * float64(v))
+	}
+}
+
+func unfoldScaled[T float](r reduction, out, x []T, weight float64) {
+	scaled := make([]T, len(x))
+	scaleBy(scaled, x, weight)
+	unfold(r, out, scaled)
+}
+
 func maxOp(name string, r reduction) *op {
-	_, spread := r.sumAndSpread("sum for "+name, "gradient of "+name, 1)
-	shares := &op{
-		name: "shares of " + name, in: shapes(r.full), out: r.full,
-		forward:  total(func(out []float64, in [][]float64) { r.shares(out, in[0]) }),
-		gradient: noGradient,
+	sum, _ := r.sumAndSpread("sum for "+name, "gradient of "+name, 1)
+	// route takes x, its maximum and the upstream, and is linear in the last.
+	route := &op{
+		name: "gradient of " + name, in: shapes(r.full, r.reduced, r.reduced), out: r.full,
+		forward:   total(func(out []float64, in [][]float64) { shareAmongLargest(r, out, in[0], in[1], in[2]) }),
+		forward32: func(out []float32, in [][]float32) { shareAmongLargest(r, out, in[0], in[1], in[2]) },
+	}
+	ones := &op{
+		name: "OnesLike", in: shapes(r.reduced), out: r.reduced, gradient: noGradient,
+		forward: total(func(out []float64, _ [][]float64) { copy(out, slices.Repeat([]float64{1}, len(out))) }),
+	}
+	route.gradient = func(in []*term, _, up *term) []*term {
+		return []*term{nil, nil, sum.of(productOp(1, r.full).of(route.of(in[0], in[1], ones.of(in[1])), up))}
 	}
 	return &op{
 		name: name, in: shapes(r.full), out: r.reduced,
-		forward: total(func(out []float64, in [][]float64) { r.fold(out, in[0], maxLanes) }),
-		gradient: func(in []*term, _, up *term) []*term {
-			return []*term{productOp(1, r.full).of(shares.of(in[0]), spread.of(up))}
-		},
+		forward:   total(func(out []float64, in [][]float64) { fold(r, out, in[0], maxLanes) }),
+		forward32: func(out []float32, in [][]float32) { fold(r, out, in[0], maxLanes) },
+		gradient:  func(in []*term, out, up *term) []*term { return []*term{route.of(in[0], out, up)} },
 	}
 }
 
-// shares gives 1/n to each of the n largest elements of a group, and 0 to the rest.
-func (r reduction) shares(out, x []float64) {
-	group, repeated := make([]float64, r.reduced.TotalSize()), make([]float64, len(x))
-	r.fold(group, x, maxLanes)
-	r.spread(repeated, group)
+// shareAmongLargest gives 1/n of a group's upstream to each of its n largest elements.
+func shareAmongLargest[T float](r reduction, out, x, largest, up []T) {
+	isLargest, shares := make([]T, len(x)), make([]T, len(up))
+	unfold(r, isLargest, largest)
 	for i, v := range x {
-		out[i] = float64(bit(v == repeated[i]))
+		isLargest[i] = T(bit(v == isLargest[i]))
 	}
-	r.fold(group, out, sumLanes)
-	r.spread(repeated, group)
-	for i, ties := range repeated {
-		out[i] /= ties
+	fold(r, shares, isLargest, sumLanes)
+	for i, ties := range shares {
+		shares[i] = up[i] / ties
 	}
+	unfold(r, out, shares)
+	multiply(out, out, isLargest, 1)
 }
 
-func maxLanes(l lanes, out, x []float64) {
+func maxLanes[T float](l lanes, out, x []T) {
+	if l.inner == 1 {
+		for lane := range out {
+			out[lane] = slices.Max(x[lane*l.length:][:l.length])
+		}
+		return
+	}
 	for o := range l.outer {
 		largest := out[o*l.inner:][:l.inner]
 		copy(largest, x[o*l.length*l.inner:])

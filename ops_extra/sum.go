@@ -51,12 +51,22 @@ func sum[T float](x []T) float64 {
 func repeatOp(l lanes, full, reduced tensor.Shape) *op {
 	return &op{
 		name: "RepeatAlong", key: l, in: shapes(reduced), out: full,
-		forward:  total(func(out []float64, in [][]float64) { repeatLanes(l, out, in[0]) }),
-		gradient: func(_ []*term, _, up *term) []*term { return []*term{sumOp(l, full, reduced).of(up)} },
+		forward:   total(func(out []float64, in [][]float64) { repeatLanes(l, out, in[0]) }),
+		forward32: func(out []float32, in [][]float32) { repeatLanes(l, out, in[0]) },
+		gradient:  func(_ []*term, _, up *term) []*term { return []*term{sumOp(l, full, reduced).of(up)} },
 	}
 }
 
-func repeatLanes(l lanes, out, x []float64) {
+func repeatLanes[T float](l lanes, out, x []T) {
+	if l.inner == 1 {
+		for lane, v := range x[:l.outer] {
+			row := out[lane*l.length:][:l.length]
+			for k := range row {
+				row[k] = v
+			}
+		}
+		return
+	}
 	for row := range l.outer * l.length {
 		copy(out[row*l.inner:][:l.inner], x[row/l.length*l.inner:])
 	}
