@@ -57,7 +57,7 @@ func elementwise() []function {
 	for _, o := range operators() {
 		f := binary(o.name, o.plain, o.domain, o.formula).andWithScalars(o.domain)
 		if o.name == "Pow" {
-			f = f.and(powerOfSoftMax())
+			f = f.and(powerOfSoftMax()).and(f.trials[0].at("of 0", vector(0, 1.5), vector(2, 3)))
 		}
 		list = append(list, f)
 	}

@@ -146,7 +146,7 @@ func randomNetwork(random *rand.Rand, pieces []function, withMetrics bool) netwo
 
 // needsPositive tells whether the step's k-th operand goes through a Sigmoid, into its domain.
 func (s networkStep) needsPositive(k int) bool {
-	return slices.Min(s.inputs[k].Data) > 0 || s.name == "Norm" // which has no gradient at 0
+	return slices.Min(s.inputs[k].Data) >= 0 || s.name == "Norm" // which has no gradient at 0
 }
 
 func (n network) trial() trial {

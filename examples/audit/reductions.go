@@ -123,8 +123,11 @@ func normalization(name string, op axesOp, formula func(x float64, all []float64
 			}))
 	}
 	for _, s := range axisShapes {
-		if !slices.Equal(s, shape{3, 1}) { // the default axis of a column is not documented
+		switch {
+		case !slices.Equal(s, shape{3, 1}):
 			add(s, "default axis", len(s)-1)
+		case name != "Sparsemax": // the other two take a column for a vector
+			add(s, "default axis", 0)
 		}
 		for axis := range s {
 			add(s, fmt.Sprint("axis ", axis), axis, axis)

@@ -204,6 +204,9 @@ func (a *amended) gradients(inputs G.Nodes, output, upstream *G.Node) (grads G.N
 
 // DoDiff evaluates what SymDiff builds.
 func (a *amended) DoDiff(_ G.ExecutionContext, inputs G.Nodes, output *G.Node) error {
+	if a.Gradient == nil && !a.Registered && typeName(a.Op) == "reshapeOp" && shareGradient(inputs[0], output) {
+		return nil
+	}
 	plan, err := a.backward(inputs, output)
 	if err != nil {
 		return err

@@ -125,3 +125,22 @@ func addToGradient(n *G.Node, term G.Value) error {
 	_, err = tensor.Add(sum, viewAs(term, form), tensor.UseUnsafe())
 	return err
 }
+
+// shareGradient spares a Reshape's backward step a pass over the elements, which in a
+// convolution are many. If the Reshape is x's only reader, x's gradient becomes a view of the
+// Reshape's, and from then on gets what that gets. It reports whether the two share memory.
+func shareGradient(x, reshaped *G.Node) bool {
+	to, _ := x.Grad()
+	from, _ := reshaped.Grad()
+	mine, isTensor := to.(*tensor.Dense)
+	theirs, bothTensors := from.(*tensor.Dense)
+	switch {
+	case !isTensor || !bothTensors || x.DataSize() == 1:
+		return false
+	case mine.Uintptr() == theirs.Uintptr():
+		return true
+	case len(Operands(x)) == 0 || len((*readersField(x.Graph()))[x]) != 1:
+		return false
+	}
+	return boundTo(x).(dual).SetDeriv(viewAs(theirs, values.FormOf(x.Value()))) == nil
+}

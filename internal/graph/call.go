@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"slices"
 	"strings"
 	"sync"
 
@@ -75,7 +76,7 @@ func ArgsOf(op G.Op) Args {
 		return Args{Axes: []int{opInt(op, "along")}}
 	case "sliceOp":
 		return Args{Axes: []int{opInt(op, "along")}, Slice: op.(interface{ IsSlice() tensor.Slice }).IsSlice()}
-	case "byIndicesOp", "sparsemaxOp", "concatOp":
+	case "byIndicesOp", "sparsemaxOp", "softmaxOp", "concatOp":
 		return Args{Axes: []int{opInt(op, "axis")}}
 	case "atOp":
 		return Args{Axes: opInts(op, "coordinates")}
@@ -100,6 +101,23 @@ func ArgsOf(op G.Op) Args {
 	}
 	return Args{}
 }
+
+// IsGorgoniasOne reports whether n is the constant 1 that Gorgonia's own functions use, which
+// its rewrites tell from a user's 1.
+func (n *Node) IsGorgoniasOne() bool {
+	return n.constant != nil && slices.Contains(gorgoniasOnes(), n.constant)
+}
+
+var gorgoniasOnes = sync.OnceValue(func() (ones []G.Op) {
+	warmUp()
+	for _, dt := range []tensor.Dtype{G.Float32, G.Float64} {
+		x := G.NewScalar(G.NewGraph(), dt, G.WithName("x"))
+		if grads, err := G.Grad(x, x); err == nil {
+			ones = append(ones, grads[0].Op())
+		}
+	}
+	return ones
+})
 
 // BatchVariance returns the tensor in which a BatchNorm keeps, for its gradient, each
 // channel's sum of squares about the mean.

@@ -39,6 +39,7 @@ const gradientGroup = "gradients"
 
 // NewDraft copies g, which needs no values.
 func NewDraft(g *G.ExprGraph) (*Draft, error) {
+	warmUp()
 	all, err := ancestors(g.AllNodes())
 	if err != nil {
 		return nil, err

@@ -1,6 +1,8 @@
 package known
 
 import (
+	"fmt"
+	"math"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
@@ -22,13 +24,17 @@ var gradientFaults = []*Fault{
 		Funcs: []string{"Log2"}, On: Tape,
 		Cause:   "On the TapeMachine, Gorgonia's Log2 multiplies its gradient by ln 2 where it should divide.",
 		Instead: "ops_extra.Log2",
-		replace: func(_ Site, in G.Nodes) (*G.Node, error) { return ops_extra.Log2(in[0]) },
+		amend: withSlope(func(x, _, up *G.Node) (*G.Node, error) {
+			return G.HadamardDiv(up, G.Must(G.HadamardProd(x, number(x, math.Ln2))))
+		}),
 	},
 	{
 		Funcs:   []string{"InverseSqrt"},
 		Cause:   "Gorgonia's InverseSqrt divides its gradient by the cube of its result where it should multiply. On the LispMachine it gives a scalar none, and fails on a tensor.",
 		Instead: "ops_extra.InverseSqrt",
-		replace: func(_ Site, in G.Nodes) (*G.Node, error) { return ops_extra.InverseSqrt(in[0]) },
+		amend: withSlope(func(_, y, up *G.Node) (*G.Node, error) {
+			return G.HadamardProd(G.Must(G.HadamardProd(G.Must(G.Cube(y)), number(y, -0.5))), up)
+		}),
 	},
 	{
 		Funcs:   []string{"OuterProd"},
@@ -79,14 +85,25 @@ var gradientFaults = []*Fault{
 		Instead: "ops_extra.Reshape and ops_extra.BroadcastTo", amend: rightBroadcast,
 	},
 	{
+		Funcs: []string{"SoftMax", "LogSoftMax"}, On: Tape,
+		when:    func(s Site) bool { return s.axis() == -1 && tensor.Shape(s.shape()).IsColVec() },
+		Cause:   "Given a column and no axis, Gorgonia's SoftMax and LogSoftMax work along the column, but their gradients work along the rows.",
+		Instead: "an explicit axis", amend: alongTheColumn,
+	},
+	{
 		Funcs: []string{"Concat"}, On: Tape, when: mergesPieces,
 		Cause:   "On the TapeMachine, Gorgonia's Concat gives one gradient to inputs of one length that start a multiple of 256 apart, since it takes their slices for the same node.",
 		Instead: "inputs of other lengths", amend: rightConcat,
 	},
 	{
-		Funcs: []string{"Pow"}, On: Tape, when: raisesSoftMax,
-		Cause:   "The gradient of Gorgonia's Pow takes G.Log of its base, so G.Grad turns a SoftMax there into a LogSoftMax for all of its readers.",
-		Instead: "ops_extra.SoftMax", amend: hideBase,
+		Funcs: []string{"Pow"}, On: Tape, when: raisesWhatLogRewrites,
+		Cause:   "The gradient of Gorgonia's Pow takes G.Log of its base, so G.Grad turns a SoftMax there into a LogSoftMax for all of its readers. It may destroy a base of 1+x or 1-x.",
+		Instead: "a copy from ops_extra.IdentityN for the base", amend: rightPow,
+	},
+	{
+		Funcs: []string{"Pow"}, when: mayRaiseZero,
+		Cause:   "Where its base is 0, Gorgonia's Pow gives its exponent a gradient of NaN, not 0.",
+		Instead: "a constant exponent, or a base that cannot be 0,", amend: rightPow,
 	},
 	{
 		Funcs: []string{"Reshape"},
@@ -103,6 +120,21 @@ var gradientFaults = []*Fault{
 		Instead: "ops_extra.GlobalAveragePool2D",
 		replace: func(_ Site, in G.Nodes) (*G.Node, error) { return ops_extra.GlobalAveragePool2D(in[0]) },
 	},
+}
+
+// withSlope amends the gradient of a function of one operand x, whose result is y.
+func withSlope(gradient func(x, y, up *G.Node) (*G.Node, error)) func(Site) graph.Amendment {
+	return func(Site) graph.Amendment {
+		return graph.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (G.Nodes, error) {
+			grad, err := gradient(in[0], out, up)
+			return G.Nodes{grad}, err
+		}}
+	}
+}
+
+// number returns a scalar constant in the graph and the dtype of a node.
+func number(like *G.Node, v float64) *G.Node {
+	return graph.NewConstant(like.Graph(), fmt.Sprint(v), values.Form{Dtype: like.Dtype(), Scalar: true}.New([]float64{v}))
 }
 
 func scattersWrongly(s Site) bool {
@@ -202,15 +234,57 @@ func rightConcat(s Site) graph.Amendment {
 	}}
 }
 
-func raisesSoftMax(s Site) bool {
-	isSoftMax := func(s Site) bool { return s.caller() == "SoftMax" }
-	return isSoftMax(s.in(0)) || s.in(0).caller() == "HadamardProd" && s.in(0).anyOperand(isSoftMax)
+func alongTheColumn(s Site) graph.Amendment {
+	softMax := G.SoftMax
+	if s.caller() == "LogSoftMax" {
+		softMax = G.LogSoftMax
+	}
+	return graph.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (G.Nodes, error) {
+		return G.Must(softMax(apart(in[0]), 0)).Op().(G.SDOp).SymDiff(in, out, up)
+	}}
 }
 
-// hideBase gives Pow's own gradient a copy of the base, in which G.Log sees no SoftMax.
-func hideBase(s Site) graph.Amendment {
-	pow := s.node().Op.(G.SDOp)
+// apart returns a variable like n in a graph of its own, on which to make one of Gorgonia's ops
+// without leaving a node behind.
+func apart(n *G.Node) *G.Node {
+	return G.NewTensor(G.NewGraph(), n.Dtype(), n.Dims(), G.WithShape(n.Shape()...), G.WithName("apart"))
+}
+
+func raisesWhatLogRewrites(s Site) bool {
+	isSoftMax := func(s Site) bool { return s.caller() == "SoftMax" }
+	switch base := s.in(0); base.caller() {
+	case "HadamardProd":
+		return base.anyOperand(isSoftMax)
+	case "Add":
+		return base.anyOperand(func(s Site) bool { return s.node().IsGorgoniasOne() })
+	case "Sub":
+		return base.in(0).node().IsGorgoniasOne()
+	default:
+		return isSoftMax(base)
+	}
+}
+
+func mayRaiseZero(s Site) bool {
+	positive := slices.Contains([]string{"Exp", "Sigmoid", "Softplus"}, s.in(0).caller())
+	return !s.in(1).isFixed() && !s.in(0).isFixed() && !positive
+}
+
+// rightPow gives y·x^(y−1) and x^y·log x, with a 1 in place of each 0 that would make an
+// infinity for a 0 to multiply. The sum also hides the base from G.Log.
+func rightPow(Site) graph.Amendment {
 	return graph.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (G.Nodes, error) {
-		return pow.SymDiff(G.Nodes{G.Must(ops_extra.Reshape(in[0], in[0].Shape())), in[1]}, out, up)
+		x, y := in[0], in[1]
+		zeroToOne := func(n *G.Node) *G.Node { return G.Must(G.Add(n, G.Must(G.Eq(n, number(n, 0), true)))) }
+		lower := G.Must(G.Pow(x, G.Must(G.Sub(zeroToOne(y), number(y, 1)))))
+		grads := G.Nodes{
+			G.Must(G.HadamardProd(G.Must(G.HadamardProd(up, y)), lower)),
+			G.Must(G.HadamardProd(G.Must(G.HadamardProd(up, out)), G.Must(G.Log(zeroToOne(x))))),
+		}
+		for k, operand := range in {
+			if operand.IsScalar() {
+				grads[k] = G.Must(G.Sum(grads[k]))
+			}
+		}
+		return grads, nil
 	}}
 }

@@ -278,9 +278,7 @@ func convertFloats() graph.Amendment {
 			return values.FormOf(in[0]).As(graph.ArgsOf(op).To).New(slices.Clone(values.Floats(in[0]))), nil
 		},
 		Gradient: func(in G.Nodes, _, up *G.Node) (G.Nodes, error) {
-			// The op is made in a graph of its own, where its node can be left behind.
-			like := G.NewTensor(G.NewGraph(), up.Dtype(), up.Dims(), G.WithShape(up.Shape()...), G.WithName("upstream"))
-			back, err := G.ConvType(like, up.Dtype(), in[0].Dtype())
+			back, err := G.ConvType(apart(up), up.Dtype(), in[0].Dtype())
 			if err != nil {
 				return nil, err
 			}

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"math"
 	"os"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -23,6 +25,9 @@ var faultyLayers = []struct {
 	{"Dropout", func(x *G.Node) (*G.Node, error) { return G.Dropout(x, 0.2) }},
 	{"AveragePool2D", func(x *G.Node) (*G.Node, error) {
 		return G.AveragePool2D(x, tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2})
+	}},
+	{"AveragePool2D and Dropout", func(x *G.Node) (*G.Node, error) {
+		return G.Dropout(must(G.AveragePool2D(x, tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2})), 0.2)
 	}},
 	{"Log2", G.Log2},
 	{"InverseSqrt", G.InverseSqrt},
@@ -45,7 +50,7 @@ var faultyLayers = []struct {
 	}},
 }
 
-// BenchmarkPass gives the time of a repaired graph's pass over the original's, as the median of
+// BenchmarkPass gives the time of a repaired graph's pass over the original's, as the median over
 // alternating runs. The graph is a convolution of 8 channels, an Exp, and one faulty layer.
 func BenchmarkPass(b *testing.B) {
 	log.SetOutput(io.Discard) // GroupNorm prints
@@ -91,8 +96,13 @@ func timer(b *testing.B, machine gradcheck.Machine, layer func(*G.Node) (*G.Node
 		if vm.Reset(); machine == gradcheck.Lisp {
 			vm = build()
 		}
+		runtime.GC()
 		start := time.Now()
-		ok(b, vm.RunAll())
+		if err := vm.RunAll(); err != nil && !repair {
+			b.Skip("the original does not run")
+		} else {
+			ok(b, err)
+		}
 		return time.Since(start)
 	}
 }
@@ -112,7 +122,7 @@ func BenchmarkRepair(b *testing.B) {
 				if cost := sum(h); afterGrad {
 					grad(b, cost, g.Inputs()...)
 				}
-				least := time.Duration(1 << 62)
+				least := time.Duration(math.MaxInt64)
 				for b.Loop() {
 					clone := g.Clone().(*G.ExprGraph)
 					start := time.Now()

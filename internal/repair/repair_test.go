@@ -1,6 +1,7 @@
 package repair_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -264,6 +265,49 @@ func TestAReshapeThatIsOverwritten(t *testing.T) {
 			wantGradient(t, b, 3, 5, 7, 9)
 			wantGradient(t, w, 3, 2.5, 1.75, 1.125)
 		})
+	}
+}
+
+// G.BinaryXent brings in Gorgonia's own constant 1, so G.Grad would recycle the node 1 − p.
+func TestAFocalLoss(t *testing.T) {
+	g := G.NewGraph()
+	p := variable(g, "p", []float64{0.5, 0.25})
+	entropy := must(G.BinaryXent(p, variable(g, "y", []float64{1, 1})))
+	focus := must(G.Pow(must(G.Sub(G.NewConstant(1.0), p)), G.NewConstant(2.0)))
+	setting{}.prepare(t, must(G.Mul(focus, entropy)), G.Nodes{p}, 1)
+	runTape(t, g)
+	wantGradient(t, p, math.Log(0.5)-0.5, 1.5*math.Log(0.25)-2.25)
+}
+
+func TestWatchStopsAFaultAndLetsTheRepairedGraphTrain(t *testing.T) {
+	for _, machine := range []gradcheck.Machine{gradcheck.Tape, gradcheck.Lisp} {
+		g := G.NewGraph()
+		x, w := wave(g, G.Float32, "x", 2, 2, 4, 4), wave(g, G.Float32, "w", 2, 2, 1, 1)
+		h := must(G.Conv2d(x, w, tensor.Shape{1, 1}, nil, []int{1, 1}, nil))
+		h = must(G.Dropout(must(G.AveragePool2D(h, tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2})), 0.2))
+		cost := must(G.Mean(must(G.Square(h))))
+		if machine == gradcheck.Tape {
+			grad(t, cost, w)
+		}
+		train := func() (err error) {
+			solver := gradcheck.Watch(G.NewVanillaSolver(), cost, gradcheck.WithMachine(machine), gradcheck.WithEvery(1))
+			for step := 0; step < 3 && err == nil; step++ {
+				if dw, _ := w.Grad(); dw != nil {
+					G.ZeroValue(dw)
+				}
+				setting{machine: machine}.run(t, g, G.BindDualValues(w))
+				err = solver.Step(G.NodesToValueGrads(G.Nodes{w}))
+			}
+			return cmp.Or(err, solver.Report().Err())
+		}
+		if err := train(); !errors.Is(err, gradcheck.ErrWrongGradient) {
+			t.Errorf("%v: before Repair, got %v", machine, err)
+		}
+		_, err := gradcheck.Repair(g, gradcheck.WithMachine(machine))
+		ok(t, err)
+		if err := train(); err != nil {
+			t.Errorf("%v: after Repair, got %v", machine, err)
+		}
 	}
 }
 
