@@ -10,6 +10,7 @@ import (
 
 	"github.com/gradcheck/gradcheck"
 	"github.com/gradcheck/gradcheck/models"
+	"github.com/gradcheck/gradcheck/ops_extra"
 )
 
 // printer stands in for a *testing.T, and prints what would fail the test.
@@ -21,14 +22,7 @@ func (printer) Errorf(format string, args ...any) { fmt.Printf(format+"\n", args
 func ExampleAssert() {
 	var t printer // in a test, its *testing.T
 
-	model := func(in G.Nodes) (G.Nodes, error) {
-		y, err := G.Tanh(G.Must(G.Mul(in[0], in[1])))
-		return G.Nodes{y}, err
-	}
-	gradcheck.Assert(t, model, []G.Value{
-		gradcheck.NewTensor([]float64{1, 2, 3, 4}, 2, 2),
-		gradcheck.NewTensor([]float64{0.5, -1, 0.1, 0.3}, 2, 2),
-	})
+	gradcheck.Assert(t, gradcheck.Unary(G.Tanh), gradcheck.RandomInputs(G.Float64, []int{3, 4}))
 	// Output:
 }
 
@@ -46,10 +40,7 @@ func ExampleAssertGraph() {
 
 // The gradient of Gorgonia's Log2 is wrong on the TapeMachine.
 func ExampleCheck() {
-	model := func(in G.Nodes) (G.Nodes, error) {
-		y, err := G.Log2(G.Must(G.Exp(in[0])))
-		return G.Nodes{y}, err
-	}
+	model := gradcheck.Unary(func(x *G.Node) (*G.Node, error) { return G.Log2(G.Must(G.Exp(x))) })
 	inputs := []G.Value{gradcheck.NewTensor([]float64{1, 2})}
 
 	for _, machine := range []gradcheck.Machine{gradcheck.Tape, gradcheck.Lisp} {
@@ -108,6 +99,67 @@ func ExampleCheckOp() {
 	}
 	fmt.Println(report.Verdict, report.Problems)
 	// Output: Fail [On the TapeMachine the gradient is wrong.]
+}
+
+// reciprocal is 1/x. Its gradient clamps the divisor, which the forward does not.
+var reciprocal = ops_extra.NewOp("Reciprocal",
+	func(a ops_extra.Args) error {
+		for i, x := range a.In[0] {
+			a.Out[i] = 1 / x
+		}
+		return nil
+	},
+	func(a ops_extra.Args) error {
+		for i, x := range a.In[0] {
+			a.Grads[0][i] = -a.Upstream[i] / max(x*x, 1e-7)
+		}
+		return nil
+	})
+
+func ExampleAssertOp() {
+	var t printer // in a test, its *testing.T
+
+	gradcheck.AssertOp(t, reciprocal, gradcheck.RandomInputs(G.Float64, []int{3, 4}))
+	// Output:
+}
+
+// The op passes at the inputs given, and is wrong near zero.
+func ExampleExplore() {
+	report, err := gradcheck.CheckOp(reciprocal, gradcheck.RandomInputs(G.Float64, []int{3, 4}), gradcheck.Explore(100), gradcheck.WithNames("x"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(report.Verdict, report.Inputs[0].Reason)
+	// Output: Fail Explore found this at x = [0.0001], float64 of shape (1).
+}
+
+func ExampleBinary() {
+	report, err := gradcheck.Check(gradcheck.Binary(G.Mul), gradcheck.RandomInputs(G.Float32, []int{2, 3}, []int{3, 4}), gradcheck.WithNames("x", "w"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, in := range report.Inputs {
+		fmt.Println(in.Name, in.Shape, in.Verdict)
+	}
+	// Output:
+	// x [2 3] Pass
+	// w [3 4] Pass
+}
+
+func ExampleLearnables() {
+	g := G.NewGraph()
+	x := G.NewVector(g, G.Float64, G.WithShape(3), G.WithName("x"))
+	w := G.NewVector(g, G.Float64, G.WithShape(3), G.WithName("w"))
+	cost := G.Must(G.Sum(G.Must(G.HadamardProd(x, w))))
+	fmt.Println(gradcheck.Learnables(cost))
+
+	if _, err := G.Grad(cost, w); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(gradcheck.Learnables(cost))
+	// Output:
+	// [x, w]
+	// [w]
 }
 
 func ExampleNumericalGrad() {
@@ -194,11 +246,7 @@ func ExampleGradientRegistry() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	model := func(in G.Nodes) (G.Nodes, error) {
-		y, err := G.Log2(in[0])
-		return G.Nodes{y}, err
-	}
-	report, err := gradcheck.Check(model, []G.Value{gradcheck.NewTensor([]float64{1, 2})}, gradcheck.WithRegistry(&registry))
+	report, err := gradcheck.Check(gradcheck.Unary(G.Log2), []G.Value{gradcheck.NewTensor([]float64{1, 2})}, gradcheck.WithRegistry(&registry))
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -1,28 +1,3 @@
-// Package gradcheck tells whether the gradients of a Gorgonia model are right and,
-// if not, which op is wrong.
-//
-// It runs Gorgonia's backprop, on Gorgonia's machine and in the model's dtype, and
-// compares the result with finite differences in float64. There is no step or
-// tolerance to tune: kinks, poles, odd scales and float32 are handled as they come.
-//
-// In a test, call [Assert] on a model function, or [AssertGraph] on the cost and
-// learnables of a graph that you already have. [Check] and [CheckGraph] do the same
-// and return a [Report]. [CheckOp] is for the author of an op. [NumericalGrad],
-// [BuildGradModel], [RunModel] and [CompareNumericalAndAutodiffGradients] are the
-// pieces of TensorFlow's gradient checker.
-//
-// A check never changes the graph or the values that it is given, and checks may
-// run side by side. A panic in an op becomes an error that names the op, unless it
-// happens in a goroutine that the op itself started: nothing can catch that.
-//
-// An op can help a check by having any of these methods:
-//
-//	StopsGradient() bool // true: hold my output constant
-//	Freeze() G.Op        // a copy of me that makes the same random draw on every run
-//	Widen() G.Op         // a copy of me for float64, if I take only float32
-//	Stateless() bool     // true: Do may run concurrently, and changes nothing
-//	GoExpr(operands []string) string // the Go call that applies me, for reproducers
-//	Reapply(operands G.Nodes) (*G.Node, error) // apply me to other shapes, to shrink those
 package gradcheck
 
 import (

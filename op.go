@@ -14,21 +14,23 @@ type GradientStopper interface {
 
 // Freezer is a random op. Differences mean nothing unless every run makes the same draw.
 type Freezer interface {
-	// Freeze returns a copy of the op that makes one and the same draw on every run.
+	// Freeze returns an independent copy of the op, in the same mode, that always gives the
+	// draw which the op would make next. It must not advance the op's generator.
 	Freeze() G.Op
 }
 
-// Widener is an op that takes only float32. Without it, such an op is differenced in
-// float32, which shows only larger errors.
+// Widener is an op that takes only float32, in which differences show only larger errors.
+// Without the method, an op whose Type does not name float32 is tried on float64 operands.
 type Widener interface {
-	// Widen returns a copy of the op that computes the same function in float64.
+	// Widen returns a copy of the op that computes the same function in float64, or nil
+	// if there is none.
 	Widen() G.Op
 }
 
 // StatelessOp is an op that may spare a check its precautions, and so speed it up.
 type StatelessOp interface {
 	// Stateless returns true if Do may be called concurrently, changes neither the op nor
-	// its operands, and gives the same result for the same operands.
+	// its operands, and returns a fresh value that is the same for the same operands.
 	Stateless() bool
 }
 
