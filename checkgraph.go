@@ -1,16 +1,12 @@
 package gradcheck
 
 import (
-	"context"
-
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gradcheck/gradcheck/internal/backprop"
-	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/loop"
-	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
 // CheckGraph checks the gradient of cost with respect to each node of wrt, at the
@@ -117,24 +113,17 @@ func (r *Report) addProblems(problems ...string) {
 // reportOnGraph checks the program that read returns. If read also returns gradients, one or nil
 // for each input, those are judged in place of a copy's backprop.
 func (cfg *config) reportOnGraph(read func(*graph.Reader) (*graph.Program, []G.Value, error)) (*Report, error) {
-	var c *check.Check
-	r, err := cfg.report(func(reader *graph.Reader) (*check.Check, error) {
+	return cfg.report(func(reader *graph.Reader) (*verify.Check, error) {
 		p, given, err := read(reader)
 		if err != nil {
 			return nil, err
 		}
-		if c, err = cfg.newCheck(p, check.EqualWeights(p.WeightForms(), cfg.costWeight(p))); err == nil && given != nil {
-			give(c, given)
+		c, err := cfg.newCheck(p, verify.EqualWeights(p.WeightForms(), cfg.costWeight(p)))
+		if err == nil {
+			c.Given = given
 		}
 		return c, err
 	})
-	if err == nil && r.Verdict == Fail && c.Claims != nil {
-		// Claims turns blame off.
-		if own, err := cfg.report(func(*graph.Reader) (*check.Check, error) { return cfg.newCheck(c.Program, c.Job.Weights) }); err == nil {
-			r.Culprits, r.path = own.Culprits, own.path
-		}
-	}
-	return r, err
 }
 
 // costWeight returns the upstream gradient of the cost, which only gradient nodes can make other than 1.
@@ -143,26 +132,4 @@ func (cfg *config) costWeight(p *graph.Program) float64 {
 		return 1
 	}
 	return p.Weight
-}
-
-// give makes c judge some gradients at the user's point.
-func give(c *check.Check, given []G.Value) {
-	c.Claims = func(ctx context.Context, p *graph.Program) ([]G.Value, error) {
-		grads := given
-		if p != c.Program {
-			run, err := backprop.Run(ctx, p, c.Job)
-			if err != nil {
-				return nil, err
-			}
-			grads = run.Grads
-		}
-		shaped := make([]G.Value, len(grads))
-		for k, grad := range grads {
-			if form := p.Nodes[p.Inputs[k]].Form; grad != nil && values.SameLayout(grad.Shape(), form.Shape) {
-				grad = values.CloneAs(grad, values.FormOf(p.Nodes[p.Inputs[k]].Value))
-			}
-			shaped[k] = grad
-		}
-		return shaped, nil
-	}
 }

@@ -8,10 +8,10 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
 // CheckOp checks an op at the given inputs for all that Gorgonia asks of one. Its gradient
@@ -212,7 +212,7 @@ func (cfg *config) tryUses(apply Model, inputs []G.Value) (first *Report, proble
 		if first != nil {
 			scenario.upstreams = nil // they are for the op's one output
 		}
-		r, err := scenario.report(func(reader *graph.Reader) (*check.Check, error) {
+		r, err := scenario.report(func(reader *graph.Reader) (*verify.Check, error) {
 			c, err := scenario.checkOfModel(reader, u.model, inputs)
 			if err == nil {
 				c.Job.Twice = u.twice

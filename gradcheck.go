@@ -6,9 +6,9 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
 // An error means that no verdict was reached. Unless it is the context's, it is
@@ -56,7 +56,7 @@ func (cfg *config) checkModel(model Model, inputs []G.Value) (*Report, error) {
 			return outputs, err
 		}
 	}
-	r, err := cfg.report(func(r *graph.Reader) (*check.Check, error) { return cfg.checkOfModel(r, observed, inputs) })
+	r, err := cfg.report(func(r *graph.Reader) (*verify.Check, error) { return cfg.checkOfModel(r, observed, inputs) })
 	if r != nil && len(unchecked) > 0 {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("The model makes %s of its own, whose gradient was not checked: %s. "+
 			"Pass weights as inputs, or use CheckGraph; make fixed data with G.NewConstant.", count(len(unchecked), "variable"), graph.Enumerate(unchecked)))

@@ -7,10 +7,10 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/backprop"
-	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
 // Model builds outputs from inputs, in the inputs' graph. The inputs hold copies of the
@@ -26,7 +26,7 @@ func RunModel(model Model, inputs []G.Value, opts ...Option) ([]G.Value, error) 
 	}
 	reader := cfg.newReader()
 	defer reader.Close()
-	p, err := reader.FromModel(model, inputs)
+	p, err := reader.FromModel(cfg.named(model), inputs)
 	if err != nil {
 		return nil, err
 	}
@@ -89,8 +89,8 @@ func (cfg *config) upstreamNodes(g *G.ExprGraph, outputs G.Nodes) (G.Nodes, erro
 			forms[k] = values.Form{Dtype: n.Dtype(), Shape: n.Shape()}
 		}
 	}
-	weights := check.EqualWeights(forms, 1)
-	if err := check.SupplyWeights(weights, forms, cfg.upstreams); err != nil {
+	weights := verify.EqualWeights(forms, 1)
+	if err := verify.SupplyWeights(weights, forms, cfg.upstreams); err != nil {
 		return nil, err
 	}
 	upstreams := make(G.Nodes, len(outputs))
@@ -104,7 +104,7 @@ func (cfg *config) upstreamNodes(g *G.ExprGraph, outputs G.Nodes) (G.Nodes, erro
 
 // compare checks a gradient model against the differences of a model's summed outputs.
 func (cfg *config) compare(model, gradModel Model, inputs []G.Value) (*Report, error) {
-	return cfg.report(func(r *graph.Reader) (*check.Check, error) {
+	return cfg.report(func(r *graph.Reader) (*verify.Check, error) {
 		c, err := cfg.checkOfSum(r, model, inputs)
 		if err != nil {
 			return nil, err
@@ -119,7 +119,7 @@ func (cfg *config) compare(model, gradModel Model, inputs []G.Value) (*Report, e
 		if len(grad.Outputs) != len(inputs) {
 			return nil, failure.BadInput("the gradient model returned %d outputs for %d inputs; return one for each, nil for none", len(grad.Outputs), len(inputs))
 		}
-		c.Claims = func(ctx context.Context, at *graph.Program) ([]G.Value, error) {
+		c.Model = func(ctx context.Context, at *graph.Program) ([]G.Value, error) {
 			leaves := map[int]G.Value{}
 			for k, i := range at.Inputs {
 				leaves[grad.Inputs[k]] = at.Nodes[i].Value

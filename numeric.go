@@ -3,11 +3,11 @@ package gradcheck
 import (
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/diagnose"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
 // NumericalGrad returns the gradient, by finite differences, of the sum of all the
@@ -37,7 +37,7 @@ func NumericalGrad(model Model, inputs []G.Value, index int, opts ...Option) (G.
 	}
 	var gradient []float64
 	if _, err := cfg.await(func() (err error) {
-		var in check.Input
+		var in verify.Input
 		if gradient, in, err = c.Gradient(cfg.ctx, index); err == nil && gradient == nil {
 			return failure.BadInput("input %d has no numerical gradient. %s", index, diagnose.Reason(c.Program, index, in))
 		}
@@ -49,10 +49,10 @@ func NumericalGrad(model Model, inputs []G.Value, index int, opts ...Option) (G.
 }
 
 // checkOfSum returns the check of a model whose outputs are summed, as in TensorFlow.
-func (cfg *config) checkOfSum(r *graph.Reader, model Model, inputs []G.Value) (*check.Check, error) {
-	p, err := r.FromModel(model, inputs)
+func (cfg *config) checkOfSum(r *graph.Reader, model Model, inputs []G.Value) (*verify.Check, error) {
+	p, err := r.FromModel(cfg.named(model), inputs)
 	if err != nil {
 		return nil, err
 	}
-	return cfg.newCheck(p, check.EqualWeights(p.WeightForms(), 1))
+	return cfg.newCheck(p, verify.EqualWeights(p.WeightForms(), 1))
 }

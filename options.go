@@ -9,7 +9,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/failure"
-	"github.com/gradcheck/gradcheck/internal/judge"
+	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
 // Machine selects one of Gorgonia's two ways to run a graph.
@@ -44,7 +44,7 @@ type config struct {
 	machine    Machine
 	seed       uint64
 	exhaustive bool
-	tolerance  *judge.Tolerance
+	tolerance  *verify.Tolerance
 	upstreams  []G.Value
 	registry   *GradientRegistry
 	training   *bool
@@ -53,6 +53,7 @@ type config struct {
 	points     int // for Explore
 	// verdictOnly lets a check skip all that only explains its verdict.
 	verdictOnly bool
+	limits      limits
 	watch       watchOptions
 }
 
@@ -84,22 +85,22 @@ func WithMachine(m Machine) Option {
 // that comes from the error estimate. With [WithRelError] too, an element may be off
 // by their sum. A tolerance of 0 asks for equality, as far as differences can tell.
 func WithAbsError(tolerance float64) Option {
-	return withTolerance("WithAbsError", tolerance, func(t *judge.Tolerance) { t.Abs = tolerance })
+	return withTolerance("WithAbsError", tolerance, func(t *verify.Tolerance) { t.Abs = tolerance })
 }
 
 // WithRelError sets a tolerance on each element relative to its true value, in place
 // of the default that comes from the error estimate. See [WithAbsError].
 func WithRelError(tolerance float64) Option {
-	return withTolerance("WithRelError", tolerance, func(t *judge.Tolerance) { t.Rel = tolerance })
+	return withTolerance("WithRelError", tolerance, func(t *verify.Tolerance) { t.Rel = tolerance })
 }
 
-func withTolerance(name string, tolerance float64, set func(*judge.Tolerance)) Option {
+func withTolerance(name string, tolerance float64, set func(*verify.Tolerance)) Option {
 	return func(cfg *config) error {
 		if !(tolerance >= 0) || math.IsInf(tolerance, 0) {
 			return failure.BadInput("%s(%v) is out of range; give a finite tolerance of 0 or more", name, tolerance)
 		}
 		if cfg.tolerance == nil {
-			cfg.tolerance = &judge.Tolerance{}
+			cfg.tolerance = &verify.Tolerance{}
 		}
 		set(cfg.tolerance)
 		return nil

@@ -9,10 +9,10 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/backprop"
-	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/loop"
+	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
 // stepCheck is the check of one step of training.
@@ -153,7 +153,7 @@ func (c *stepCheck) survey() error {
 }
 
 func (c *stepCheck) job() backprop.Job {
-	return backprop.Job{Lisp: c.Lisp, Weights: check.EqualWeights(c.program.WeightForms(), c.cfg.costWeight(c.program))}
+	return backprop.Job{Lisp: c.Lisp, Weights: verify.EqualWeights(c.program.WeightForms(), c.cfg.costWeight(c.program))}
 }
 
 // traceNotFinite says where the NaN or infinity in a step's gradients comes from.

@@ -134,7 +134,7 @@ func inNoOneOp(r result) bool {
 func TestEveryWrongGradientGetsItsCulpritAndAdvice(t *testing.T) {
 	spelling := regexp.MustCompile(`err := G\.(\w+)\(`)
 	// A product of one-element tensors is right alone and harms other ops, so it is a Problem.
-	spoiler := regexp.MustCompile(`DoDiff of (⊙|a ⋅ b)`)
+	spoiler := regexp.MustCompile(`DoDiff of G\.(HadamardProd|Mul)`)
 	for _, a := range results(t) {
 		for _, r := range a.results {
 			if r.repaired != never || r.Checked.Verdict != gradcheck.Fail || !r.status().silent() {

@@ -17,7 +17,6 @@ type Job struct {
 	Lisp      bool        // the LispMachine, not the TapeMachine
 	Weights   [][]float64 // the upstream of each output; nil for none
 	Overrides Overrides
-	Trace     bool // also record what each node was given
 	Twice     bool // report a second run of the same TapeMachine
 }
 
@@ -29,13 +28,10 @@ type Result struct {
 	// Overwritten lists the inputs whose gradient the tape wrote over after it
 	// was made, so that only BindDualValues or Read sees it.
 	Overwritten []int
+}
 
-	// With Job.Trace, for each node: the gradient that reached it, and, on the
-	// LispMachine, whether its operands held a gradient before it added its own.
-	Upstreams []G.Value
-	Shared    []bool
-	// Clobbers lists the nodes whose DoDiff changed the value of an operand.
-	Clobbers []int
+func newResult(p *graph.Program) *Result {
+	return &Result{Outputs: make([]G.Value, len(p.Outputs)), Grads: make([]G.Value, len(p.Inputs))}
 }
 
 // Forward runs the program's outputs on a machine. Each has its node's shape.
@@ -68,12 +64,9 @@ func Forward(ctx context.Context, p *graph.Program, lisp bool) ([]G.Value, error
 
 // Run runs Gorgonia's backprop as a user who trains the program would.
 func Run(ctx context.Context, p *graph.Program, job Job) (*Result, error) {
-	run := &Result{Outputs: make([]G.Value, len(p.Outputs)), Grads: make([]G.Value, len(p.Inputs))}
-	if job.Trace {
-		run.Upstreams, run.Shared = make([]G.Value, len(p.Nodes)), make([]bool, len(p.Nodes))
-	}
+	run := newResult(p)
 	if job.Lisp {
-		return run, onLisp(ctx, p, job, run)
+		return run, onLisp(ctx, p, job, run, nil)
 	}
 	wanted := make([]bool, len(p.Inputs))
 	useHeld := p.Held != nil && job.Overrides == nil
@@ -133,9 +126,6 @@ func onTape(ctx context.Context, p *graph.Program, t *graph.Tape, job Job, run *
 			r.keep([]int{j})
 		}
 	}
-	if job.Trace {
-		r.keep(t.Derivs)
-	}
 	times := 1
 	if job.Twice {
 		times = 2
@@ -156,11 +146,6 @@ func onTape(ctx context.Context, p *graph.Program, t *graph.Tape, job Job, run *
 			if t.ReadsLate[k] {
 				run.Grads[k] = late
 			}
-		}
-	}
-	for i := range run.Upstreams {
-		if v := r.kept(t.Derivs[i]); v != nil {
-			run.Upstreams[i] = v
 		}
 	}
 	return nil

@@ -24,45 +24,36 @@ func FirstNonFinite(ctx context.Context, p *graph.Program, job Job) string {
 			return "Its origin: " + p.Origin(base, out) + "."
 		}
 	}
-	job.Trace = true
-	run, err := Run(ctx, p, job)
+	t, err := TraceOps(ctx, p, job, base)
 	if err != nil {
 		return ""
 	}
-	k := slices.IndexFunc(run.Grads, func(grad G.Value) bool { return grad != nil && !values.IsFinite(grad) })
-	if k < 0 {
-		return ""
+	for _, i := range p.FloatInputs() {
+		if reader, _ := t.spoiler(p, i); reader != graph.None {
+			return t.Origin(p, base, i)
+		}
 	}
-	t := trail{ctx: ctx, p: p, job: job, base: base, upstreams: run.Upstreams, varies: p.Between(p.FloatInputs()...)}
-	return t.follow(p.Inputs[k])
+	return ""
 }
 
-// trail leads from a gradient that is not finite towards the outputs.
-type trail struct {
-	ctx             context.Context
-	p               *graph.Program
-	job             Job
-	base, upstreams []G.Value
-	varies          []bool
-}
-
-// follow gives the account of node i, whose gradient is not finite.
-func (t *trail) follow(i int) string {
-	reader, grad := t.spoiler(i)
+// Origin gives the account of node i, whose gradient is not finite. It follows the gradient towards
+// the outputs, to the op that made the NaN or the infinity from a finite upstream.
+func (t *Trace) Origin(p *graph.Program, base []G.Value, i int) string {
+	reader, grad := t.spoiler(p, i)
 	if reader == graph.None {
-		return fmt.Sprintf("Its origin: the gradients that the readers of %s give it are each finite, but their sum in the backward pass is not.", t.p.Nodes[i].Mention())
+		return fmt.Sprintf("Its origin: the gradients that the readers of %s give it are each finite, but their sum in the backward pass is not.", p.Nodes[i].Mention())
 	}
-	n, at := &t.p.Nodes[reader], values.LeastFinite(grad)
-	if n.Source(values.Floats(t.upstreams[reader]), len(grad), at) >= 0 {
-		return t.follow(reader)
+	n, at, upstream := &p.Nodes[reader], values.LeastFinite(grad), t.Ops[reader].Upstream
+	if n.Source(upstream, len(grad), at) >= 0 {
+		return t.Origin(p, base, reader)
 	}
 	account := fmt.Sprintf("Its origin: the gradient of %s gives %s %v%s in the backward pass, where %s and the upstream gradient %s.",
-		n.WithOp(), t.p.Nodes[i].Mention(), grad[at], t.p.Nodes[i].At(at),
-		t.p.OperandValues(t.base, reader, len(grad), at), n.Excerpt(t.upstreams[reader], len(grad), at))
+		n.Mention(), p.Nodes[i].Mention(), grad[at], p.Nodes[i].At(at),
+		p.OperandValues(base, reader, len(grad), at), n.Excerpt(n.Form.New(upstream), len(grad), at))
 	// An infinity that the forward pass absorbed, as 1/Inf does, comes back in the gradient.
 	for _, j := range append(slices.Clone(n.Operands), reader) {
-		if n.Source(values.Floats(t.base[j]), len(grad), at) >= 0 {
-			return account + " Before that, " + t.p.Origin(t.base, j) + "."
+		if n.Source(values.Floats(base[j]), len(grad), at) >= 0 {
+			return account + " Before that, " + p.Origin(base, j) + "."
 		}
 	}
 	return account
@@ -70,15 +61,12 @@ func (t *trail) follow(i int) string {
 
 // spoiler returns a reader of node i that gives it a gradient that is not finite, and that
 // gradient; or graph.None.
-func (t *trail) spoiler(i int) (reader int, grad []float64) {
-	for reader := len(t.p.Nodes) - 1; reader > i; reader-- {
-		if t.upstreams[reader] == nil || !t.varies[reader] || !slices.Contains(t.p.Nodes[reader].Operands, i) {
-			continue
-		}
-		alone, operands := t.p.Alone(reader, t.base, t.varies)
-		run, err := Run(t.ctx, alone, Job{Lisp: t.job.Lisp, Overrides: t.job.Overrides, Weights: [][]float64{values.Floats(t.upstreams[reader])}})
-		if k := slices.Index(operands, i); err == nil && k >= 0 && run.Grads[k] != nil && !values.IsFinite(run.Grads[k]) {
-			return reader, values.Floats(run.Grads[k])
+func (t *Trace) spoiler(p *graph.Program, i int) (reader int, grad []float64) {
+	for reader := len(p.Nodes) - 1; reader > i; reader-- {
+		for k, operand := range p.Nodes[reader].Operands {
+			if op := t.Ops[reader]; operand == i && op.Upstream != nil && values.FirstNonFinite(op.Given[k]) >= 0 {
+				return reader, op.Given[k]
+			}
 		}
 	}
 	return graph.None, nil

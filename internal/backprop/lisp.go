@@ -16,7 +16,7 @@ func (r *rig) addRoot(operands []int, weights [][]float64) {
 	G.NewUniqueNode(G.WithType(G.Float64), G.In(r.graph), G.WithOp(seedOp{weights: weights}), G.WithChildren(graph.Pick(r.nodes, operands)))
 }
 
-func onLisp(ctx context.Context, p *graph.Program, job Job, run *Result) error {
+func onLisp(ctx context.Context, p *graph.Program, job Job, run *Result, trace *Trace) error {
 	active := job.Overrides.active(p.Nodes, p.FloatInputs(), p.Outputs)
 	r, err := newRig(ctx, p.Nodes, p.Outputs, true)
 	if err != nil {
@@ -30,8 +30,8 @@ func onLisp(ctx context.Context, p *graph.Program, job Job, run *Result) error {
 		if err := g.chooseBackward(job.Overrides, active[i]); err != nil {
 			return err
 		}
-		if job.Trace {
-			g.trace(run, i)
+		if trace != nil {
+			trace.record(g, i)
 		}
 	}
 	var roots []int
@@ -82,31 +82,6 @@ func (g *guard) chooseBackward(overrides Overrides, active bool) error {
 		g.backward = op.DoDiff
 	}
 	return nil
-}
-
-// trace records what the backward of node i's guard is given, and what it spoils.
-func (g *guard) trace(run *Result, i int) {
-	backward := g.backward
-	g.backward = func(ctx G.ExecutionContext, inputs G.Nodes, output *G.Node) error {
-		if grad, err := output.Grad(); err == nil {
-			run.Upstreams[i] = values.Clone(grad)
-		}
-		before := make([]G.Value, len(inputs))
-		for k, n := range inputs {
-			if grad, err := n.Grad(); err == nil && slices.ContainsFunc(values.Floats(grad), func(x float64) bool { return x != 0 }) {
-				run.Shared[i] = true
-			}
-			before[k] = values.Clone(n.Value())
-		}
-		if backward == nil {
-			return nil
-		}
-		err := backward(ctx, inputs, output)
-		if !slices.EqualFunc(inputs, before, func(n *G.Node, v G.Value) bool { return values.Same(n.Value(), v) }) {
-			run.Clobbers = append(run.Clobbers, i)
-		}
-		return err
-	}
 }
 
 // applyOverride serves as DoDiff for an op with a registered gradient: it builds

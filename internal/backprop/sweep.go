@@ -75,6 +75,11 @@ func Gradients(outputs, upstreams, wrt G.Nodes, overrides Overrides) (G.Nodes, e
 
 // sweep returns the gradient of every node that has one.
 func sweep(outputs, upstreams, wrt G.Nodes, overrides Overrides) (map[*G.Node]*G.Node, error) {
+	return sweepOps(outputs, upstreams, wrt, overrides, map[*G.Node]G.Nodes{})
+}
+
+// sweepOps is sweep, and also fills given with the gradient that each op gives each operand.
+func sweepOps(outputs, upstreams, wrt G.Nodes, overrides Overrides, given map[*G.Node]G.Nodes) (map[*G.Node]*G.Node, error) {
 	p, order, err := graph.Outline(wrt, outputs)
 	if err != nil {
 		return nil, err
@@ -96,16 +101,21 @@ func sweep(outputs, upstreams, wrt G.Nodes, overrides Overrides) (map[*G.Node]*G
 		if err := failure.Catch(func() (err error) { derivs[n], err = G.ReduceAdd(terms[i]); return err }); err != nil {
 			return nil, failure.NoGradient("the gradients that the readers of %s give it cannot be added; check their shapes: %w", node.Label(), err)
 		}
-		if node.Kind != graph.Apply {
+		flows := false
+		for k, operand := range node.Operands {
+			flows = flows || active[operand] && overrides.open(node, k)
+		}
+		if !flows {
 			continue
 		}
 		grads, err := operandGradients(node, graph.Operands(n), n, derivs[n], overrides)
 		if err != nil {
 			return nil, err
 		}
+		given[n] = make(G.Nodes, len(node.Operands))
 		for k, operand := range node.Operands {
-			if grads[k] != nil && overrides.open(node, k) {
-				terms[operand] = append(terms[operand], grads[k])
+			if grads[k] != nil && active[operand] && overrides.open(node, k) {
+				terms[operand], given[n][k] = append(terms[operand], grads[k]), grads[k]
 			}
 		}
 	}

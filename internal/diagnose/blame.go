@@ -5,237 +5,185 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"sync"
+	"strings"
 
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/backprop"
-	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/graph"
-	"github.com/gradcheck/gradcheck/internal/judge"
-	"github.com/gradcheck/gradcheck/internal/parallel"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
-// blame repeats a check on each op between the failing inputs and the outputs,
-// alone and at the values that it saw.
-type blame struct {
-	ctx     context.Context
-	whole   *check.Check
-	at      *check.Point
-	failing []int          // the leaves
-	on      []bool         // the nodes between them and the outputs
-	moving  map[int][]bool // their elements that the failing inputs bear on
-	broken  bool           // a gradient is not finite
-	trace   func() *backprop.Result
+// The culprits are the ops that did not conserve the derivative along a direction that failed. Each
+// is then checked alone, only to say how it is wrong and to reproduce it.
 
-	mu        sync.Mutex
-	undecided map[int]bool // ops on which no verdict was reached
-}
+// examined culprits are each checked alone. Later ones borrow from an earlier one that is alike.
+const examined = 8
 
-func newBlame(ctx context.Context, whole *check.Check, at *check.Point, inputs []check.Input) *blame {
-	b := &blame{ctx: ctx, whole: whole, at: at, undecided: map[int]bool{}}
-	for k, in := range inputs {
-		if in.Verdict == judge.Fail && in.At == at {
-			b.failing = append(b.failing, at.Program.Inputs[k])
-			b.broken = b.broken || values.FirstNonFinite(in.Claim) >= 0
-		}
+func (d *Diagnosis) blame(ctx context.Context, c *verify.Check, result verify.Result) {
+	if c.Model != nil {
+		return // a gradient model has no ops to blame
 	}
-	b.on, b.moving = at.Program.Between(b.failing...), at.Moving(b.failing)
-	b.trace = sync.OnceValue(func() *backprop.Result {
-		job := whole.Job
-		job.Trace = true
-		run, err := backprop.Run(ctx, at.Program, job)
-		if err != nil {
-			n := len(at.Program.Nodes)
-			return &backprop.Result{Upstreams: make([]G.Value, n), Shared: make([]bool, n)}
-		}
-		return run
-	})
-	return b
-}
-
-func (b *blame) find() []Culprit {
-	if b.whole.Job.Lisp {
-		b.trace() // now, since no op of the user's may run beside it
-	}
-	culprits := b.each(func(i int) *Culprit {
-		if c := b.try(i, nil, false); c != nil || !b.whole.Job.Lisp || !b.trace().Shared[i] {
-			return c
-		}
-		return b.try(i, nil, true)
-	})
-	// Tracing a TapeMachine means compiling it again, so it waits until needed.
-	if len(culprits) == 0 {
-		upstreams := b.trace().Upstreams
-		culprits = b.each(func(i int) *Culprit {
-			if upstreams[i] == nil || values.FirstNonFinite(values.Floats(upstreams[i])) >= 0 {
-				return nil
+	alike := map[string]Fault{}
+	for n, s := range withUnbalanced(result) {
+		node := &s.At.Program.Nodes[s.Node]
+		key := fmt.Sprint(graph.Key(node.Op), graph.Spell(node, slices.Clone).String(), Shapes(s.At.Program, s.Node), s.Operands)
+		f, known := alike[key]
+		if f.Suspect = s; !known || n < examined {
+			found := Fault{Suspect: s, Reproducer: f.Reproducer}
+			if !found.examine(ctx) && ctx.Err() == nil && len(s.At.Trace().Clobbers) > 0 {
+				continue // it only read a value that another op had spoiled
 			}
-			return b.try(i, upstreams[i], false)
-		})
-	}
-	if b.broken {
-		culprits = b.markFirstNonFinite(culprits)
-	}
-	return culprits
-}
-
-// each tests the suspects, side by side where that is safe.
-func (b *blame) each(test func(i int) *Culprit) (culprits []Culprit) {
-	nodes := b.at.Program.Nodes
-	found := make([]*Culprit, len(nodes))
-	for _, trusted := range []bool{true, false} {
-		parallel.For(len(nodes), trusted && b.whole.Job.Overrides == nil, func() func(int) {
-			return func(i int) {
-				n := &nodes[i]
-				if b.on[i] && n.Kind == graph.Apply && values.IsFloat(n.Form.Dtype) && graph.Trusted(n.Op) == trusted && b.ctx.Err() == nil {
-					found[i] = test(i)
-				}
+			if !known || found.Pattern != f.Pattern {
+				found.Reproducer = found.smallest(ctx).source(graph.OpName(node.Op), s.At.Check, s.At.Job.Overrides.Has(node.Op))
 			}
-		})
-	}
-	for _, c := range found {
-		if c != nil {
-			culprits = append(culprits, *c)
+			f, alike[key] = found, found
 		}
+		f.Advice, f.Around = Advice(s.At.Program, s.Node, c.Job), around(s.At.Program.Nodes, s.Node)
+		d.Faults = append(d.Faults, f)
 	}
-	return culprits
+	d.Path = path(c.Program, result.Inputs, d.Faults)
+	if len(d.Faults) == 0 && c.Tolerance == nil && c.Given == nil && ctx.Err() == nil {
+		d.Problems = append(d.Problems, machineProblem(result.Inputs))
+	}
 }
 
-// alone returns a check of a program with the whole's machine and registry. A nil
-// upstream means random weights. If shared, the inputs are outputs too, so that
-// they hold a gradient before the op adds its own.
-func alone(whole *check.Check, p *graph.Program, upstream G.Value, shared bool) *check.Check {
-	if shared {
-		p.Outputs = append(p.Outputs, p.FloatInputs()...)
+// Shapes returns the shapes of a node's operands.
+func Shapes(p *graph.Program, node int) (shapes [][]int) {
+	for _, operand := range p.Nodes[node].Operands {
+		shapes = append(shapes, slices.Clone(p.Nodes[operand].Form.Shape))
 	}
-	local := whole.Local(p)
-	if upstream != nil {
-		local.Job.Weights[0] = values.Floats(upstream)
-	}
-	return local
+	return shapes
 }
 
-// try checks node i alone, and returns it if it fails.
-func (b *blame) try(i int, upstream G.Value, shared bool) *Culprit {
-	p, operands := b.at.Program.Alone(i, b.at.Base, b.on)
-	local := alone(b.whole, p, upstream, shared)
-	local.Mask(operands, b.moving)
-	_, err := local.Run(b.ctx)
-	inputs := local.Inputs()
-	var c *Culprit
-	for k, in := range inputs {
-		if in.Verdict == judge.Inconclusive && err != nil {
-			b.mu.Lock()
-			b.undecided[i] = true
-			b.mu.Unlock()
+func isBroken(gradient []float64) bool { return values.FirstNonFinite(gradient) >= 0 }
+
+// withUnbalanced adds to the suspects the ops that no balance can show: one that gives a gradient
+// of the wrong shape, or makes a NaN where nothing moves, as the root of a sum of squares does at 0.
+func withUnbalanced(result verify.Result) []verify.Suspect {
+	suspects := slices.Clone(result.Suspects)
+	k := slices.IndexFunc(result.Inputs, func(in verify.Input) bool { return in.Wrong && (in.Misshapen != nil || isBroken(in.Analytic)) })
+	if k < 0 || result.Inputs[k].At.Trace() == nil {
+		return suspects
+	}
+	in := result.Inputs[k]
+	p, below := in.At.Program, in.At.Program.Between(in.At.Program.Inputs[k])
+	for i, op := range slices.Backward(in.At.Trace().Ops) {
+		s := verify.Suspect{At: in.At, Node: i}
+		for position, operand := range p.Nodes[i].Operands {
+			if below[operand] && (in.Misshapen != nil && slices.Contains(op.Misshapen, position) || isBroken(op.Given[position]) && !isBroken(op.Upstream)) {
+				s.Operands = append(s.Operands, position)
+			}
 		}
-		if in.Verdict != judge.Fail || err != nil {
+		if s.Operands == nil {
 			continue
 		}
-		if c == nil {
-			c = &Culprit{node: i, at: b.at, upstream: upstream, shared: shared, Pattern: b.localPattern(local, inputs, k, shared)}
-			if worst := Worst(in); len(worst) > 0 {
-				c.worst = values.Index(b.at.Base[operands[k]].Shape(), worst[0].Position)
-			}
+		at, found := slices.BinarySearchFunc(suspects, i, func(s verify.Suspect, node int) int { return s.Node - node })
+		if !found {
+			suspects = slices.Insert(suspects, at, s)
 		}
-		for position, operand := range b.at.Program.Nodes[i].Operands {
-			if operand == operands[k] {
-				c.Operands = append(c.Operands, position)
-			}
-		}
+		break
 	}
-	if c != nil {
-		slices.Sort(c.Operands)
-	}
-	return c
+	return suspects
 }
 
-func (b *blame) localPattern(local *check.Check, inputs []check.Input, k int, shared bool) string {
-	in := inputs[k]
-	if shared {
+// examine checks the op alone, in ever more of its circumstances until it fails, and reports
+// whether it did.
+func (f *Fault) examine(ctx context.Context) bool {
+	trace := f.At.Trace()
+	if trace == nil {
+		return true
+	}
+	op := trace.Ops[f.Node]
+	if slices.ContainsFunc(op.Given, isBroken) && !isBroken(op.Upstream) {
+		defer func() { f.Pattern = "is the first node on the way back that gives NaN or Inf" }()
+	}
+	tries := []Fault{{}}
+	if slices.ContainsFunc(op.Held, func(held []float64) bool { return held != nil }) {
+		tries = append(tries, Fault{shared: true})
+	}
+	if op.Upstream != nil && !isBroken(op.Upstream) {
+		tries = append(tries, Fault{upstream: op.Upstream})
+	}
+	for _, try := range tries {
+		if ctx.Err() != nil {
+			break
+		}
+		alone, operands, err := f.At.Alone(ctx, f.Node, try.upstream, try.shared)
+		if err != nil {
+			continue
+		}
+		inputs := verify.Verify(ctx, alone).Inputs
+		k := slices.Index(operands, f.At.Program.Nodes[f.Node].Operands[f.Operands[0]])
+		if k < 0 || !fails(inputs[k]) {
+			if k = slices.IndexFunc(inputs, fails); k < 0 {
+				continue
+			}
+		}
+		f.upstream, f.shared = try.upstream, try.shared
+		if worst := inputs[k].Worst(); len(worst) > 0 {
+			f.worst = values.Index(f.At.Base[operands[k]].Shape(), worst[0].Position)
+		}
+		f.Pattern = f.localPattern(ctx, alone, inputs, k)
+		return true
+	}
+	return false
+}
+
+// fails reports whether an op alone is wrong, or gives a NaN where it has no derivative.
+func fails(in verify.Input) bool { return in.Wrong || isBroken(in.Analytic) }
+
+func (f *Fault) localPattern(ctx context.Context, alone *verify.Point, inputs []verify.Input, k int) string {
+	in, p, job := inputs[k], alone.Program, alone.Job
+	if f.shared {
 		return "overwrites its input's gradient where it should add to it, so what other readers gave is lost"
 	}
-	op := local.Program.Nodes[local.Program.Outputs[0]].Op
-	if _, ok := op.(G.ADOp); !ok && local.Job.Lisp && !local.Job.Overrides.Has(op) {
+	if op := p.Nodes[p.Outputs[0]].Op; job.Lisp && !hasDoDiff(op) && !job.Overrides.Has(op) {
 		return "is all zeros: the op has no DoDiff, which the LispMachine needs"
 	}
-	if slices.ContainsFunc(in.Claim, func(g float64) bool { return g != 0 && !math.IsNaN(g) }) && len(in.BadOps) == 0 {
-		job := local.Job
-		job.Weights = check.RandomWeights(local.Program.WeightForms(), local.Seed.Sub(1))
-		if run, err := backprop.Run(b.ctx, in.At.Program, job); err == nil && run.Grads[k] != nil && in.At.Run.Grads[k] != nil &&
-			slices.Equal(values.Floats(run.Grads[k]), values.Floats(in.At.Run.Grads[k])) {
-			return "ignores its upstream gradient: the result is the same whatever comes in"
-		}
+	pattern := patternOf(p, inputs, k)
+	if in.Tie != nil || in.At != alone || !slices.ContainsFunc(in.Analytic, func(g float64) bool { return g != 0 && !math.IsNaN(g) }) {
+		return pattern
 	}
-	return patternOf(local.Program, inputs, k)
+	job.Weights = verify.RandomWeights(p.WeightForms(), alone.Seed.Sub(1))
+	if run, err := backprop.Run(ctx, p, job); err == nil && run.Grads[k] != nil && values.Same(run.Grads[k], alone.Run.Grads[k]) {
+		return "ignores its upstream gradient: the result is the same whatever comes in"
+	}
+	return pattern
 }
 
-// markFirstNonFinite finds the op that is first on the way back to turn a finite
-// gradient into NaN or an infinity. It may pass alone, as a square root at 0 does.
-func (b *blame) markFirstNonFinite(culprits []Culprit) []Culprit {
-	upstreams := b.trace().Upstreams
-	isBroken := func(i int) bool {
-		return upstreams[i] != nil && values.FirstNonFinite(values.Floats(upstreams[i])) >= 0
-	}
-	const first = "is the first node on the way back that gives NaN or Inf"
-	for i := range culprits {
-		if c := &culprits[i]; c.Pattern == nonFinitePattern {
-			if !isBroken(c.node) {
-				c.Pattern = first
-			}
-			return culprits
-		}
-	}
-	// Of the readers of a broken gradient, the last may be innocent; each is tried.
-	for i, n := range slices.Backward(b.at.Program.Nodes) {
-		if !b.on[i] || upstreams[i] == nil || isBroken(i) || slices.ContainsFunc(culprits, func(c Culprit) bool { return c.node == i }) {
-			continue
-		}
-		if !slices.ContainsFunc(n.Operands, func(operand int) bool {
-			return b.on[operand] && (isBroken(operand) || b.at.Program.Nodes[operand].Kind != graph.Apply)
-		}) {
-			continue
-		}
-		if operands := b.nonFiniteOperands(i, upstreams[i]); operands != nil {
-			return append(culprits, Culprit{node: i, at: b.at, upstream: upstreams[i], Operands: operands, Pattern: first})
-		}
-	}
-	return culprits
+func hasDoDiff(op G.Op) bool {
+	_, ok := op.(G.ADOp)
+	return ok
 }
 
-// nonFiniteOperands returns the operands to which node i alone gives such a gradient.
-func (b *blame) nonFiniteOperands(i int, upstream G.Value) (positions []int) {
-	p, operands := b.at.Program.Alone(i, b.at.Base, b.on)
-	run, err := backprop.Run(b.ctx, p, alone(b.whole, p, upstream, false).Job)
-	if err != nil {
-		return nil
-	}
-	for k, grad := range run.Grads {
-		if grad != nil && values.FirstNonFinite(values.Floats(grad)) >= 0 {
-			positions = append(positions, slices.Index(b.at.Program.Nodes[i].Operands, operands[k]))
-		}
-	}
-	return positions
-}
-
-// acquittal says what is left when no op is to blame.
-func (b *blame) acquittal() string {
-	for i := range b.at.Program.Nodes {
-		if b.undecided[i] {
-			return fmt.Sprintf("No op is wrong alone, but %d could not be checked alone, starting with %s. Look at those first.",
-				len(b.undecided), b.at.Program.Nodes[i].Label())
-		}
-	}
+// machineProblem says what is left when no op is to blame.
+func machineProblem(inputs []verify.Input) string {
+	pt := inputs[slices.IndexFunc(inputs, func(in verify.Input) bool { return in.Wrong })].At
+	trace := pt.Trace()
 	cause := "the TapeMachine may have overwritten a value that was still needed, an op may be wrong only when it runs in place, " +
 		"or the graph's gradient nodes may not be this cost's, as after a second G.Grad. Try WithMachine(Lisp), and CheckOp on your own ops"
-	if b.whole.Job.Lisp {
+	switch {
+	case trace == nil:
+		return "No op can be blamed, since the backward pass fails when it is run op by op. Try CheckOp on your own ops."
+	case len(trace.Clobbers) > 0:
+		cause = fmt.Sprintf("the DoDiff of %s changes the value of one of its inputs, which another op's DoDiff may still read. Try the TapeMachine",
+			pt.Program.Nodes[trace.Clobbers[0]].Mention())
+	case pt.Job.Lisp:
 		cause = "an op's DoDiff may change a value or a gradient that another op still needs. Try the TapeMachine, and CheckOp on your own ops"
 	}
-	if clobbers := b.trace().Clobbers; len(clobbers) > 0 {
-		cause = fmt.Sprintf("the DoDiff of %s changes the value of one of its inputs, which another op's DoDiff may still read. Try the TapeMachine",
-			b.at.Program.Nodes[clobbers[0]].Label())
-	}
 	return "Every op is right alone, yet the machine's result is wrong: " + cause + "."
+}
+
+// accountForNonFinite adds, to the first input whose gradient holds a NaN or an infinity, where that
+// comes from.
+func (d *Diagnosis) accountForNonFinite(ctx context.Context, c *verify.Check, inputs []verify.Input) {
+	k := slices.IndexFunc(inputs, func(in verify.Input) bool { return isBroken(in.Analytic) })
+	if k < 0 || c.Model != nil || ctx.Err() != nil {
+		return
+	}
+	if at := inputs[k].At; at.Trace() != nil {
+		d.Inputs[k].Reason = strings.TrimSpace(d.Inputs[k].Reason + " " + at.Trace().Origin(at.Program, at.Base, at.Program.Inputs[k]))
+	}
 }

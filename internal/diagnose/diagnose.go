@@ -1,87 +1,69 @@
 // Package diagnose explains the verdicts of a check: which ops are at fault, in
-// what way, and how to show it. It changes no verdict.
+// what way, and how to show it. It only reads, and changes no verdict.
 package diagnose
 
 import (
 	"context"
 	"slices"
 
-	G "gorgonia.org/gorgonia"
-
-	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/evidence"
-	"github.com/gradcheck/gradcheck/internal/judge"
+	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
-// Diagnosis is the explanation of a failed check.
+// Diagnosis is the explanation of a check.
 type Diagnosis struct {
-	Inputs   []Input // one for each input
-	Culprits []Culprit
-	Problems []string
-	Path     evidence.Sketch
+	Inputs                    []Input // one for each input
+	Faults                    []Fault
+	Problems, Warnings, Notes []string
+	Path                      evidence.Sketch
 }
 
-// Input is what was found on one failing input.
+// Input is what was found on one input.
 type Input struct {
-	Pattern  string
-	Evidence *evidence.Input
+	Reason, Pattern string
+	Evidence        *evidence.Input
 }
 
-// Culprit is an op that is wrong alone.
-type Culprit struct {
-	Op, Node   string
-	Operands   []int
-	Shapes     [][]int
-	Pattern    string
-	Advice     string
-	Reproducer string
-	Around     evidence.Sketch
+// Fault is what was found on an op whose error reaches a wrong gradient.
+type Fault struct {
+	verify.Suspect
+	Pattern, Advice, Reproducer string
+	Around                      evidence.Sketch
 
-	node     int
-	at       *check.Point
-	upstream G.Value // if only the one that it really got shows the fault
-	shared   bool    // it is wrong only where its operand has another reader
-	worst    []int   // the index of a wrong element in its first wrong operand
+	upstream []float64 // if only the one that it really got shows the fault
+	shared   bool      // it is wrong only where its operand has another reader
+	worst    []int     // the index of a wrong element in its first wrong operand
 }
 
-// Explain looks into the failing inputs, to whose Elements it adds. If there are
-// none it does no work.
-func Explain(ctx context.Context, c *check.Check, inputs []check.Input) Diagnosis {
-	d := Diagnosis{Inputs: make([]Input, len(inputs))}
-	var points []*check.Point
-	for k := range inputs {
-		if in := &inputs[k]; in.Verdict == judge.Fail {
-			d.Inputs[k].Evidence = gather(in, c.Program.Nodes[c.Program.Inputs[k]].Form.Shape)
-			if !slices.Contains(points, in.At) {
-				points = append(points, in.At)
-			}
+// Explain looks into a check's result. pt is nil if the check ended before it had a point. Once the
+// context has ended it runs nothing, but still names the ops that were found.
+func Explain(ctx context.Context, c *verify.Check, pt *verify.Point, result verify.Result) Diagnosis {
+	d := Diagnosis{Inputs: make([]Input, len(result.Inputs))}
+	for k, in := range result.Inputs {
+		d.Inputs[k].Reason = Reason(c.Program, k, in)
+	}
+	if c.VerdictOnly {
+		return d
+	}
+	if result.Unplaced != nil {
+		d.Problems = append(d.Problems, "The gradient is wrong along a direction that moves several inputs. The check ended before it found in which.")
+	}
+	if result.Unplaced != nil || slices.ContainsFunc(result.Inputs, func(in verify.Input) bool { return in.Wrong }) {
+		d.blame(ctx, c, result)
+	}
+	curves, steps := curveBudget(c.Program)
+	for k, in := range slices.Backward(result.Inputs) { // the last are the cheapest
+		shape := c.Program.Nodes[c.Program.Inputs[k]].Form.Shape
+		if in.Right() {
+			d.Inputs[k].Evidence = evidence.Passed(shape, in.Analytic)
+		} else if in.Wrong {
+			d.Inputs[k].Pattern, d.Inputs[k].Evidence = patternOf(c.Program, result.Inputs, k), picture(in, shape)
+		}
+		if found := d.Inputs[k].Evidence; in.Wrong && found != nil && curves > 0 {
+			found.Curve, curves = curve(ctx, in.At, k, in.Worst()[0].Position, steps), curves-1
 		}
 	}
-	for k := range inputs {
-		if inputs[k].Verdict == judge.Fail {
-			d.Inputs[k].Pattern = patternOf(c.Program, inputs, k)
-		}
-	}
-	if c.Claims != nil || len(points) == 0 {
-		return d // there are no ops to blame for a gradient model
-	}
-	for _, pt := range points {
-		b := newBlame(ctx, c, pt, inputs)
-		for _, culprit := range b.find() {
-			if !slices.ContainsFunc(d.Culprits, func(known Culprit) bool { return known.node == culprit.node }) {
-				d.Culprits = append(d.Culprits, culprit)
-			}
-		}
-		if d.Path == nil {
-			d.Path = b.path(d.Culprits)
-		}
-		if len(d.Culprits) == 0 && c.Tolerance == nil && ctx.Err() == nil {
-			d.Problems = []string{b.acquittal()}
-		}
-	}
-	reproducers := map[string]string{}
-	for i := range d.Culprits {
-		d.Culprits[i].complete(ctx, c, reproducers)
-	}
+	d.accountForNonFinite(ctx, c, result.Inputs)
+	d.Warnings, d.Notes = warnings(ctx, c, pt, result.Inputs), notes(c, pt, result.Inputs)
 	return d
 }

@@ -9,14 +9,14 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
 const modulePath = "github.com/gradcheck/gradcheck"
 
 // source writes the example as a Go test file.
-func (e example) source(op string, whole *check.Check, registered bool) string {
+func (e example) source(op string, whole verify.Check, registered bool) string {
 	// The name is the user's text. Quoted, it cannot leave its comment.
 	name := strconv.Quote(op)
 	args := make([]string, len(e.operands))

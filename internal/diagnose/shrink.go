@@ -2,17 +2,15 @@ package diagnose
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/graph"
-	"github.com/gradcheck/gradcheck/internal/judge"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
 // example is a culprit on inputs of its own.
@@ -29,29 +27,12 @@ type example struct {
 // literalLimit is the most elements that a reproducer writes out.
 const literalLimit = 600
 
-// complete fills in what a report says of the culprit. Nodes that are alike share
-// one reproducer, through done.
-func (c *Culprit) complete(ctx context.Context, whole *check.Check, done map[string]string) {
-	nodes := c.at.Program.Nodes
-	n := &nodes[c.node]
-	c.Op, c.Node, c.Around = graph.OpName(n.Op), n.Label(), around(nodes, c.node)
-	for _, operand := range n.Operands {
-		c.Shapes = append(c.Shapes, slices.Clone(nodes[operand].Form.Shape))
-	}
-	registered := whole.Job.Overrides.Has(n.Op)
-	c.Advice = Advice(c.at.Program, c.node, whole.Job)
-	key := fmt.Sprint(graph.Key(n.Op), graph.Spell(n, slices.Clone).String(), c.Shapes, c.Operands, c.Pattern)
-	if _, ok := done[key]; !ok {
-		done[key] = c.smallest(ctx, whole).source(c.Op, whole, registered)
-	}
-	c.Reproducer = done[key]
-}
-
 // smallest tries ever larger cuts of the culprit's operands, and returns the first
 // that still does not pass.
-func (c *Culprit) smallest(ctx context.Context, whole *check.Check) (e example) {
-	sides, n, size := []int{2, 3, 4, 6, 9, math.MaxInt}, &c.at.Program.Nodes[c.node], 0
-	for _, shape := range c.Shapes {
+func (f *Fault) smallest(ctx context.Context) (e example) {
+	shapes := Shapes(f.At.Program, f.Node)
+	sides, n, size := []int{2, 3, 4, 6, 9, math.MaxInt}, &f.At.Program.Nodes[f.Node], 0
+	for _, shape := range shapes {
 		size += values.Size(shape)
 	}
 	// A user's op may be made for its shapes, so it is given others only if need be.
@@ -60,14 +41,14 @@ func (c *Culprit) smallest(ctx context.Context, whole *check.Check) (e example) 
 	}
 	for _, side := range sides {
 		for _, digits := range []int{2, -1} {
-			if e = c.cut(side, digits); ctx.Err() != nil {
+			if e = f.cut(side, digits); ctx.Err() != nil {
 				return e
 			}
 			// Generated inputs can be of any size, so only the last resort uses them.
 			if e.waves != nil && (side != math.MaxInt || digits > 0 || e.spelling.Rigid) {
 				continue
 			}
-			if e.confirmed = e.fails(ctx, whole); e.confirmed {
+			if e.confirmed = e.fails(ctx, f.At.Check); e.confirmed {
 				return e
 			}
 		}
@@ -77,10 +58,10 @@ func (c *Culprit) smallest(ctx context.Context, whole *check.Check) (e example) 
 
 // cut makes an example whose axes are about side long. Axes of one length stay so,
 // and the wrong element stays in. digits is that of its literals, or -1 for all.
-func (c *Culprit) cut(side, digits int) example {
-	n := &c.at.Program.Nodes[c.node]
+func (f *Fault) cut(side, digits int) example {
+	n := &f.At.Program.Nodes[f.Node]
 	var long []int
-	for _, shape := range c.Shapes {
+	for _, shape := range Shapes(f.At.Program, f.Node) {
 		long = append(long, shape...)
 	}
 	long = slices.DeleteFunc(append(long, n.Form.Shape...), func(d int) bool { return d <= side })
@@ -95,21 +76,21 @@ func (c *Culprit) cut(side, digits int) example {
 		}
 		return shape
 	}
-	e := example{spelling: graph.Spell(n, resize), shared: c.shared}
+	e := example{spelling: graph.Spell(n, resize), shared: f.shared}
 	size := 0
 	for k, operand := range n.Operands[:e.spelling.Operands] {
 		if first := slices.Index(n.Operands, operand); first < k {
 			e.operands = append(e.operands, e.operands[first])
 			continue
 		}
-		v := c.crop(c.at.Base[operand], resize, digits, side)
+		v := f.crop(f.At.Base[operand], resize, digits, side)
 		e.operands, e.inputs, size = append(e.operands, len(e.inputs)), append(e.inputs, v), size+values.Size(v.Shape())
 	}
 	for _, form := range e.spelling.Extra {
 		e.operands, e.inputs = append(e.operands, len(e.inputs)), append(e.inputs, form.New(slices.Repeat([]float64{1}, form.Size())))
 	}
-	if c.upstream != nil {
-		e.upstream = c.crop(n.Form.New(values.Floats(c.upstream)), resize, digits, side)
+	if f.upstream != nil {
+		e.upstream = f.crop(n.Form.New(f.upstream), resize, digits, side)
 	}
 	if size > literalLimit {
 		e.upstream = nil
@@ -122,16 +103,16 @@ func (c *Culprit) cut(side, digits int) example {
 }
 
 // crop returns a block of v. Integers, which are indices, are brought into range.
-func (c *Culprit) crop(v G.Value, resize func([]int) []int, digits, side int) G.Value {
+func (f *Fault) crop(v G.Value, resize func([]int) []int, digits, side int) G.Value {
 	shape, data := []int(v.Shape()), values.Floats(v)
-	form := values.FormOf(v)
+	form, wrongShape := values.FormOf(v), Shapes(f.At.Program, f.Node)[f.Operands[0]]
 	form.Shape = resize(shape)
 	block := make([]float64, form.Size())
 	for j := range block {
 		position := 0
 		for axis, at := range values.Index(form.Shape, j) {
-			if len(c.worst) == len(shape) && slices.Equal(shape, c.Shapes[c.Operands[0]]) {
-				at += min(c.worst[axis]/form.Shape[axis]*form.Shape[axis], shape[axis]-form.Shape[axis])
+			if len(f.worst) == len(shape) && slices.Equal(shape, wrongShape) {
+				at += min(f.worst[axis]/form.Shape[axis]*form.Shape[axis], shape[axis]-form.Shape[axis])
 			}
 			position = position*shape[axis] + at
 		}
@@ -163,12 +144,11 @@ func (w wave) values(n int) []float64 {
 }
 
 // fails does what the reproducer's source does.
-func (e example) fails(ctx context.Context, whole *check.Check) bool {
+func (e example) fails(ctx context.Context, whole verify.Check) bool {
 	reader := graph.Reader{Seed: whole.Seed}
 	if e.spelling.Eval {
 		reader.Training = new(bool)
 	}
-	defer reader.Close()
 	p, err := reader.FromModel(func(in G.Nodes) (G.Nodes, error) {
 		args := make(G.Nodes, len(e.operands))
 		for k, i := range e.operands {
@@ -180,11 +160,12 @@ func (e example) fails(ctx context.Context, whole *check.Check) bool {
 	if err != nil || e.upstream != nil && !values.SameLayout(e.upstream.Shape(), p.WeightForms()[0].Shape) {
 		return false
 	}
-	local := alone(whole, p, e.upstream, e.shared)
-	if _, err := local.Run(ctx); err != nil {
-		return false
+	var upstream []float64
+	if e.upstream != nil {
+		upstream = values.Floats(e.upstream)
 	}
-	return slices.ContainsFunc(local.Inputs(), func(in check.Input) bool {
-		return in.Verdict == judge.Fail || values.FirstNonFinite(in.Claim) >= 0
-	})
+	local := whole.Local(p, upstream, e.shared)
+	local.VerdictOnly = true
+	pt, err := local.Prepare(ctx)
+	return err == nil && slices.ContainsFunc(verify.Verify(ctx, pt).Inputs, fails)
 }

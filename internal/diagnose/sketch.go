@@ -5,27 +5,36 @@ import (
 
 	"github.com/gradcheck/gradcheck/internal/evidence"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
 func sketchNode(n *graph.Node, culprit bool) evidence.Node {
 	label := n.Label()
 	if n.Kind == graph.Apply {
-		label = graph.OpName(n.Op)
+		label = n.FuncName()
 	}
 	return evidence.Node{Label: label, Shape: n.Form.Shape, Culprit: culprit}
 }
 
 // path draws one way from a failing input, through the first culprit if there is
 // one, to an output. Long stretches between those are left out.
-func (b *blame) path(culprits []Culprit) (sketch evidence.Sketch) {
-	nodes := b.at.Program.Nodes
-	through := b.failing[0]
-	if len(culprits) > 0 && b.on[culprits[0].node] {
-		through = culprits[0].node
+func path(p *graph.Program, inputs []verify.Input, culprits []Fault) (sketch evidence.Sketch) {
+	var failing []int
+	for k, in := range inputs {
+		if in.Wrong {
+			failing = append(failing, p.Inputs[k])
+		}
+	}
+	if len(failing) == 0 {
+		return nil
+	}
+	nodes, on, through := p.Nodes, p.Between(failing...), failing[0]
+	if len(culprits) > 0 && on[culprits[0].Node] {
+		through = culprits[0].Node
 	}
 	way := []int{through}
 	for {
-		k := slices.IndexFunc(nodes[way[0]].Operands, func(i int) bool { return b.on[i] })
+		k := slices.IndexFunc(nodes[way[0]].Operands, func(i int) bool { return on[i] })
 		if k < 0 {
 			break
 		}
@@ -33,12 +42,12 @@ func (b *blame) path(culprits []Culprit) (sketch evidence.Sketch) {
 	}
 	centre := len(way) - 1
 	for i := through + 1; i < len(nodes); i++ {
-		if b.on[i] && slices.Contains(nodes[i].Operands, way[len(way)-1]) {
+		if on[i] && slices.Contains(nodes[i].Operands, way[len(way)-1]) {
 			way = append(way, i)
 		}
 	}
 	for j, i := range way {
-		node := sketchNode(&nodes[i], slices.ContainsFunc(culprits, func(c Culprit) bool { return c.node == i }))
+		node := sketchNode(&nodes[i], slices.ContainsFunc(culprits, func(f Fault) bool { return f.Node == i }))
 		if len(way) > 12 && j > 1 && j < len(way)-2 && (j < centre-2 || j > centre+2) {
 			if last := &sketch[len(sketch)-1]; last.Skipped > 0 {
 				last.Skipped++

@@ -4,43 +4,47 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
-	"github.com/gradcheck/gradcheck/internal/backprop"
-	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/graph"
-	"github.com/gradcheck/gradcheck/internal/judge"
+	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
-// Warnings returns the likely mistakes that differences cannot see.
-func Warnings(c *check.Check, pt *check.Point, inputs []check.Input) (warnings []string) {
+// warnings returns the likely mistakes that differences cannot see, and where a Pass says less than
+// it should. Each comes once, however many nodes it holds for.
+func warnings(ctx context.Context, c *verify.Check, pt *verify.Point, inputs []verify.Input) (list []string) {
 	p := c.Program
 	warn := func(format string, nodes []int) {
 		if len(nodes) > 0 {
-			warnings = append(warnings, fmt.Sprintf(format, p.MentionAll(nodes)))
+			list = append(list, fmt.Sprintf(format, p.MentionAll(nodes)))
 		}
 	}
 	var unreached, zero, differing, overwritten []int
+	var coarse []int // positions among the inputs
 	for k, in := range inputs {
 		switch {
-		case in.Verdict != judge.Pass:
+		case !in.Right():
 		case in.Unreached:
 			unreached = append(unreached, p.Inputs[k])
-		case !slices.ContainsFunc(in.Claim, func(g float64) bool { return g != 0 }):
+		case in.Norm == 0 && in.Vanishes:
 			zero = append(zero, p.Inputs[k])
+		case c.Tolerance == nil && !(in.Resolution <= in.Promised):
+			coarse = append(coarse, k)
 		}
 	}
+	if len(coarse) > 0 {
+		list = append(list, unresolved(p, inputs, coarse))
+	}
 	warn("The result does not depend on %s, so training would not change it. Check that the model uses it.", unreached)
-	warn("The gradient of %s is all zeros. That is right here, but training would not change it: look for dead or saturated units, or a term that cancels.", zero)
-	var run *backprop.Result
-	if pt != nil {
-		run = pt.Run
-	}
-	warnings = append(warnings, hazards(p, c.Job.Lisp, run)...)
+	warn("The gradient of %s is all zeros. That is right here, but training would not change it, and the check could not resolve a wrong factor in it: look for dead or saturated units, or a term that cancels.", zero)
+	warn("The mode of %s cannot be read, so it was left in the mode of this check. Make a machine, or call SetTraining, before you run it again.", p.Switched)
 	if pt == nil {
-		return warnings
+		return append(list, hazards(p, c.Job.Lisp, nil)...)
 	}
+	list = append(list, hazards(p, c.Job.Lisp, pt.Run)...)
+	steady := !slices.ContainsFunc(inputs, func(in verify.Input) bool { return in.Doubt == verify.Unsteady })
 	for k, got := range pt.Run.Outputs {
-		if got != nil && !graph.Close(got, pt.Base[p.Outputs[k]]) && !slices.ContainsFunc(inputs, func(in check.Input) bool { return in.Unsteady != nil }) {
+		if got != nil && steady && !graph.Close(got, pt.Base[p.Outputs[k]]) {
 			differing = append(differing, p.Outputs[k])
 		}
 	}
@@ -49,33 +53,51 @@ func Warnings(c *check.Check, pt *check.Point, inputs []check.Input) (warnings [
 	}
 	warn("The machine's forward value of %s differs from the one computed op by op. An op may overwrite a value that is still needed; try CheckOp on your own ops.", differing)
 	warn("The TapeMachine writes over the gradient of %s after computing it. Make the machine with G.BindDualValues, which saves it in time.", overwritten)
-	warnings = append(warnings, WrongValues(context.Background(), p, pt.Base)...)
-	if !slices.ContainsFunc(inputs, func(in check.Input) bool { return !in.Skipped && in.Verdict != judge.Pass }) {
-		if warning := UninstalledGradients(context.Background(), p, c.Job); warning != "" {
-			warnings = append(warnings, warning)
+	list = append(list, WrongValues(ctx, p, pt.Base)...)
+	if !slices.ContainsFunc(inputs, func(in verify.Input) bool { return !in.Skipped && !in.Right() }) {
+		if warning := UninstalledGradients(ctx, p, c.Job); warning != "" {
+			list = append(list, warning)
 		}
 	}
-	return warnings
+	return list
 }
 
-// Notes returns what was unusual in how the check ran.
-func Notes(c *check.Check, pt *check.Point) (notes []string) {
+// unresolved warns of inputs that pass at a coarser resolution than is promised, with the figures of
+// the coarsest.
+func unresolved(p *graph.Program, inputs []verify.Input, coarse []int) string {
+	var names []string // in full, since a Pass of any other input means what it says
+	worst := inputs[coarse[0]]
+	for _, k := range coarse {
+		if names = append(names, p.Nodes[p.Inputs[k]].Mention()); inputs[k].Resolution*worst.Norm > worst.Resolution*inputs[k].Norm {
+			worst = inputs[k]
+		}
+	}
+	missed := "an error as large as the gradient itself could have passed"
+	if share := worst.Resolution / worst.Norm; share < 1 {
+		missed = fmt.Sprintf("a relative error of up to %.1g could have passed, where %.0g should fail", share, worst.Promised/worst.Norm)
+	}
+	why := "The gradient is that far from the differences, though each element is within its tolerance. Try Exhaustive()."
+	switch {
+	case worst.Cause == graph.None:
+	case slices.Contains(worst.At.Narrow(), worst.Cause):
+		why = fmt.Sprintf("The cause is %s, which can be differenced only in float32. Let it compute the same in float64, or check it alone.", mention(p, worst.Cause))
+	default:
+		why = fmt.Sprintf("The cause is rounding, most of it in %s, as where units saturate, terms cancel or a sum is very long. Try float64, or values at which the gradient is larger.", mention(p, worst.Cause))
+	}
+	return fmt.Sprintf("The check could not resolve a gradient as finely as it should: %s. %s It concerns %s.", missed, why, strings.Join(names, ", "))
+}
+
+// notes returns what was unusual in how the check ran.
+func notes(c *verify.Check, pt *verify.Point, inputs []verify.Input) (list []string) {
 	if op := c.Program.Hazards.Rederived; op != "" && !c.Job.Lisp {
-		notes = append(notes, fmt.Sprintf("The gradient was built anew from a frozen copy of %s; the graph's own gradient nodes were not run.", op))
+		list = append(list, fmt.Sprintf("The gradient was built anew from a frozen copy of %s; the graph's own gradient nodes were not run.", op))
 	}
-	if pt == nil {
-		return notes
+	if pt != nil && len(pt.Narrow()) > 0 {
+		list = append(list, fmt.Sprintf("%s did not compute the same in float64, and was differenced in float32 with its noise measured. A method Widen() G.Op that does would sharpen the check.",
+			c.Program.MentionAll(pt.Narrow())))
 	}
-	if narrow := pt.Narrow(); len(narrow) > 0 {
-		notes = append(notes, fmt.Sprintf("%s%s could not be widened to float64, and was differenced in float32 with its noise measured. A method Widen() G.Op would sharpen the check.",
-			c.Program.Nodes[narrow[0]].Label(), andMore(len(narrow)-1)))
+	if c.RandomWeights && !c.IsScalar() && slices.ContainsFunc(inputs, func(in verify.Input) bool { return len(in.Worst()) > 0 }) {
+		list = append(list, "The values are derivatives of the outputs summed with random weights. WithUpstreams sets the weights.")
 	}
-	return notes
-}
-
-func andMore(n int) string {
-	if n == 0 {
-		return ""
-	}
-	return fmt.Sprintf(" (and %d more)", n)
+	return list
 }

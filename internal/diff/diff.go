@@ -1,20 +1,37 @@
-// Package diff estimates the derivative at 0 of a function of one variable,
-// with a bound on its error. It knows only float64.
+// Package diff estimates the derivatives at 0 of functions of one variable, each with a
+// bound on its error. It takes many at once, since one run of an op gives all its results,
+// and it knows only float64.
+//
+// A few central differences settle most (quick.go). The others are surveyed on a ladder of
+// steps that spans all scales (ladder.go), from which their rounding is read (noise.go), and
+// then their slopes from the left and from the right, by Richardson extrapolation
+// (extrapolate.go).
 package diff
 
-import "math"
+import (
+	"math"
 
-// Problem is a function and what is known of its rounding.
+	"github.com/gradcheck/gradcheck/internal/vec"
+)
+
+// Problem is a list of functions of a step. Either each has a step of its own, as the results
+// of an elementwise op have, or they all share one.
 type Problem struct {
-	// F returns f(t) - f(0), or NaN or an infinity outside f's domain.
-	F func(t float64) float64
-	// The rounding error of F(t) is about Noise + Slack·|t|.
-	Noise, Slack float64
-	// The ladder of steps begins at Start and stays within [Min, Max].
-	Start, Min, Max float64
-	// Snap, if not nil, returns the step near h that can really be taken.
-	Snap func(h float64) float64
-	// Goal is an error that is small enough to stop at.
+	// Y holds the values at a step of 0.
+	Y []float64
+	// At returns the values after the steps, of which there are as many as Wide has. It returns
+	// nil, or NaN for single functions, outside the domain.
+	At func(steps []float64) []float64
+	// Own is the step that doubles an operand, and Wide the one that does so or moves it by 1,
+	// whichever is larger. An Own of 0 stands for an operand of 0. Each has one element for
+	// each function, or one for all.
+	Own, Wide []float64
+	// Separate says that each function has its own operand, of the size Own. Its steps are then
+	// rounded so that the operand can take them exactly.
+	Separate bool
+	// Eps is the spacing at 1 of the numbers that the functions compute in.
+	Eps float64
+	// Goal is a relative error that is small enough to stop at.
 	Goal float64
 }
 
@@ -23,154 +40,96 @@ type Kind int
 
 // The kinds.
 const (
-	Undefined Kind = iota // no step on either side stays in the domain
-	Smooth                // one slope, perhaps seen from one side only
+	Smooth    Kind = iota // one slope, perhaps seen from one side only
 	Kink                  // two finite slopes
 	Jump                  // a jump, or an infinite slope
+	Undefined             // no step on either side stays in the domain
 )
 
-// Estimate is a derivative.
-type Estimate struct {
-	Kind Kind
-	// Value is the slope, and on a kink the middle of the two. Err bounds its error.
-	Value, Err float64
-	// Lo and Hi enclose both one-sided slopes and their errors.
-	Lo, Hi float64
-	Step   float64 // the smallest step behind Value
-	// Unsettled means that the slope went on changing with the step until noise hid it, or
-	// that the domain ends within the step. It may be anything on a smaller scale.
-	Unsettled bool
-	// Lopsided means that Value comes from one side, at steps that the other did not bear out.
-	Lopsided bool
+// Irregular is a function that is not Smooth.
+type Irregular struct {
+	Index       int
+	Kind        Kind
+	Left, Right float64 // the slopes of a Kink
 }
 
-// Derivative estimates the slope from the left, from the right and from both
-// sides, each by Richardson extrapolation on a ladder of steps.
-//
-// Small steps have the last word, since large ones can agree on a wrong slope
-// beyond a kink or across oscillations. So each estimate first descends until
-// what separates its rungs is only rounding, and then climbs for as long as
-// that makes it sharper and does not contradict it.
-func Derivative(p Problem) Estimate {
-	l := newLadder(p)
-	e := l.estimate()
-	if e.Kind == Kink && l.Goal > 0 {
-		// A kink that is only very near shows in digits that the goal let pass.
-		l.Goal = 0
-		e = l.estimate()
+// Derivatives holds the slope of each function, and a bound on its error. On a Kink the slope
+// is the middle of the two, and where there is none it is 0.
+type Derivatives struct {
+	Slopes, Errs []float64
+	Irregular    []Irregular // in order
+}
+
+// singleEps is above the Eps of float64 and below that of float32.
+const singleEps = 0x1p-30
+
+// Solve estimates the derivatives.
+func Solve(p Problem) Derivatives {
+	d := Derivatives{Slopes: make([]float64, len(p.Y)), Errs: make([]float64, len(p.Y))}
+	open := make([]int, 0, len(p.Y))
+	for j, y := range p.Y {
+		if vec.Finite(y) { // an infinite result, as under a mask, is held still
+			open = append(open, j)
+		}
 	}
-	return e
+	var flat []int
+	if p.Eps < singleEps { // float32 has too few digits for a short cut
+		open, flat = p.quick(&d, open)
+	}
+	if len(open) > 0 {
+		noise := p.survey(&d, open)
+		for _, j := range flat { // they may be on one stair of the rounding that the others showed
+			d.Errs[j] += noise / (quickSteps[top] * p.wide(j))
+		}
+	}
+	return d
 }
 
-func (l *ladder) estimate() Estimate {
-	// The two sides need only be sharp enough to show a kink that matters.
-	goal := l.Goal
-	l.Goal *= 50
-	left, right := l.settle(fromLeft), l.settle(fromRight)
-	l.Goal = goal
+// slot returns the position of the j-th function's step.
+func (p *Problem) slot(j int) int {
+	if p.Separate {
+		return j
+	}
+	return 0
+}
+
+func (p *Problem) wide(j int) float64 { return p.Wide[p.slot(j)] }
+func (p *Problem) own(j int) float64  { return p.Own[p.slot(j)] }
+
+// snap returns the step near h that the j-th function's operand can take both ways.
+func (p *Problem) snap(j int, h float64) float64 {
 	switch {
-	case left.diverges || right.diverges:
-		return Estimate{Kind: Jump, Value: math.NaN(), Err: math.Inf(1)}
-	case !left.valid && !right.valid:
-		return Estimate{Kind: Undefined, Value: math.NaN(), Err: math.Inf(1)}
-	case !left.valid:
-		left = right
-	case !right.valid:
-		right = left
+	case !p.Separate:
+		return h
+	case p.Eps > singleEps:
+		return float64(float32(p.Own[j]+h)) - p.Own[j]
 	}
-	e := Estimate{
-		Kind: Smooth,
-		Lo:   min(left.value-left.err, right.value-right.err),
-		Hi:   max(left.value+left.err, right.value+right.err),
-	}
-	if !left.agrees(right) {
-		e.Kind, e.Value, e.Err, e.Step = Kink, left.value/2+right.value/2, max(left.err, right.err), min(left.step, right.step)
-		return e
-	}
-	best, other := left, right
-	if right.err < left.err {
-		best, other = right, left
-	}
-	if l.isFaint(best) && best.value != 0 && best.step > 30*other.step {
-		best = other // a side can level off far beyond a bend that only the other side shows
-	}
-	if best.err > l.goal(best.value) {
-		if both := l.settle(central); both.valid && both.err < best.err && both.agrees(left) && both.agrees(right) && l.sidesAgree(both.rung) {
-			best = both
-		}
-	}
-	e.Value, e.Err, e.Step = best.value, best.err, best.step
-	e.Lopsided = best.step > 8*min(left.step, right.step)
-	if l.isFaint(best) {
-		e.Err *= 8
-		e.Unsettled = best.rung < 0 || left.wild || right.wild || math.IsNaN(l.quotient(central, best.rung))
-	}
-	return e
+	return (p.Own[j] + h) - p.Own[j]
 }
 
-// isFaint reports whether a slope is so near the noise that the function could bend
-// within the step, unseen.
-func (l *ladder) isFaint(s slope) bool { return l.Noise > 0 && math.Abs(s.value) < 30*s.err }
-
-// sidesAgree reports whether steps from rung k up show no kink. Across one, central
-// differences converge too, to the middle of its slopes.
-func (l *ladder) sidesAgree(k int) bool {
-	return l.extrapolate(fromLeft, k, l.Noise).agrees(l.extrapolate(fromRight, k, l.Noise))
+// changes takes the steps h, times sign, for the functions in open. It writes their changes to
+// out, NaN where a step leaves the domain. steps is room for At's argument, and is left zero.
+func (p *Problem) changes(out []float64, open []int, h []float64, sign float64, steps []float64) {
+	for i, j := range open {
+		steps[p.slot(j)] = sign * h[i]
+	}
+	y := p.At(steps)
+	clear(steps)
+	for i, j := range open {
+		if out[i] = math.NaN(); y != nil && vec.Finite(y[j]) {
+			out[i] = y[j] - p.Y[j]
+		}
+	}
 }
 
-// slope is one extrapolated estimate.
-type slope struct {
-	value, err float64
-	rung       int
-	step       float64
-	scatter    float64 // how far estimates from neighbouring rungs differ
-	valid      bool
-	resolved   bool // the scatter is only rounding, or too small to matter
-	wild       bool // the smallest steps scattered far beyond the declared noise
-	diverges   bool
+// rounding is the least noise that the j-th function has: that of its result.
+func (p *Problem) rounding(j int) float64 {
+	smallest := 0x1p-1022
+	if p.Eps > singleEps {
+		smallest = 0x1p-126
+	}
+	if y := math.Abs(p.Y[j]); y > 0 {
+		return p.Eps * max(y, smallest)
+	}
+	return 0
 }
-
-func (s slope) agrees(t slope) bool { return math.Abs(s.value-t.value) <= s.err+t.err }
-
-// settle finds the best estimate from one side.
-func (l *ladder) settle(side side) slope {
-	k, noise := 0, l.Noise
-	best := l.extrapolate(side, k, noise)
-	for stride := 4; !best.resolved && k > l.bottom; stride *= 2 {
-		k = max(k-stride, l.bottom)
-		best = l.extrapolate(side, k, noise)
-	}
-	if !best.valid {
-		return best
-	}
-	if !best.resolved {
-		if above := l.quotient(side, min(k+growthSpan, l.top)); math.Abs(best.value) > 8*math.Abs(above) {
-			best.diverges = true
-			return best
-		}
-		// There is more noise than was declared, or a kink too near to get under.
-		noise = max(noise, best.scatter*best.step)
-		best = l.extrapolate(side, k, noise)
-	}
-	for unresolved := 0; best.err > l.goal(best.value) && unresolved < 3 && k < l.top; {
-		k++
-		next := l.extrapolate(side, k, noise)
-		if !next.valid || !next.agrees(best) || next.err > 30*best.err {
-			break
-		}
-		if unresolved++; next.resolved {
-			unresolved = 0
-		}
-		if next.err < best.err {
-			best = next
-		} else if noise == 0 {
-			break // nothing is gained by larger steps
-		}
-	}
-	best.wild = noise > 30*l.Noise
-	return best
-}
-
-// growthSpan is the number of rungs over which a slope must grow eightfold to be
-// taken for infinite. That of a square root grows about fifty times.
-const growthSpan = 10

@@ -2,55 +2,126 @@ package diff
 
 import (
 	"math"
+	"math/rand/v2"
 	"testing"
 )
 
-// at returns the problem of f's slope at x, where f rounds as a library function does.
-func at(f func(float64) float64, x float64) Problem {
-	return Problem{
-		F:     func(t float64) float64 { return f(x+t) - f(x) },
-		Noise: ulp * math.Abs(f(x)),
-		Start: 1e-4, Min: max(8*ulp*math.Abs(x), 1e-60), Max: 2, Goal: 1e-12,
-		Snap: func(h float64) float64 { return (math.Abs(x) + h) - math.Abs(x) },
+const double, single = 0x1p-52, 0x1p-23
+
+func round32(x float64) float64 { return float64(float32(x)) }
+
+// solve differences f at each x, in the precision eps.
+func solve(f func(float64) float64, eps float64, x ...float64) Derivatives {
+	round := func(v float64) float64 { return v }
+	if eps == single {
+		round = round32
+	}
+	p := Problem{Separate: true, Eps: eps, Goal: 1e-8, At: func(steps []float64) (y []float64) {
+		for j, v := range x {
+			y = append(y, round(f(round(v+steps[j]))))
+		}
+		return y
+	}}
+	for j := range x {
+		x[j] = round(x[j])
+		p.Y, p.Own, p.Wide = append(p.Y, round(f(x[j]))), append(p.Own, math.Abs(x[j])), append(p.Wide, max(math.Abs(x[j]), 1))
+	}
+	return Solve(p)
+}
+
+func deadZone(width float64) func(float64) float64 {
+	return func(x float64) float64 {
+		if math.Abs(x) > width {
+			return math.Sin(x)
+		}
+		return 0
 	}
 }
 
-func TestDerivative(t *testing.T) {
+func TestSlopesLieWithinSharpBounds(t *testing.T) {
+	zero := func(float64) float64 { return 0 }
+	knot := func(x, ahead float64) float64 { return math.Sin((math.Floor(4096*x) + ahead) / 4096) }
+	tableSlope := func(x float64) float64 { return 4096 * (knot(x, 1) - knot(x, 0)) }
 	for _, c := range []struct {
-		reason        string
-		f             func(float64) float64
-		x             float64
-		kind          Kind
-		slope, within float64
+		reason     string
+		f, df      func(float64) float64
+		eps        float64
+		at, spread float64
+		sharp      float64 // the largest bound, relative to the slope or to 1
 	}{
-		{"a smooth function", math.Exp, 1, Smooth, math.E, 1e-10},
-		{"steps that leave the domain are dropped", math.Log, 1e-9, Smooth, 1e9, 1},
-		{"only one side is in the domain", func(x float64) float64 { return x + x*x*math.Sqrt(x) }, 0, Smooth, 1, 1e-9},
-		{"large steps agree on a slope of 0", func(x float64) float64 { return math.Sin(1e7 * x) }, 0, Smooth, 1e7, 1e-3},
-		{"large steps cross a kink", math.Abs, 1e-13, Smooth, 1, 1e-9},
-		{"a large constant calls for large steps", func(x float64) float64 { return 1e6 + math.Sin(x) }, 1, Smooth, math.Cos(1), 1e-6},
-		{"the middle of a kink", func(x float64) float64 { return max(x, 0) }, 0, Kink, 0.5, 1e-9},
-		{"a jump", math.Floor, 1, Jump, 0, 0},
-		{"an infinite slope", math.Cbrt, 0, Jump, 0, 0},
-		{"a lone point", func(x float64) float64 { return math.Sqrt(-math.Abs(x)) }, 0, Undefined, 0, 0},
+		{"an ordinary function", math.Sin, math.Cos, double, 0, 3, 1e-8},
+		{"the same in float32", math.Sin, math.Cos, single, 0, 3, 1e-4},
+		{"tiny operands", math.Exp, math.Exp, double, 0, 1e-20, 1e-8},
+		{"a pole at 0", math.Log, func(x float64) float64 { return 1 / x }, double, 2e-200, 1e-200, 1e-7},
+		{"the same in float32", math.Log, func(x float64) float64 { return 1 / x }, single, 2e-6, 1e-6, 1e-3},
+		{"a pole elsewhere", math.Tan, func(x float64) float64 { return 1 / math.Cos(x) / math.Cos(x) }, double, math.Pi/2 - 2e-11, 1e-11, 1e-2},
+		{"the edge of a domain", math.Asin, func(x float64) float64 { return 1 / math.Sqrt((1-x)*(1+x)) }, double, 1 - 2e-6, 1e-6, 1e-7},
+		{"a fast wave", func(x float64) float64 { return math.Sin(1e6*x) / 1e6 }, func(x float64) float64 { return math.Cos(1e6 * x) }, double, 0, 2, 2e-7},
+		{"a ripple is no noise", func(x float64) float64 { return x + 1e-7*math.Sin(1e6*x) }, func(x float64) float64 { return 1 + 0.1*math.Cos(1e6*x) }, double, 0, 2, 1e-5},
+		{"nor are crowded kinks", func(x float64) float64 { return knot(x, 0) + tableSlope(x)*(x-math.Floor(4096*x)/4096) }, tableSlope, double, 0, 1, 1e-5},
+		{"nor is a dead zone", deadZone(1e-4), zero, double, 0, 9e-5, 1e-12},
+		{"however narrow", deadZone(1e-12), zero, double, 0, 0, 1e-12},
+		{"nor the stairs of floor", math.Floor, zero, double, 0.5, 0.499, 1e-12},
+		{"a constant that cancels", func(x float64) float64 { return (1e6 + math.Sin(x)) - 1e6 }, math.Cos, double, 0, 3, 1e-6},
+		{"log(1+x) done naively", func(x float64) float64 { return math.Log(1 + x) }, func(x float64) float64 { return 1 / (1 + x) }, double, 0, 1e-18, 1e-8},
+		{"the same in float32", func(x float64) float64 { return math.Log(round32(1 + x)) }, func(x float64) float64 { return 1 / (1 + x) }, single, 0, 1e-9, 1e-3},
+		{"float32 inside", func(x float64) float64 { return round32(math.Sin(round32(x))) }, math.Cos, double, 0, 3, 1e-2},
+		{"stairs that slope", func(x float64) float64 { return x * round32(math.Tanh(x)) }, func(x float64) float64 {
+			return math.Tanh(x) + x/math.Cosh(x)/math.Cosh(x)
+		}, double, 2, 1, 1e-3},
 	} {
-		e := Derivative(at(c.f, c.x))
-		if e.Kind != c.kind || c.within > 0 && !(math.Abs(e.Value-c.slope) <= e.Err && e.Err <= c.within) {
-			t.Errorf("%s: got %+v, want kind %d and %v within %v", c.reason, e, c.kind, c.slope, c.within)
+		rng, x := rand.New(rand.NewPCG(1, 2)), make([]float64, 300)
+		for j := range x {
+			x[j] = c.at + c.spread*(2*rng.Float64()-1)
+		}
+		d, outside, blunt := solve(c.f, c.eps, x...), 0, 0
+		for j, v := range x {
+			if want := c.df(v); !(math.Abs(d.Slopes[j]-want) <= d.Errs[j]+1e-9*math.Abs(want)) {
+				outside++
+				t.Logf("%s: at %v got %v ± %v, want %v", c.reason, v, d.Slopes[j], d.Errs[j], want)
+			} else if d.Errs[j] > c.sharp*max(math.Abs(want), 1) {
+				blunt++
+			}
+		}
+		if outside > 0 || blunt > len(x)/50 || len(d.Irregular) > 0 {
+			t.Errorf("%s: %d slopes are outside their bounds, %d bounds are blunt, and %d functions are irregular", c.reason, outside, blunt, len(d.Irregular))
 		}
 	}
 }
 
-func TestAKinkEnclosesBothSlopes(t *testing.T) {
-	e := Derivative(at(func(x float64) float64 { return max(3*x, -x) }, 0))
-	if math.Abs(e.Lo+1) > 1e-9 || math.Abs(e.Hi-3) > 1e-9 {
-		t.Errorf("got [%v, %v], want [-1, 3]", e.Lo, e.Hi)
+func TestIrregularFunctions(t *testing.T) {
+	for _, c := range []struct {
+		reason string
+		f      func(float64) float64
+		at     float64
+		want   Irregular
+	}{
+		{"a straight kink", math.Abs, 0, Irregular{Kind: Kink, Left: -1, Right: 1}},
+		{"a kink that rounds on one side", func(x float64) float64 { return max(x, 0) + 2*(math.Exp(min(x, 0))-1) }, 0, Irregular{Kind: Kink, Left: 2, Right: 1}},
+		{"a kink away from 0", func(x float64) float64 { return max(x*x, 1) }, 1, Irregular{Kind: Kink, Right: 2}},
+		{"a jump", math.Floor, 1, Irregular{Kind: Jump}},
+		{"a jump at 0", math.Floor, 0, Irregular{Kind: Jump}},
+		{"an infinite slope", math.Sqrt, 0, Irregular{Kind: Jump}},
+		{"a domain of one point", func(x float64) float64 { return math.Sqrt(-math.Abs(x - 1)) }, 1, Irregular{Kind: Undefined}},
+	} {
+		for _, eps := range []float64{double, single} {
+			got := solve(c.f, eps, c.at).Irregular
+			if len(got) != 1 || got[0].Kind != c.want.Kind || math.Abs(got[0].Left-c.want.Left)+math.Abs(got[0].Right-c.want.Right) > 1e4*eps {
+				t.Errorf("%s, to %.0e: got %+v, want %+v", c.reason, eps, got, c.want)
+			}
+		}
 	}
 }
 
-func TestCurveLeavesOutStepsBeyondTheDomain(t *testing.T) {
-	curve := Curve(at(math.Log, 0.05).F, 1e-4, 1, 5)
-	if len(curve) != 3 || math.Abs(curve[0].Slope-20) > 1e-3 {
-		t.Errorf("got %v, want three steps with slopes near 20", curve)
+func TestFunctionsThatShareAStep(t *testing.T) {
+	at := func(t float64) []float64 { return []float64{math.Exp(2 + t), math.Abs(t), 5, math.Inf(-1)} }
+	d := Solve(Problem{Y: at(0), At: func(steps []float64) []float64 { return at(steps[0]) }, Own: []float64{2}, Wide: []float64{2}, Eps: double, Goal: 1e-8})
+	for j, want := range []float64{math.Exp(2), 0, 0, 0} {
+		if !(math.Abs(d.Slopes[j]-want) <= d.Errs[j]) || d.Errs[j] > 1e-8 {
+			t.Errorf("function %d: got %v ± %v, want %v", j, d.Slopes[j], d.Errs[j], want)
+		}
+	}
+	if len(d.Irregular) != 1 || d.Irregular[0].Index != 1 {
+		t.Errorf("want only the kink to be irregular, got %+v", d.Irregular)
 	}
 }

@@ -1,136 +1,122 @@
 package diff
 
-import "math"
+import (
+	"math"
 
-const (
-	// ratio is that of neighbouring steps. It is not a whole number, or a fast
-	// oscillation that one rung mistook for a slow one would fool all above it.
-	ratio = 2.17
-	// span is the most rungs in one extrapolation.
-	span = 6
-	// sharp is a relative error that is never worth improving on.
-	sharp = 1e-12
-	ulp   = 0x1p-52
+	"github.com/gradcheck/gradcheck/internal/parallel"
+	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
-type side int
-
 const (
-	fromLeft side = iota
-	fromRight
-	central
+	// The ratios of neighbouring steps are not whole numbers, or a fast oscillation that one
+	// rung mistook for a slow one would fool all above it. float32 has fewer scales to cover.
+	doubleRatio, singleRatio = 3.7, 2.17
+	// maxRungs holds two spans, from a few units in the last place up to the operand's size:
+	// one for its own size, and one for the wide size.
+	maxRungs = 56
+	ulp      = 0x1p-52
 )
 
-// ladder evaluates a function at the steps Start·ratioᵏ, once each.
+// side is one function's changes d at the steps h, from the smallest up to the last that stays
+// in the domain. Left of 0 the changes are negated, so that d/h is a slope on both sides.
+type side struct{ h, d []float64 }
+
+// ladder holds the changes of some functions on every rung.
 type ladder struct {
-	Problem
-	bottom, top int
-	rungs       map[int]rung
+	*Problem
+	open           []int
+	ratio          float64
+	span           int         // the rungs from an operand's last place to its size
+	h, left, right [][]float64 // by function, then by rung
 }
 
-type rung struct{ h, below, above float64 }
-
-func newLadder(p Problem) *ladder {
-	rungsTo := func(h float64) float64 { return (math.Log(h) - math.Log(p.Start)) / math.Log(ratio) }
-	return &ladder{
-		Problem: p,
-		bottom:  min(0, int(math.Ceil(rungsTo(p.Min)))),
-		top:     max(2, int(math.Floor(rungsTo(p.Max)))),
-		rungs:   map[int]rung{},
+// survey estimates the derivatives of the functions in open, and returns the largest rounding
+// that it found hidden in one.
+func (p *Problem) survey(d *Derivatives, open []int) (hidden float64) {
+	l := p.newLadder(open)
+	noise, hidden := l.measureNoise()
+	found := make([]Irregular, len(open))
+	parallel.Chunks(len(open), 512, func(i int) {
+		j := open[i]
+		left, right := l.sides(i)
+		e := estimate(left, right, noise[i], p.Eps, p.wide(j))
+		// An op may round its operand, as 1 − x² does near 1, on stairs that curvature hides.
+		if inherited := p.Eps * p.own(j) * math.Abs(e.slope) / 2; inherited > 2*noise[i] {
+			e = estimate(left, right, inherited, p.Eps, p.wide(j))
+		}
+		d.Slopes[j], d.Errs[j], found[i] = e.slope, e.err, Irregular{j, e.kind, e.left, e.right}
+	})
+	for _, f := range found {
+		if f.Kind != Smooth {
+			d.Irregular = append(d.Irregular, f)
+		}
 	}
+	return hidden
 }
 
-func (l *ladder) goal(value float64) float64 {
-	if l.Goal == 0 {
-		return 0
+func (p *Problem) newLadder(open []int) *ladder {
+	n := len(open)
+	l := &ladder{Problem: p, open: open, ratio: doubleRatio, h: make([][]float64, n), left: make([][]float64, n), right: make([][]float64, n)}
+	if p.Eps > singleEps {
+		l.ratio = singleRatio
 	}
-	return max(l.Goal, sharp*math.Abs(value))
+	l.span = int(math.Log(1/(4*p.Eps))/math.Log(l.ratio)) + 1
+	rungs := 0
+	for i, j := range open {
+		if l.h[i] = l.h[0]; p.Separate || i == 0 {
+			l.h[i] = l.steps(j)
+		}
+		room := make([]float64, 2*len(l.h[i]))
+		l.left[i], l.right[i], rungs = room[:len(l.h[i])], room[len(l.h[i]):], max(rungs, len(l.h[i]))
+	}
+	steps, h, d := make([]float64, len(p.Wide)), make([]float64, n), make([]float64, n)
+	for k := range rungs {
+		for i := range h {
+			if h[i] = 0; k < len(l.h[i]) {
+				h[i] = l.h[i][k]
+			}
+		}
+		for s, to := range [2][][]float64{l.left, l.right} {
+			sign := float64(2*s - 1)
+			p.changes(d, open, h, sign, steps)
+			for i := range d {
+				if k < len(to[i]) {
+					to[i][k] = sign * d[i]
+				}
+			}
+		}
+	}
+	return l
 }
 
-func (l *ladder) rung(k int) rung {
-	r, ok := l.rungs[k]
-	if !ok {
-		if r.h = l.Start * math.Pow(ratio, float64(k)); l.Snap != nil {
-			r.h = l.Snap(r.h)
-		}
-		r.below, r.above = l.F(-r.h), l.F(r.h)
-		l.rungs[k] = r
+// steps returns the j-th function's steps, from two units in the last place of its operand up
+// to half the wide size. For a minute operand, those between the two spans are left out.
+func (l *ladder) steps(j int) []float64 {
+	own, wide, least := l.own(j), l.wide(j), 0x1p-1000
+	if l.Eps > singleEps {
+		least = 0x1p-140
 	}
-	return r
+	if own == 0 {
+		own = 4 * l.Eps * wide
+	}
+	steps := make([]float64, 0, l.span+4)
+	for h := max(2*l.Eps*own, least); h <= wide/2 && len(steps) < maxRungs; h *= l.ratio {
+		if len(steps) == l.span {
+			h = max(h, 2*l.Eps*wide)
+		}
+		steps = append(steps, l.snap(j, h))
+	}
+	return steps
 }
 
-// quotient returns the plain difference quotient on rung k.
-func (l *ladder) quotient(side side, k int) float64 {
-	switch r := l.rung(k); side {
-	case fromLeft:
-		return -r.below / r.h
-	case fromRight:
-		return r.above / r.h
-	default:
-		return (r.above/r.h - r.below/r.h) / 2
+// sides returns the i-th function's rungs that lie in its domain.
+func (l *ladder) sides(i int) (left, right side) {
+	within := func(d []float64) side {
+		n := 0
+		for n < len(d) && vec.Finite(d[n]/l.h[i][n]) {
+			n++
+		}
+		return side{l.h[i][:n], d[:n]}
 	}
-}
-
-// extrapolate returns the best estimate that starts on rung k, by Neville's
-// scheme. The error of each order is judged from three overlapping runs of
-// rungs, since two can agree by chance.
-func (l *ladder) extrapolate(side side, k int, noise float64) slope {
-	var x, rounding [span]float64   // the variable of the error series, and each quotient's rounding
-	var t, amp [span][span]float64  // by order and first rung: the estimate, and its rounding
-	best := slope{err: math.Inf(1)} // not valid
-	power := 1.0                    // a central difference has only even powers, and spans twice the step
-	if side == central {
-		power = 2
-	}
-	for n := 0; n < span && k+n <= l.top; n++ {
-		q, h := l.quotient(side, k+n), l.rung(k+n).h
-		if !(math.Abs(q) <= math.MaxFloat64) {
-			break
-		}
-		x[n] = math.Pow(h/l.rung(k).h, power)
-		rounding[n] = (noise+math.SmallestNonzeroFloat64)/(power*h) + l.Slack + 4*ulp*math.Abs(q)
-		if side == central { // whose two halves may be far larger than it
-			rounding[n] += ulp * math.Abs(l.quotient(fromRight, k+n))
-		}
-		t[0][n], amp[0][n] = q, rounding[n]
-		for m := 1; m <= n; m++ {
-			i := n - m
-			c := x[i] / (x[n] - x[i])
-			t[m][i] = t[m-1][i] + c*(t[m-1][i]-t[m-1][i+1])
-			amp[m][i] = (1+c)*amp[m-1][i] + c*amp[m-1][i+1]
-		}
-		m := n - 2
-		if m < 0 {
-			continue
-		}
-		growth := math.Pow(ratio, power*float64(m+1))
-		scatter := max(math.Abs(t[m][0]-t[m][1]), math.Abs(t[m][1]-t[m][2])/growth)
-		s := slope{value: t[m][0], err: 2*scatter + 2*amp[m][0], rung: k, step: l.rung(k).h, scatter: scatter, valid: true}
-		s.resolved = scatter <= 2*amp[m][0] || s.err <= l.goal(s.value)
-		if s.err < best.err {
-			s.resolved = s.resolved || best.resolved
-			best = s
-		} else {
-			best.resolved = best.resolved || s.resolved && s.err <= 2*best.err
-		}
-		if best.err <= l.goal(best.value) {
-			break
-		}
-	}
-	return best
-}
-
-// Point is a central difference and its step.
-type Point struct{ Step, Slope float64 }
-
-// Curve returns the central difference at n steps from lo to hi, evenly spread
-// on a log scale, less those that leave the domain.
-func Curve(f func(t float64) float64, lo, hi float64, n int) (curve []Point) {
-	for i := range n {
-		h := lo * math.Pow(hi/lo, float64(i)/float64(n-1))
-		if slope := (f(h) - f(-h)) / (2 * h); math.Abs(slope) <= math.MaxFloat64 {
-			curve = append(curve, Point{h, slope})
-		}
-	}
-	return curve
+	return within(l.left[i]), within(l.right[i])
 }

@@ -171,9 +171,6 @@ func TestRightOpsNeverFail(t *testing.T) {
 		points = 14
 	}
 	for j, f := range textbook {
-		if awaitingCore := f.name == "sine" || f.name == "sqrt"; awaitingCore {
-			continue
-		}
 		op := f.op(func(_, _ []float64, _ int, dx float64) float64 { return dx })
 		for n := range max(1, *rounds*forms) {
 			s := *seed + uint64(n)

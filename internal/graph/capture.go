@@ -18,23 +18,26 @@ import (
 type Reader struct {
 	Seed     draw.Seed
 	Training *bool // the mode to put ops in; nil keeps each op's own
+	// SetsModes lets the reader switch ops that it cannot copy. Without it they stay as they are,
+	// and Close is not needed.
+	SetsModes bool
+	Limits    Limits
 
 	fresh  bool // the graph is a model's, which no machine has put in a mode yet
 	copier copier
 	ops    map[*G.Node]G.Op
-	undo   []func()
-}
 
-// Close puts back the mode of the user's own ops.
-func (r *Reader) Close() {
-	for _, undo := range slices.Backward(r.undo) {
-		undo()
-	}
-	r.undo = nil
+	claimed  []opIdentity // the users' ops that it holds in a mode; nil if it holds none
+	switched G.Nodes      // the nodes of those whose own mode cannot be put back
 }
 
 // program reads the nodes that outputs need, and the inputs.
 func (r *Reader) program(inputs, outputs G.Nodes) (*Program, map[*G.Node]int, error) {
+	if len(inputs) > 0 {
+		if err := r.Limits.check(inputs[0].Graph()); err != nil {
+			return nil, nil, err
+		}
+	}
 	order, err := ancestors(slices.Concat(inputs, outputs))
 	if err != nil {
 		return nil, nil, err
@@ -43,7 +46,7 @@ func (r *Reader) program(inputs, outputs G.Nodes) (*Program, map[*G.Node]int, er
 	if err != nil {
 		return nil, nil, err
 	}
-	return &Program{Nodes: nodes, Inputs: positions(at, inputs), Outputs: positions(at, outputs), Weight: 1, source: source{r.Seed, r.Training, at}}, at, nil
+	return &Program{Nodes: nodes, Inputs: positions(at, inputs), Outputs: positions(at, outputs), Weight: 1, Switched: slices.DeleteFunc(positions(at, r.switched), func(i int) bool { return i == None }), source: source{r.Seed, r.Training, at}}, at, nil
 }
 
 func positions(at map[*G.Node]int, nodes G.Nodes) []int {
@@ -182,14 +185,18 @@ func (r *Reader) op(n *G.Node) (G.Op, error) {
 			}
 			op, private = frozen, true
 		}
-		// The ops that can be copied start in train mode. Others may wait for a
-		// machine to put them there.
-		if r.Training == nil && (private || !r.fresh) {
-			return nil
+		moded, ok := Unamended(op).(G.TrainModeOp)
+		switch {
+		case ok && private && r.Training != nil: // the ops that can be copied start in train mode
+			return moded.SetTraining(*r.Training)
+		case ok && !private && r.SetsModes:
+			known, err := r.claimMode(moded)
+			if !known && r.Training != nil {
+				r.switched = append(r.switched, n)
+			}
+			return err
 		}
-		undo, err := setMode(op, r.Training == nil || *r.Training, private)
-		r.undo = append(r.undo, undo)
-		return err
+		return nil
 	})
 	if r.ops == nil {
 		r.ops = map[*G.Node]G.Op{}

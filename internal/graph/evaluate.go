@@ -18,28 +18,58 @@ import (
 // Evaluate computes every node op by op, in its own dtype and with no machine.
 func (p *Program) Evaluate(ctx context.Context) ([]G.Value, error) {
 	all := make([]G.Value, len(p.Nodes))
-	for i := range p.Nodes {
-		n := &p.Nodes[i]
+	if err := evaluate(ctx, p.Nodes, all, nil); err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// Reevaluate is Evaluate with another value in one leaf. It computes only the nodes between that and
+// the outputs, and takes the others from base.
+func (p *Program) Reevaluate(ctx context.Context, base []G.Value, leaf int, v G.Value) ([]G.Value, error) {
+	all := slices.Clone(base)
+	for i, below := range p.Between(leaf) {
+		if below {
+			all[i] = nil
+		}
+	}
+	all[leaf] = v
+	return all, evaluate(ctx, p.Nodes, all, nil)
+}
+
+// evaluate fills in the values that all lacks: those that are needed, or every one for nil.
+func evaluate(ctx context.Context, nodes []Node, all []G.Value, needed []bool) error {
+	var ops copier
+	for i := range nodes {
+		n := &nodes[i]
+		if all[i] != nil || needed != nil && !needed[i] {
+			continue
+		}
 		if all[i] = n.Value; n.Kind != Apply {
 			continue
 		}
 		if err := ctx.Err(); err != nil {
-			return nil, err
+			return err
 		}
 		operands := make([]G.Value, len(n.Operands))
 		for k, operand := range n.Operands {
 			operands[k] = lend(n, all[operand])
 		}
-		v, err := n.Func()(operands)
+		v, err := funcOf(ops.runnable(n))(operands)
 		if err == nil {
 			err = n.CheckResult(v)
 		}
 		if err != nil {
-			return nil, n.Crashed("forward", err)
+			return n.Crashed("forward", err)
 		}
 		all[i] = v
 	}
-	return all, nil
+	return nil
+}
+
+// isPure reports whether the op keeps nothing from one run for its gradient to read.
+func isPure(op G.Op) bool {
+	return Trusted(op) && (typeName(op) == "" || reflect.TypeOf(Unamended(op)).Kind() != reflect.Pointer)
 }
 
 // lend returns v in a form that n's op may be given with no harm to v.

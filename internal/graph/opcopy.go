@@ -96,20 +96,3 @@ func (c *copier) detach(v reflect.Value) {
 		}
 	}
 }
-
-// setMode puts an op in train or eval mode, and returns how to undo that if the
-// op is not a private copy. An op has no method that tells its mode, so the
-// undoing puts the op's own fields back.
-func setMode(op G.Op, training, private bool) (undo func(), err error) {
-	undo, op = func() {}, Unamended(op)
-	moded, ok := op.(G.TrainModeOp)
-	if !ok {
-		return undo, nil
-	}
-	if v := reflect.ValueOf(op); !private && v.Kind() == reflect.Pointer {
-		saved := reflect.New(v.Type().Elem()).Elem()
-		saved.Set(v.Elem())
-		undo = func() { v.Elem().Set(saved) }
-	}
-	return undo, moded.SetTraining(training)
-}

@@ -72,6 +72,8 @@ type Program struct {
 
 	// Weight is the upstream gradient of the cost of a user's own graph.
 	Weight float64
+	// Switched lists the nodes whose ops were put in a mode, and cannot be put back.
+	Switched []int
 	// Hazards are what was seen in the graph that differences cannot see.
 	Hazards Hazards
 
@@ -118,6 +120,20 @@ func (p *Program) Alone(i int, base []G.Value, varies []bool) (alone *Program, o
 	alone.Outputs = []int{len(alone.Nodes)}
 	alone.Nodes = append(alone.Nodes, n)
 	return alone, operands
+}
+
+// Upstream marks some nodes and all that they read.
+func (p *Program) Upstream(nodes ...int) []bool {
+	marks := make([]bool, len(p.Nodes))
+	for _, i := range nodes {
+		marks[i] = true
+	}
+	for i, n := range slices.Backward(p.Nodes) {
+		for _, operand := range n.Operands {
+			marks[operand] = marks[operand] || marks[i]
+		}
+	}
+	return marks
 }
 
 // Between marks the nodes through which a change in some leaves can reach an

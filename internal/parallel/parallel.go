@@ -61,3 +61,14 @@ func Both(spread bool, first, second func()) {
 		panic(v)
 	}
 }
+
+// Chunks calls do once for each i in [0, n), giving the goroutines size of them at a time.
+func Chunks(n, size int, do func(i int)) {
+	For((n+size-1)/size, true, func() func(int) {
+		return func(chunk int) {
+			for i := chunk * size; i < min(n, (chunk+1)*size); i++ {
+				do(i)
+			}
+		}
+	})
+}

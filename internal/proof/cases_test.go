@@ -67,7 +67,6 @@ func failsOn(t *testing.T, op string, l layer, x G.Value, opts ...gradcheck.Opti
 }
 
 func TestTheFloat32PathIsTheOneChecked(t *testing.T) {
-	awaitsCore(t)
 	ripple := func(height, frequency float64) [2]curve {
 		return [2]curve{
 			func(x float64) float64 { return x + height*math.Sin(frequency*x) },
@@ -109,7 +108,6 @@ func TestTheFloat32PathIsTheOneChecked(t *testing.T) {
 }
 
 func TestAnOpIsNotTakenForOneThatItResembles(t *testing.T) {
-	awaitsCore(t)
 	zero, one := level(0), level(1)
 	step := when(within(math.Inf(-1), 0), zero, one)
 	relu := func(x float64) float64 { return max(x, 0) }
@@ -148,7 +146,6 @@ func TestAnOpIsNotTakenForOneThatItResembles(t *testing.T) {
 }
 
 func TestTheEdgeOfADomainOnEverySeed(t *testing.T) {
-	awaitsCore(t)
 	asinSlope := func(x float64) float64 { return 1 / math.Sqrt((1-x)*(1+x)) }
 	for _, c := range []struct {
 		name  string
@@ -168,8 +165,14 @@ func TestTheEdgeOfADomainOnEverySeed(t *testing.T) {
 				for seed := range uint64(10) {
 					opts := []gradcheck.Option{gradcheck.WithSeed(seed), gradcheck.WithMachine(machines[seed%2])}
 					passes(t, mine(c.f, c.df, seed%3 == 0), value(dt, c.x), opts...)
-					if seed < 2 {
-						failsOn(t, "mine", mine(c.f, scaledBy(1.01, c.df), false), value(dt, c.x), opts...)
+					wrong := mine(c.f, scaledBy(1.01, c.df), false)
+					if seed < 2 && dt == f64 {
+						failsOn(t, "mine", wrong, value(dt, c.x), opts...)
+					} else if seed < 2 {
+						// So near the edge, one rounding of x in float32 moves the slope by about 1%.
+						if r, err := gradcheck.Check(modelOf(wrong), []G.Value{value(dt, c.x)}, opts...); err != nil || r.Verdict != gradcheck.Fail && !unresolved(r, 0) {
+							t.Errorf("an error of 1%% passes in silence:\n%v %v", r, err)
+						}
 					}
 				}
 			})
@@ -178,7 +181,6 @@ func TestTheEdgeOfADomainOnEverySeed(t *testing.T) {
 }
 
 func TestTrainingThatHasConverged(t *testing.T) {
-	awaitsCore(t)
 	for name, predict := range map[string]layer{
 		"gelu": ops_extra.GELU, "tanh": G.Tanh, "my tanh": myTanh, "exp of a sine": chain(G.Sin, G.Exp), "softmax": softmax,
 		"a custom op in float32": narrow("sin", math.Sin, math.Cos), "a large offset": chain(G.Sigmoid, plus(100)),
@@ -229,7 +231,6 @@ func rightDropout(p float64) layer {
 }
 
 func TestAnOpThatIsWrongOnlyWhereAnotherHasAKink(t *testing.T) {
-	awaitsCore(t)
 	triple := scaledBy(3, identity)
 	for _, n := range []int{16, 2000} {
 		for _, dt := range dtypes {
@@ -254,7 +255,6 @@ func TestAnOpThatIsWrongOnlyWhereAnotherHasAKink(t *testing.T) {
 }
 
 func TestAnInputWithAVeryWideFan(t *testing.T) {
-	awaitsCore(t)
 	skipIfShort(t)
 	byScalar := func(s, x *G.Node) (*G.Node, error) { return G.HadamardProd(s, x) }
 	for _, c := range []struct {
@@ -285,7 +285,6 @@ func TestAnInputWithAVeryWideFan(t *testing.T) {
 }
 
 func TestATinyWrongGradientDoesNotPassInSilence(t *testing.T) {
-	awaitsCore(t)
 	tripled := layerOf(testop.Scale(3))
 	for _, c := range []struct {
 		name         string
@@ -319,17 +318,16 @@ func TestATinyWrongGradientDoesNotPassInSilence(t *testing.T) {
 }
 
 func TestAnInputMayHoldAnInfiniteMask(t *testing.T) {
-	awaitsCore(t)
 	inf := math.Inf(1)
 	for name, c := range map[string]struct {
 		combine func(x, mask *G.Node) (*G.Node, error)
 		then    layer
 		mask    []float64
 	}{
-		"softmax":           {G.Add, func(x *G.Node) (*G.Node, error) { return ops_extra.SoftMax(x, 1) }, []float64{0, -inf, 0, 0, 0, -inf}},
-		"Gorgonia's":        {G.Add, softmax, []float64{0, -inf, 0, 0, 0, -inf}},
-		"a subtracted mask": {G.Sub, func(x *G.Node) (*G.Node, error) { return ops_extra.LogSumExp(x, 1) }, []float64{inf, 0, 0, 0, inf, inf}},
-		"exp":               {G.Add, G.Exp, []float64{0, -inf, 0, -1, 0, -inf}},
+		"softmax":        {G.Add, func(x *G.Node) (*G.Node, error) { return ops_extra.SoftMax(x, 1) }, []float64{0, -inf, 0, 0, 0, -inf}},
+		"Gorgonia's":     {G.Add, softmax, []float64{0, -inf, 0, 0, 0, -inf}},
+		"a log of a sum": {G.Add, func(x *G.Node) (*G.Node, error) { return ops_extra.LogSumExp(x, 1) }, []float64{-inf, 0, 0, 0, -inf, -inf}},
+		"exp":            {G.Add, G.Exp, []float64{0, -inf, 0, -1, 0, -inf}},
 	} {
 		eachSetting(t, name, nil, func(t *testing.T, dt tensor.Dtype, machine gradcheck.Option) {
 			inputs := []G.Value{value(dt, draws(1, 6), 2, 3), value(dt, c.mask, 2, 3)}

@@ -29,7 +29,6 @@ func expectCulprit(t *testing.T, op string, model gradcheck.Model, inputs []G.Va
 
 // Gorgonia sums wrongly along axis 2 of four, but a sum along the other axes undoes that.
 func TestAnErrorThatCancelsIsNotBlamed(t *testing.T) {
-	awaitsCore(t)
 	type broadcast = func(x, b *G.Node, left, right []byte) (*G.Node, error)
 	then := func(combine broadcast, axes []byte, l layer) gradcheck.Model {
 		return func(in G.Nodes) (G.Nodes, error) {
@@ -85,7 +84,6 @@ func logDet(x *G.Node) (*G.Node, error) {
 }
 
 func TestAnOpIsNotBlamedForOperandsThatItNeverGets(t *testing.T) {
-	awaitsCore(t)
 	gram := func(a *G.Node) (*G.Node, error) { return G.Mul(a, must(G.Transpose(a))) }
 	symmetrised := func(a *G.Node) (*G.Node, error) { return G.Add(a, must(G.Transpose(a))) }
 	// This drops the 1 from the slope of p·log p, which is right while the sum of p is fixed.
@@ -121,7 +119,6 @@ func TestAnOpIsNotBlamedForOperandsThatItNeverGets(t *testing.T) {
 }
 
 func TestAWrongOpThatNoGradientPassesThroughIsNotBlamed(t *testing.T) {
-	awaitsCore(t)
 	idle := mine(math.Sin, scaledBy(2, math.Cos), true)
 	for name, branch := range map[string]layer{
 		"times zero":         chain(idle, times(0)),

@@ -1,7 +1,6 @@
 package proof
 
 import (
-	"flag"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -134,15 +133,6 @@ func unresolved(r *gradcheck.Report, input int) bool {
 	name := regexp.MustCompile(`\b` + regexp.QuoteMeta(r.Inputs[input].Name) + `\b`)
 	return slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.Contains(w, "could not resolve") && name.MatchString(w) })
 }
-
-// awaitsCore skips a test that needs the rebuilt core, unless -ungated is given.
-func awaitsCore(t *testing.T) {
-	if !*ungated {
-		t.Skip("needs the rebuilt core")
-	}
-}
-
-var ungated = flag.Bool("ungated", false, "run the tests that need the rebuilt core")
 
 // flatIndex returns the row-major position of an element.
 func flatIndex(index, shape []int) (position int) {

@@ -50,7 +50,6 @@ func speaksOfMode(r *gradcheck.Report) bool {
 var verdictInMode = map[bool]gradcheck.Verdict{true: gradcheck.Pass, false: gradcheck.Fail}
 
 func TestAnOpsModeIsKeptOrTheReportSaysSo(t *testing.T) {
-	awaitsCore(t)
 	for name, wrap := range map[string]func(modal) G.Op{"value": func(m modal) G.Op { return m }, "pointer": func(m modal) G.Op { return &m }} {
 		for _, own := range []bool{true, false} {
 			for evalSlope, want := range map[float64]gradcheck.Verdict{1: gradcheck.Pass, 2: verdictInMode[!own]} {
@@ -69,7 +68,6 @@ func TestAnOpsModeIsKeptOrTheReportSaysSo(t *testing.T) {
 }
 
 func TestTwoChecksAtOnceInDifferentModes(t *testing.T) {
-	awaitsCore(t)
 	for range 10 {
 		m := newModal(true, 2)
 		cost, wrt := costOf(m)

@@ -238,14 +238,12 @@ func record(t *testing.T, outcomes []outcome, kind string) {
 }
 
 func TestPropertyRightGradientsPass(t *testing.T) {
-	awaitsCore(t)
 	outcomes := trySeeds(t, randgraph.Right)
 	summarise(t, outcomes, noVerdict, falseAlarm, inconclusive, warnedPass, needless)
 	record(t, outcomes, "right")
 }
 
 func TestPropertyWrongGradientsFail(t *testing.T) {
-	awaitsCore(t)
 	outcomes := trySeeds(t, randgraph.Wrong)
 	summarise(t, outcomes, noVerdict, silentPass, inconclusive, warnedPass, excused, inputMissed, inputAccused, unblamed, misblamed, outside)
 	record(t, outcomes, "wrong")

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"math"
-	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -63,7 +62,6 @@ func manyLayers(dt tensor.Dtype, activation layer, zeros bool, hook func(int, *G
 }
 
 func TestOneWrongElementAmong200Tensors(t *testing.T) {
-	awaitsCore(t)
 	skipIfShort(t)
 	for _, c := range []struct {
 		name       string
@@ -116,47 +114,50 @@ func expectOneWrongElement(t *testing.T, r *gradcheck.Report, position, element 
 	}
 }
 
-// stoppedAfter checks a narrow network, with l and then a counting op at its end, and cancels
-// the check when that op has run some number of times. It returns how often the op ran.
-func stoppedAfter(t *testing.T, name string, l layer, runs int64) (*gradcheck.Report, int64, error) {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	var count atomic.Int64
-	counter := testop.Scale(1)
-	counter.Name, counter.Forward = "counter", func(x [][]float64) []float64 {
-		if count.Add(1) == runs {
-			cancel()
-		}
-		return slices.Clone(x[0])
+// fuse is a context that ends once it has been asked some number of times. A check asks at every op,
+// so that counts its work with no clock.
+type fuse struct {
+	context.Context
+	left atomic.Int64
+}
+
+func (f *fuse) Err() error {
+	if f.left.Add(-1) < 0 {
+		return context.Canceled
 	}
-	net, err := networks.Differentiated(name, networks.Config{Width: 0.25, Batch: 0.25, AtEnd: chain(l, layerOf(counter))})
+	return nil
+}
+
+// stoppedAfter checks a small network with a layer at its end, and returns how much work that took.
+func stoppedAfter(t *testing.T, name string, l layer, work int64) (*gradcheck.Report, int64, error) {
+	net, err := networks.Differentiated(name, networks.Config{Width: 0.25, Batch: 0.25, AtEnd: l})
 	if err != nil {
 		t.Fatal(err)
 	}
+	ctx := &fuse{Context: context.Background()}
+	ctx.left.Store(work)
 	r, err := gradcheck.CheckGraph(net.Cost, net.Learnables, gradcheck.WithContext(ctx))
-	return r, count.Load(), err
+	return r, work - ctx.left.Load(), err
 }
 
-// Work is counted in runs of an op that every input reaches, so no clock is involved.
 func TestAStoppedCheckNamesTheCulprit(t *testing.T) {
-	awaitsCore(t)
-	const patience = 5 // in passing checks, which take about 2.5 passes
+	const patience = 4 // in passing checks
 	for _, name := range []string{"deep10", "attention"} {
 		t.Run(name, func(t *testing.T) {
 			r, passing, err := stoppedAfter(t, name, layerOf(testop.Scale(1)), math.MaxInt64)
 			if err != nil || r.Verdict != gradcheck.Pass {
 				t.Fatal(r, err)
 			}
-			for runs := int64(1); ; runs = min(2*runs, patience*passing) {
-				r, _, err := stoppedAfter(t, name, layerOf(testop.Scale(1.01)), runs)
+			for work := passing / 2; ; work += passing / 8 {
+				r, _, err := stoppedAfter(t, name, layerOf(testop.Scale(1.01)), work)
 				if !errors.Is(err, context.Canceled) || r == nil || r.Verdict == gradcheck.Pass {
-					t.Fatalf("stopped after %d runs, want a partial report and the context's error, got:\n%v %v", runs, r, err)
+					t.Fatalf("stopped after %d steps, want a partial report and the context's error, got:\n%v %v", work, r, err)
 				}
-				if blames(r, "scaled") && len(r.Culprits) == 1 {
+				if r.Verdict == gradcheck.Fail && blames(r, "scaled") && len(r.Culprits) == 1 {
 					return
 				}
-				if len(r.Culprits) > 0 || runs == patience*passing {
-					t.Fatalf("stopped after %d runs, where a passing check takes %d, want the op called scaled alone:\n%v", runs, passing, r)
+				if len(r.Culprits) > 0 || work > patience*passing {
+					t.Fatalf("stopped after %d steps, where a passing check takes %d, want the op called scaled alone:\n%v", work, passing, r)
 				}
 			}
 		})

@@ -1,65 +1,56 @@
 package replay
 
-import "math"
+import (
+	"math"
 
-// binary is a function of each pair of elements. An operand of one element is
-// paired with every element of the other.
-type binary struct {
-	name    string
-	a, b, y []float64
-	rule
-}
+	"github.com/gradcheck/gradcheck/internal/diff"
+	"github.com/gradcheck/gradcheck/internal/vec"
+)
 
-// rule gives a function's value, and f(a+da, b+db) - f(a, b) with no cancellation.
+// rule is one of Gorgonia's functions of each pair of elements.
 type rule struct {
-	value  func(a, b float64) float64
-	change func(a, b, da, db float64) float64
-	// tied is, for a function that branches on a == b, the change at such a tie.
-	tied func(y, da, db float64) float64
+	value func(a, b float64) float64
+	// slopes gives the two slopes, and is nil for arithmetic whose slopes need no computing.
+	slopes func(a, b, y float64) (byA, byB float64)
+	// atTie is, for a function that branches on a == b, Kink or Jump. Near such a tie it is its
+	// value at the two changes.
+	atTie diff.Kind
 }
 
-// times is a product in which a change of 0 stays 0 beside an infinite value.
-func times(d, x float64) float64 {
-	if d == 0 {
-		return 0
-	}
-	return d * x
-}
-
-func powChange(a, b, da, db float64) float64 {
-	if !(math.Abs(da) < math.Abs(a)/2) {
-		return math.Pow(a+da, b+db) - math.Pow(a, b)
-	}
-	return math.Pow(a, b) * math.Expm1((b+db)*math.Log1p(da/a)+times(db, math.Log(a)))
-}
-
-// comparison keeps its result except at a tie, so no step crosses a jump that
-// the point itself is not on.
 func comparison(holds func(a, b float64) bool) rule {
-	value := func(a, b float64) float64 {
+	return rule{atTie: diff.Jump, value: func(a, b float64) float64 {
 		if holds(a, b) {
 			return 1
 		}
 		return 0
-	}
-	return rule{value, func(_, _, _, _ float64) float64 { return 0 }, func(y, da, db float64) float64 { return value(da, db) - y }}
+	}}
 }
 
 func extreme(pick func(a, b float64) float64) rule {
-	return rule{pick, func(a, b, da, db float64) float64 {
-		if pick(a, b) == a {
-			return da
+	return rule{pick, func(a, _, y float64) (byA, byB float64) {
+		if y == a {
+			return 1, 0
 		}
-		return db
-	}, func(_, da, db float64) float64 { return pick(da, db) }}
+		return 0, 1
+	}, diff.Kink}
+}
+
+func powerSlopes(a, b, y float64) (byA, byB float64) {
+	if b != 0 {
+		byA = b * math.Pow(a, b-1)
+	}
+	if y != 0 {
+		byB = y * math.Log(a)
+	}
+	return byA, byB
 }
 
 var rules = map[string]rule{
-	"+": {value: func(a, b float64) float64 { return a + b }, change: func(_, _, da, db float64) float64 { return da + db }},
-	"-": {value: func(a, b float64) float64 { return a - b }, change: func(_, _, da, db float64) float64 { return da - db }},
-	"⊙": {value: func(a, b float64) float64 { return a * b }, change: func(a, b, da, db float64) float64 { return times(da, b) + times(db, a) + da*db }},
-	"÷": {value: func(a, b float64) float64 { return a / b }, change: func(a, b, da, db float64) float64 { return (da - times(db, a/b)) / (b + db) }},
-	"^": {value: math.Pow, change: powChange},
+	"+": {value: func(a, b float64) float64 { return a + b }},
+	"-": {value: func(a, b float64) float64 { return a - b }},
+	"⊙": {value: func(a, b float64) float64 { return a * b }},
+	"÷": {value: func(a, b float64) float64 { return a / b }, slopes: func(_, b, y float64) (byA, byB float64) { return 1 / b, -y / b }},
+	"^": {value: math.Pow, slopes: powerSlopes},
 
 	"<":  comparison(func(a, b float64) bool { return a < b }),
 	">":  comparison(func(a, b float64) bool { return a > b }),
@@ -72,69 +63,66 @@ var rules = map[string]rule{
 	"min": extreme(math.Min),
 }
 
+// sampled is about the most elements at which a sum or a product is compared with the op's.
+// Those are single instructions, which can be wrong for a shape but not for a value.
+const sampled = 2048
+
 func (r *Replay) newBinary(i int, name string) kernel {
 	rule, ok := rules[name]
-	operands := r.program.Nodes[i].Operands
-	k := &binary{name: name, a: r.at(operands[0]), b: r.at(operands[1]), y: r.at(i), rule: rule}
-	fits := func(x []float64) bool { return len(x) == 1 || len(x) == len(k.y) }
-	if !ok || !fits(k.a) || !fits(k.b) {
+	operands, k, p := r.program.Nodes[i].Operands, r.newPointwise(i), r.precisionOf(i)
+	a, b, y := r.numbers(operands[0]), r.numbers(operands[1]), r.numbers(i)
+	if !ok || a.len() != 1 && a.len() != k.size || b.len() != 1 && b.len() != k.size {
 		return nil
 	}
-	if !spots(len(k.y), func(j int) bool {
-		a, b := k.pair(j)
-		return restates(k.value(a, b), k.y[j], math.Abs(k.y[j]))
-	}) {
-		return nil
+	stride := 1
+	switch one := (numbers{double: []float64{1}}); name {
+	case "+":
+		k.slopes[0], k.slopes[1], stride = one, one, k.size/sampled|1
+	case "-":
+		k.slopes[0], k.slopes[1], stride = one, numbers{double: []float64{-1}}, k.size/sampled|1
+	case "⊙":
+		k.slopes[0], k.slopes[1], stride, k.product = b, a, k.size/sampled|1, true
+	case "^": // its rounding grows with the exponent, and the slope by b has the logarithm's
+		k.inner = func(_, j int) float64 { return math.Abs(y.at(j)) * powerTerms(a.at(j), b.at(j)) / orOne(a.at(j)) }
 	}
+	if rule.slopes != nil {
+		k.slopes[0].double, k.slopes[1].double = make([]float64, k.size), make([]float64, k.size)
+	}
+	for j := 0; j < k.size; j += stride {
+		u, v := a.at(j), b.at(j)
+		value, terms := rule.value(u, v), 1.0
+		if name == "^" {
+			terms = powerTerms(u, v)
+		}
+		if !p.restates(value, y.at(j), terms*math.Abs(value)) {
+			return nil
+		}
+		if rule.slopes != nil {
+			k.slopes[0].double[j], k.slopes[1].double[j] = rule.slopes(u, v, value)
+		}
+		if u == v && rule.atTie != diff.Smooth && vec.Finite(u) {
+			k.irregular = append(k.irregular, j)
+		}
+	}
+	k.ties, k.sides = rule.atTie == diff.Kink, rule.sides
+	k.markSteep(y)
 	return k
 }
 
-func (k *binary) pair(j int) (a, b float64) { return k.a[min(j, len(k.a)-1)], k.b[min(j, len(k.b)-1)] }
+func powerTerms(a, b float64) float64 { return (1 + math.Abs(b)) * (1 + math.Abs(math.Log(orOne(a)))) }
 
-func (k *binary) linear(moves []bool) bool {
-	switch k.name {
-	case "+", "-":
-		return true
-	case "⊙":
-		return !moves[0] || !moves[1]
+// sides returns the slopes or the jumps at a tie, for the changes in the two operands.
+func (rule rule) sides(_ int, in []float64) (ahead, behind float64, kind diff.Kind) {
+	ahead, behind = rule.value(in[0], in[1]), rule.value(-in[0], -in[1])
+	if rule.atTie == diff.Kink {
+		return ahead, -behind, diff.Kink
 	}
-	return k.name == "÷" && !moves[1]
+	return ahead - rule.value(0, 0), behind - rule.value(0, 0), diff.Jump
 }
 
-func (k *binary) change(s *step) delta {
-	lo, hi := len(k.y), 0
-	for i, x := range [2][]float64{k.a, k.b} {
-		switch d := s.in[i]; {
-		case d.v == nil:
-		case len(x) == 1:
-			lo, hi = 0, len(k.y)
-		default:
-			lo, hi = min(lo, d.lo), max(hi, d.hi())
-		}
+func orOne(x float64) float64 {
+	if x == 0 {
+		return 1
 	}
-	out, inA, inB := s.buffer(0, hi-lo), s.in[0], s.in[1]
-	lastA, lastB := len(k.a)-1, len(k.b)-1
-	for j := lo; j < hi; j++ {
-		ja, jb := min(j, lastA), min(j, lastB)
-		a, b, da, db := k.a[ja], k.b[jb], inA.at(ja), inB.at(jb)
-		switch {
-		case da == 0 && db == 0:
-			out[j-lo] = 0
-		case k.tied != nil && a == b && da != db && !s.frozen:
-			s.touch(j)
-			out[j-lo] = k.tied(k.y[j], da, db)
-		default:
-			out[j-lo] = k.rule.change(a, b, da, db)
-		}
-	}
-	return delta{lo, out}
-}
-
-func (k *binary) onKink() (elements []int) {
-	for j := range k.y {
-		if a, b := k.pair(j); a == b && (k.name == "max" || k.name == "min") {
-			elements = append(elements, j)
-		}
-	}
-	return elements
+	return math.Abs(x)
 }

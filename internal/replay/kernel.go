@@ -3,92 +3,36 @@ package replay
 import (
 	"math"
 
-	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
 
-	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
-// delta is a change in a value: v from position lo on, and 0 elsewhere.
-type delta struct {
-	lo int
-	v  []float64
-}
-
-func (d delta) hi() int { return d.lo + len(d.v) }
-
-func (d delta) at(i int) float64 {
-	if uint(i-d.lo) < uint(len(d.v)) {
-		return d.v[i-d.lo]
-	}
-	return 0
-}
-
-// kernel computes the change in one node. It is shared by goroutines, and keeps
-// all that changes in the step.
+// kernel computes the change in one node. It is shared by goroutines, and keeps all that
+// changes in the step.
 type kernel interface {
-	change(s *step) delta
+	apply(s *Step)
+	depth(s *Step) float64
+	cost() float64 // about the nanoseconds of apply
 }
 
-// mode says what a pass adds to the changes, in order to measure rounding.
-type mode int
-
+// The costs, in nanoseconds, from which a check decides how much it can afford.
 const (
-	plain     mode = iota
-	rough          // to each opaque result, a unit in its last place
-	noisy          // to each opaque result and operand, its measured rounding
-	terms          // to every change, a small share of the terms that it sums
-	saturated      // to each opaque change, a small share of its unsaturated size
-	unitSlope      // to each opaque change, a small share of its operands' largest: a bound on the last
+	perStage   = 40
+	perElement = 1.5
+	perProduct = 0.3  // of two numbers, in a product of matrices
+	perRun     = 2000 // of an op, besides its elements
+	perRunItem = 15   // for each of those
 )
 
-// share is that of the last three modes: small enough to act linearly.
-const share = 0x1p-10
+// ulps is how many units in the last place of its terms a kernel's value may differ from the
+// op's. Gorgonia's float32 functions are good to two or three.
+const ulps = 8
 
-// step is one use of a kernel.
-type step struct {
-	in      []delta
-	buffers [3][]float64 // the result, and two for the kernel's own use
-	lent    []G.Value    // an opaque op's moved operands
-	mode    mode
-	seed    draw.Seed
-	frozen  bool         // stay on the branch of the base value at exact ties
-	touched map[int]bool // if not nil, gets the results on a kink that moved
-	onKink  bool         // some result on a kink moved; not known of an opaque op
-	failed  bool         // the moved operands are outside the op's domain
-}
-
-// buffer returns n elements of the i-th buffer, with whatever they held.
-func (s *step) buffer(i, n int) []float64 {
-	if cap(s.buffers[i]) < n {
-		s.buffers[i] = make([]float64, n)
-	}
-	return s.buffers[i][:n]
-}
-
-// padded returns the elements lo to hi of d, in the i-th buffer if d is shorter.
-func (s *step) padded(d delta, lo, hi, i int) []float64 {
-	if d.lo == lo && d.hi() == hi {
-		return d.v
-	}
-	v := s.buffer(i, hi-lo)
-	clear(v)
-	if d.v != nil {
-		copy(v[d.lo-lo:], d.v)
-	}
-	return v
-}
-
-func (s *step) touch(j int) {
-	s.onKink = true
-	if s.touched != nil {
-		s.touched[j] = true
-	}
-}
-
-// newKernel picks node i's kernel. One that restates an op's forward is used
-// only if it gives what the op gave; otherwise the op's own word counts.
+// newKernel picks node i's kernel. An exact one is used only if it gives what the op gave;
+// otherwise the op's own word counts.
 func (r *Replay) newKernel(i int) kernel {
 	n := &r.program.Nodes[i]
 	info := graph.Describe(n)
@@ -119,52 +63,72 @@ func (r *Replay) newKernel(i int) kernel {
 		k = r.newMaximum(i, info)
 	}
 	if k == nil {
-		return r.newOpaque(i)
+		return r.newCustom(i)
 	}
 	return k
 }
 
-// isLinear reports whether k's change is proportional to the changes of the
-// operands that move.
-func isLinear(k kernel, moves []bool) bool {
-	l, ok := k.(interface{ linear(moves []bool) bool })
-	return ok && l.linear(moves)
-}
+// precision is the rounding of one dtype.
+type precision struct{ eps, smallest float64 }
 
-// costOf returns about the nanoseconds that k takes, for a result of some size.
-func costOf(k kernel, size int, sparse bool) float64 {
-	switch k := k.(type) {
-	case identity:
-		return 10
-	case *matMul:
-		if !sparse {
-			return 100 + float64(size*k.a.cols)/4
-		}
-	case *linear:
-		return 1500 + 3*float64(size)*k.depth
-	case *opaque:
-		return 2000 + 20*float64(max(size, k.operandSize()))
+func (r *Replay) precisionOf(i int) precision {
+	if r.base[i].Dtype() == tensor.Float32 {
+		return precision{0x1p-23, 0x1p-126}
 	}
-	return 30 + 5*float64(size)
+	return precision{0x1p-52, 0x1p-1022}
 }
 
-// restates reports whether a kernel's value is the op's, for terms of some size.
-func restates(kernel, op, size float64) bool {
-	return !(math.Abs(kernel-op) > 1e-3*size+1e-30) || math.IsInf(op, 0) || math.IsInf(kernel, 0)
-}
-
-// spots calls check at a few positions spread over n.
-func spots(n int, check func(j int) bool) bool {
-	for j := n - 1; j >= 0; j -= n/7 + 1 {
-		if !check(j) {
-			return false
-		}
+func epsOf(dt tensor.Dtype) float64 {
+	if dt == tensor.Float32 {
+		return 0x1p-23
 	}
-	return true
+	return 0x1p-52
+}
+
+// restates reports whether a kernel's value is the op's, to the rounding of terms of some size.
+func (p precision) restates(kernel, op, terms float64) bool {
+	return math.Abs(kernel-op) <= ulps*(p.eps*terms+p.smallest) || kernel == op || !vec.Finite(op) && !(math.Abs(kernel)*p.smallest < 1)
+}
+
+// summed is how many times the rounding of one addition a sum of n terms can gather, over ulps.
+func summed(n int) float64 { return 1 + float64(n)/(2*ulps) }
+
+// numbers are the elements of a value, read as float64 with no copy. One element stands for all.
+type numbers struct {
+	single []float32
+	double []float64
+}
+
+func (r *Replay) numbers(i int) numbers {
+	if t, ok := r.base[i].(*tensor.Dense); ok && t.Dtype() == tensor.Float32 && t.Dims() > 0 {
+		return numbers{single: t.Float32s()[:values.Size(t.Shape())]}
+	}
+	return numbers{double: r.at(i)}
+}
+
+func (n numbers) len() int { return len(n.single) + len(n.double) }
+
+func (n numbers) at(j int) float64 {
+	if n.single != nil {
+		return float64(n.single[min(j, len(n.single)-1)])
+	}
+	return n.double[min(j, len(n.double)-1)]
+}
+
+func (n numbers) allFinite() bool {
+	var sum float64 // 0 unless some product is NaN
+	for _, v := range n.single {
+		sum += float64(v - v)
+	}
+	for _, v := range n.double {
+		sum += v - v
+	}
+	return sum == 0
 }
 
 // identity passes its operand's change on.
 type identity struct{}
 
-func (identity) change(s *step) delta { return s.in[0] }
-func (identity) linear([]bool) bool   { return true }
+func (identity) apply(s *Step)       { s.Out = s.In[0] }
+func (identity) depth(*Step) float64 { return 1 }
+func (identity) cost() float64       { return perStage }

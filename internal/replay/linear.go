@@ -2,125 +2,133 @@ package replay
 
 import (
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gradcheck/gradcheck/internal/diff"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
-// linear runs one of Gorgonia's linear or bilinear ops on the changes
-// themselves, so that it is still the op's own forward that is differenced.
+// linear is a sum, or a product that is linear in each of two operands. The op is run on the
+// changes themselves, so it is still its own forward that is differenced.
 type linear struct {
 	run      graph.Func
-	operands []G.Value // the base values in float64; zeros where all operands add up
+	operands []G.Value // in float64
 	size     int
-	bilinear bool
-	depth    float64 // operand elements or products for each element of the result
 }
 
 func (r *Replay) newLinear(i int, info graph.Info) kernel {
 	n := &r.program.Nodes[i]
-	k := &linear{run: n.Func(), size: n.Form.Size(), bilinear: info.Class == graph.Bilinear}
-	k.depth = max(1, float64(values.Size(r.base[n.Operands[0]].Shape()))/float64(k.size))
-	if x := r.at(n.Operands[0]); info.Func == "sum" && k.size == 1 && restates(floats.Sum(x), r.at(i)[0], floats.Norm(x, 1)) {
-		return total{}
+	switch {
+	case info.Class == graph.Bilinear:
+	case info.Func == "all":
+		return r.newGather(i, len(n.Operands))
+	case info.Func != "sum":
+		return r.newGather(i, 1)
+	case n.Form.Size() == 1 && r.isTotal(i):
+		return total{r.program.Nodes[n.Operands[0]].Form.Size()}
 	}
-	for j, operand := range n.Operands {
-		form := values.FormOf(r.base[operand]).As(tensor.Float64)
-		switch {
-		case info.Func == "all":
-			k.operands = append(k.operands, form.Zero())
-		case j == 0 || k.bilinear:
-			k.operands = append(k.operands, form.New(r.at(operand)))
-		case r.varies[operand]:
+	k := &linear{run: n.Func(), size: n.Form.Size()}
+	for _, operand := range n.Operands {
+		k.operands = append(k.operands, values.FormOf(r.base[operand]).As(tensor.Float64).New(r.at(operand)))
+		if info.Class == graph.Bilinear && !r.numbers(operand).allFinite() {
 			return nil
-		default:
-			k.operands = append(k.operands, r.base[operand])
 		}
-	}
-	if k.bilinear {
-		k.depth = max(1, math.Sqrt(float64(len(r.at(n.Operands[0])))*float64(len(r.at(n.Operands[1])))/float64(k.size))/8)
 	}
 	return k
 }
 
-func (k *linear) linear(moves []bool) bool { return !k.bilinear || !moves[0] || !moves[1] }
-
-func (k *linear) change(s *step) delta {
-	if !k.bilinear {
-		return delta{0, k.apply(s, s.in)}
-	}
-	out := s.buffer(0, k.size)
-	clear(out)
-	a, b := s.in[0], s.in[1]
-	for _, term := range []struct {
-		in     []delta
-		needed bool
-	}{{[]delta{a, {}}, a.v != nil}, {[]delta{{}, b}, b.v != nil}, {s.in, a.v != nil && b.v != nil}} {
-		if term.needed {
-			floats.Add(out, k.apply(s, term.in))
+func (k *linear) apply(s *Step) {
+	s.Out = Change{V: s.buffer(forResult, k.size)}
+	clear(s.Out.V)
+	for moved, c := range s.In {
+		if c.V == nil {
+			continue
+		}
+		if term := k.with(moved, s.padded(c, 0, k.sizeOf(moved)), func(x G.Value) G.Value { return x }); term != nil {
+			floats.Add(s.Out.V, term)
+		} else {
+			s.jumps, s.cause = append(s.jumps, Sides{Ahead: 1}), diff.Undefined
 		}
 	}
-	return delta{0, out}
 }
 
-// apply runs the op with the given changes in place of those operands.
-func (k *linear) apply(s *step, in []delta) []float64 {
-	operands := make([]G.Value, len(in))
-	for j, d := range in {
-		form := values.FormOf(k.operands[j])
-		switch {
-		case d.v == nil && form.Size() == 1: // some ops work in place on a single element
-			operands[j] = values.Clone(k.operands[j])
-		case d.v == nil:
-			operands[j] = values.View(k.operands[j])
-		case len(d.v) == form.Size() && len(d.v) > 1:
-			operands[j] = form.New(d.v)
-		default:
-			v := make([]float64, form.Size())
-			copy(v[d.lo:], d.v)
-			operands[j] = form.New(v)
+// with runs the op with data in place of one operand, and other of the others. It returns nil
+// if the op fails.
+func (k *linear) with(moved int, data []float64, other func(G.Value) G.Value) []float64 {
+	operands := make([]G.Value, len(k.operands))
+	for j, v := range k.operands {
+		if j == moved {
+			v = values.FormOf(v).New(data)
+		} else {
+			v = other(v)
+		}
+		if operands[j] = values.View(v); k.sizeOf(j) == 1 { // some ops work in place on a single element
+			operands[j] = values.Clone(v)
 		}
 	}
 	v, err := k.run(operands)
 	if err != nil || values.Size(v.Shape()) != k.size {
-		s.failed = true
-		return make([]float64, k.size)
+		return nil
 	}
 	return values.Floats(v)
 }
 
-// total is a sum of all elements.
-type total struct{}
-
-func (total) linear([]bool) bool { return true }
-
-func (total) change(s *step) delta {
-	out := s.buffer(0, 1)
-	out[0] = floats.Sum(s.in[0].v)
-	return delta{0, out}
-}
-
-// masked is a product with a fixed mask.
-type masked struct{ mask []float64 }
-
-// newDropout reads the mask of a frozen Dropout by running it on ones.
-func (r *Replay) newDropout(i int) kernel {
-	n := &r.program.Nodes[i]
-	mask, err := n.Func()([]G.Value{values.FormOf(r.base[i]).New(slices.Repeat([]float64{1}, n.Form.Size()))})
-	if err != nil {
+// terms is the root of the sum of the squares of a product's terms.
+func (k *linear) terms(s *Step) []float64 {
+	if len(k.operands) == 1 {
 		return nil
 	}
-	return masked{values.Floats(mask)}
+	square := func(x []float64) []float64 { return floats.MulTo(make([]float64, len(x)), x, x) }
+	terms := make([]float64, k.size)
+	for moved, c := range s.In {
+		if c.V == nil {
+			continue
+		}
+		for j, sum := range k.with(moved, square(s.padded(c, 0, k.sizeOf(moved))), func(x G.Value) G.Value {
+			return values.FormOf(x).New(square(values.Floats(x)))
+		}) {
+			terms[j] += math.Sqrt(sum)
+		}
+	}
+	return terms
 }
 
-func (masked) linear([]bool) bool { return true }
+func (k *linear) sizeOf(operand int) int { return values.Size(k.operands[operand].Shape()) }
 
-func (k masked) change(s *step) delta {
-	in := s.in[0]
-	return delta{in.lo, floats.MulTo(s.buffer(0, len(in.v)), in.v, k.mask[in.lo:in.hi()])}
+// products is about the number of terms in the whole result.
+func (k *linear) products() float64 {
+	if len(k.operands) == 1 {
+		return float64(k.sizeOf(0))
+	}
+	return math.Sqrt(float64(k.sizeOf(0)) * float64(k.sizeOf(1)) * float64(k.size))
 }
+
+func (k *linear) depth(*Step) float64 {
+	return max(1, k.products()/float64(min(k.sizeOf(0), k.sizeOf(len(k.operands)-1))))
+}
+
+func (k *linear) cost() float64 { return perRun + perElement*k.products() }
+
+// total is a sum of all elements.
+type total struct{ count int }
+
+func (r *Replay) isTotal(i int) bool {
+	x := r.numbers(r.program.Nodes[i].Operands[0])
+	var sum, size float64
+	for j := range x.len() {
+		sum, size = sum+x.at(j), size+math.Abs(x.at(j))
+	}
+	return r.precisionOf(i).restates(sum, r.at(i)[0], size*summed(x.len()))
+}
+
+func (total) apply(s *Step) {
+	s.Out = Change{V: s.buffer(forResult, 1)}
+	s.Out.V[0] = floats.Sum(s.In[0].V)
+}
+
+func (total) depth(*Step) float64 { return 1 }
+func (k total) cost() float64     { return perStage + float64(k.count)/2 }

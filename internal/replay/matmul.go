@@ -2,11 +2,14 @@ package replay
 
 import (
 	"math"
+	"sync"
 
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/gonum"
 
+	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
 // matrix is a row-major block of memory, read as it is or transposed.
@@ -45,7 +48,10 @@ func addProduct(out, a, b matrix) {
 
 // matMul is a product of matrices. It works only on the rows of an operand that
 // changed, and element by element where few did.
-type matMul struct{ a, b matrix }
+type matMul struct {
+	a, b  matrix
+	sizes func() [2]float64 // the root mean square of each
+}
 
 func (r *Replay) newMatMul(i int, info graph.Info) kernel {
 	var m [2]matrix
@@ -59,42 +65,69 @@ func (r *Replay) newMatMul(i int, info graph.Info) kernel {
 			m[j].rows, m[j].cols = shape[1], shape[0]
 		}
 	}
-	a, b, y := m[0], m[1], r.at(i)
-	if a.cols != b.rows || len(y) != a.rows*b.cols || !spots(len(y), func(j int) bool {
-		var sum, size float64
-		for k := range a.cols {
-			term := a.block(j/b.cols, k, 1, 1).data[0] * b.block(k, j%b.cols, 1, 1).data[0]
-			sum, size = sum+term, size+math.Abs(term)
-		}
-		return restates(sum, y[j], size)
-	}) {
+	k := &matMul{a: m[0], b: m[1]}
+	if y := r.numbers(i); k.a.cols != k.b.rows || y.len() != k.a.rows*k.b.cols || !k.restates(y, r.precisionOf(i), r.seed) {
 		return nil
 	}
-	return &matMul{a, b}
+	k.sizes = sync.OnceValue(func() [2]float64 { return [2]float64{vec.RMS(k.a.data), vec.RMS(k.b.data)} })
+	return k
 }
 
-func (k *matMul) linear(moves []bool) bool { return !moves[0] || !moves[1] }
+// restates compares a·(b·w) with y·w for random weights w, which tests every element of y in
+// the time of one row, as Freivalds does.
+func (k *matMul) restates(y numbers, p precision, seed draw.Seed) bool {
+	w := seed.Fill(make([]float64, k.b.cols))
+	size := vec.Norm(k.b.data) * vec.Norm(k.a.data) * summed(k.a.cols)
+	for row, want := range k.a.times(k.b.times(w)) {
+		var got float64
+		for col, weight := range w {
+			got += weight * y.at(row*len(w)+col)
+		}
+		if !vec.Finite(want) || !p.restates(want, got, size+float64(len(w))*p.smallest/p.eps) {
+			return false
+		}
+	}
+	return true
+}
 
-func (k *matMul) change(s *step) delta {
-	out := matrix{s.buffer(0, k.a.rows*k.b.cols), k.a.rows, k.b.cols, k.b.cols, false}
+// times returns m·v.
+func (m matrix) times(v []float64) []float64 {
+	out := make([]float64, m.rows)
+	gonum.Implementation{}.Dgemv(m.flag(), len(m.data)/m.stride, m.stride, 1, m.data, m.stride, v, 1, 0, out, 1)
+	return out
+}
+
+func (k *matMul) apply(s *Step) {
+	out := matrix{s.buffer(forResult, k.a.rows*k.b.cols), k.a.rows, k.b.cols, k.b.cols, false}
 	clear(out.data)
-	da, db := s.in[0], s.in[1]
-	if da.v != nil {
-		k.addLeft(s, out, da, k.b)
+	if s.In[0].V != nil {
+		k.addLeft(s, out, s.In[0])
 	}
-	if db.v != nil {
-		k.addRight(s, out, db)
+	if s.In[1].V != nil {
+		k.addRight(s, out, s.In[1])
 	}
-	if da.v != nil && db.v != nil {
-		whole := k.b
-		whole.data = s.padded(db, 0, len(k.b.data), 2)
-		k.addLeft(s, out, da, whole)
+	s.Out = Change{V: out.data}
+}
+
+// terms spreads the size of all the products evenly over the results.
+func (k *matMul) terms(s *Step) []float64 {
+	sizes, terms := k.sizes(), s.buffer(forScratch, len(s.Out.V))
+	size := vec.Norm(s.In[0].V)*sizes[1]/math.Sqrt(float64(k.a.rows)) + vec.Norm(s.In[1].V)*sizes[0]/math.Sqrt(float64(k.b.cols))
+	for j := range terms {
+		terms[j] = size
 	}
-	return delta{0, out.data}
+	return terms
+}
+
+func (k *matMul) depth(*Step) float64 { return float64(max(k.a.rows, k.b.cols)) }
+
+func (k *matMul) cost() float64 {
+	return 4*perStage + perProduct*float64(k.a.rows)*float64(k.a.cols)*float64(k.b.cols)
 }
 
 // addLeft adds d·b to out, where d is a change in the left operand.
-func (k *matMul) addLeft(s *step, out matrix, d delta, b matrix) {
+func (k *matMul) addLeft(s *Step, out matrix, d Change) {
+	b := k.b
 	if eachFew(d, k.a, func(i, j int, v float64) {
 		_, cs := b.strides()
 		addScaled(out.data[i*out.stride:], 1, b.block(j, 0, 1, b.cols).data, cs, b.cols, v)
@@ -106,7 +139,7 @@ func (k *matMul) addLeft(s *step, out matrix, d delta, b matrix) {
 }
 
 // addRight adds a·d to out, where d is a change in the right operand.
-func (k *matMul) addRight(s *step, out matrix, d delta) {
+func (k *matMul) addRight(s *Step, out matrix, d Change) {
 	a := k.a
 	if eachFew(d, k.b, func(i, j int, v float64) {
 		rs, _ := a.strides()
@@ -123,20 +156,20 @@ func addScaled(to []float64, toStride int, from []float64, fromStride, n int, sc
 }
 
 // eachFew visits the nonzero elements of a change in m, if they are few.
-func eachFew(d delta, m matrix, visit func(row, col int, v float64)) bool {
-	few := max(1, len(d.v)/8)
-	for _, v := range d.v {
+func eachFew(d Change, m matrix, visit func(row, col int, v float64)) bool {
+	few := max(1, len(d.V)/8)
+	for _, v := range d.V {
 		if v != 0 {
 			if few--; few < 0 {
 				return false
 			}
 		}
 	}
-	for e, v := range d.v {
+	for e, v := range d.V {
 		if v == 0 {
 			continue
 		}
-		row, col := (d.lo+e)/m.stride, (d.lo+e)%m.stride
+		row, col := (d.Lo+e)/m.stride, (d.Lo+e)%m.stride
 		if m.transposed {
 			row, col = col, row
 		}
@@ -147,9 +180,9 @@ func eachFew(d delta, m matrix, visit func(row, col int, v float64)) bool {
 
 // changedRows returns the block of a change in m that holds the stored rows which
 // d touches, and where it starts.
-func changedRows(s *step, d delta, m matrix) (block matrix, row, col int) {
-	first, end := d.lo/m.stride, (d.hi()+m.stride-1)/m.stride
-	m.data = s.padded(d, first*m.stride, end*m.stride, 1)
+func changedRows(s *Step, d Change, m matrix) (block matrix, row, col int) {
+	first, end := d.Lo/m.stride, (d.Hi()+m.stride-1)/m.stride
+	m.data = s.padded(d, first*m.stride, end*m.stride)
 	if m.transposed {
 		m.cols = end - first
 		return m, 0, first

@@ -1,94 +1,109 @@
 package replay
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/graph"
-	"github.com/gradcheck/gradcheck/internal/values"
 )
 
-// maximum is the largest element of each of some groups. It stays with the
-// winner, so that no step crosses a kink that the point itself is not on.
+// maximum is the largest element of each of some groups.
 type maximum struct {
-	x      []float64
-	winner []int         // for each result, the first largest element; -1 until one is offered
-	ties   map[int][]int // the other largest elements, where there are any
+	winner []int // for each result, the first largest element
+	ties   []tie // the other largest elements, in the order of the results
 }
+
+type tie struct{ result, element int }
+
+// grouping calls visit for each element of each result's group.
+type grouping func(visit func(result, element int))
 
 func (r *Replay) newMaximum(i int, info graph.Info) kernel {
 	n := &r.program.Nodes[i]
-	y, shape := r.at(i), []int(r.base[n.Operands[0]].Shape())
-	k := &maximum{r.at(n.Operands[0]), slices.Repeat([]int{-1}, len(y)), map[int][]int{}}
+	x, y, shape := r.numbers(n.Operands[0]), r.numbers(i), []int(r.base[n.Operands[0]].Shape())
+	groups := alongAxes(shape, info.Axes)
 	if info.Class == graph.MaxPool {
-		k.offerWindows(shape, n.Form.Shape, info.Window)
-	} else {
-		k.offerAxes(shape, info.Axes)
+		groups = inWindows(shape, n.Form.Shape, info.Window)
 	}
-	for j, e := range k.winner {
-		if e < 0 || k.x[e] != y[j] {
-			return nil
+	k, restated := &maximum{winner: slices.Repeat([]int{-1}, y.len())}, true
+	groups(func(j, e int) {
+		switch v := x.at(e); {
+		case j >= len(k.winner) || v > y.at(j):
+			restated = false
+		case v != y.at(j):
+		case k.winner[j] < 0:
+			k.winner[j] = e
+		default:
+			k.ties = append(k.ties, tie{j, e})
 		}
+	})
+	if !restated || slices.Contains(k.winner, -1) {
+		return nil
 	}
+	slices.SortStableFunc(k.ties, func(a, b tie) int { return cmp.Compare(a.result, b.result) })
 	return k
 }
 
-// offer adds element e to the group of result j.
-func (k *maximum) offer(j, e int) {
-	switch w := k.winner[j]; {
-	case w < 0:
-		k.winner[j] = e
-	case k.x[e] > k.x[w]:
-		k.winner[j] = e
-		delete(k.ties, j)
-	case k.x[e] == k.x[w]:
-		k.ties[j] = append(k.ties[j], e)
-	}
-}
-
-func (k *maximum) offerAxes(shape, axes []int) {
-	for e := range k.x {
-		j := 0
-		for axis, at := range values.Index(shape, e) {
-			if !slices.Contains(axes, axis) {
-				j = j*shape[axis] + at
+func alongAxes(shape, axes []int) grouping {
+	return func(visit func(result, element int)) {
+		var descend func(axis, j, e int)
+		descend = func(axis, j, e int) {
+			if axis == len(shape) {
+				visit(j, e)
+				return
+			}
+			reduced := slices.Contains(axes, axis)
+			for at := range shape[axis] {
+				if reduced {
+					descend(axis+1, j, e*shape[axis]+at)
+				} else {
+					descend(axis+1, j*shape[axis]+at, e*shape[axis]+at)
+				}
 			}
 		}
-		if j < len(k.winner) {
-			k.offer(j, e)
-		}
+		descend(0, 0, 0)
 	}
 }
 
-func (k *maximum) offerWindows(in, out []int, w graph.Window) {
-	for j := range k.winner {
-		plane := j / (out[2] * out[3])
-		top, left := j/out[3]%out[2]*w.Stride[0]-w.Pad[0], j%out[3]*w.Stride[1]-w.Pad[1]
-		for row := max(top, 0); row < min(top+w.Size[0], in[2]); row++ {
-			for col := max(left, 0); col < min(left+w.Size[1], in[3]); col++ {
-				k.offer(j, (plane*in[2]+row)*in[3]+col)
+func inWindows(in, out []int, w graph.Window) grouping {
+	return func(visit func(result, element int)) {
+		for line := range out[0] * out[1] * out[2] {
+			plane, top := line/out[2], line%out[2]*w.Stride[0]-w.Pad[0]
+			for at := range out[3] {
+				left := at*w.Stride[1] - w.Pad[1]
+				for row := max(top, 0); row < min(top+w.Size[0], in[2]); row++ {
+					for col := max(left, 0); col < min(left+w.Size[1], in[3]); col++ {
+						visit(line*out[3]+at, (plane*in[2]+row)*in[3]+col)
+					}
+				}
 			}
 		}
 	}
 }
 
-func (k *maximum) change(s *step) delta {
-	in, out := s.in[0], s.buffer(0, len(k.winner))
+func (k *maximum) apply(s *Step) {
+	in, out := s.In[0], s.buffer(forResult, len(k.winner))
 	for j, e := range k.winner {
-		out[j] = in.at(e)
+		out[j] = in.At(e)
 	}
-	if s.frozen {
-		return delta{0, out}
-	}
-	for j, others := range k.ties {
-		for _, e := range others {
-			if d := in.at(e); d != out[j] {
-				s.touch(j)
-				out[j] = max(out[j], d)
-			}
+	for t := 0; t < len(k.ties); {
+		j := k.ties[t].result
+		ahead, behind := out[j], out[j]
+		for ; t < len(k.ties) && k.ties[t].result == j; t++ {
+			d := in.At(k.ties[t].element)
+			ahead, behind = max(ahead, d), min(behind, d)
 		}
+		s.kink(j, ahead, behind)
 	}
-	return delta{0, out}
+	s.Out = Change{V: out}
 }
 
-func (k *maximum) onKink() []int { return slices.Sorted(maps.Keys(k.ties)) }
+func (k *maximum) tied() (results []int) {
+	for _, t := range k.ties {
+		results = append(results, t.result)
+	}
+	return slices.Compact(results)
+}
+
+func (k *maximum) depth(*Step) float64 { return 1 }
+func (k *maximum) cost() float64       { return perStage + perElement*float64(len(k.winner)+len(k.ties)) }

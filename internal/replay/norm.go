@@ -7,79 +7,100 @@ import (
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
-// norm is Gorgonia's BatchNorm or GroupNorm, before its scale and bias.
+// norm is Gorgonia's BatchNorm in train mode or its GroupNorm, before the scale and the bias.
 type norm struct {
-	run, groups int       // the elements come in runs, which are dealt to the groups in turn
-	centred     []float64 // each element less its group's mean
-	variances   []float64 // of each group, with epsilon
-	means       []float64
+	run, groups   int       // the elements come in runs, which are dealt to the groups in turn
+	y             []float64 // the normalised elements
+	scales, means []float64 // of each group: the reciprocal of its deviation, and its mean
 }
 
 func (r *Replay) newNorm(i int, info graph.Normalisation) kernel {
 	n := &r.program.Nodes[i]
-	shape, x, y := n.Form.Shape, r.at(n.Operands[0]), r.at(i)
-	if len(shape) < 2 || info.Groups < 1 || shape[1]%info.Groups != 0 {
+	shape, x, seen := n.Form.Shape, r.numbers(n.Operands[0]), r.numbers(i)
+	if len(shape) < 2 || info.Groups < 1 || shape[1]%info.Groups != 0 || info.Variances != nil {
 		return nil
 	}
-	k := &norm{run: values.Size(shape[1:]) / info.Groups, groups: info.Groups, centred: make([]float64, len(x))}
+	k := &norm{run: values.Size(shape[1:]) / info.Groups, groups: info.Groups, y: make([]float64, x.len())}
 	if info.PerSample {
 		k.groups *= shape[0]
 	}
-	if info.Variances != nil {
-		mask := make([]float64, len(x))
-		for j := range mask {
-			mask[j] = 1 / math.Sqrt(info.Variances[k.group(j)]+info.Epsilon)
-		}
-		return masked{mask}
+	for j := range k.y {
+		k.y[j] = x.at(j)
 	}
-	k.means = k.average(func(j int) float64 { return x[j] })
-	for j := range x {
-		k.centred[j] = x[j] - k.means[k.group(j)]
-	}
-	k.variances = k.average(func(j int) float64 { return k.centred[j]*k.centred[j] + info.Epsilon })
-	for j, c := range k.centred {
-		if !restates(c/math.Sqrt(k.variances[k.group(j)]), y[j], 1+math.Abs(y[j])) {
-			return nil
+	k.means, _ = k.moments(k.y)
+	k.eachRun(func(g, lo, hi int) {
+		for j := lo; j < hi; j++ {
+			k.y[j] -= k.means[g]
 		}
+	})
+	_, k.scales = k.moments(k.y)
+	for g, variance := range k.scales {
+		k.scales[g] = 1 / math.Sqrt(variance+info.Epsilon)
+	}
+	p, restated := r.precisionOf(i), true
+	k.eachRun(func(g, lo, hi int) {
+		terms := k.offCentre(g) * summed(k.count())
+		for j := lo; j < hi; j++ {
+			k.y[j] *= k.scales[g]
+			restated = restated && p.restates(k.y[j], seen.at(j), terms*(1+math.Abs(k.y[j])))
+		}
+	})
+	if !restated {
+		return nil
 	}
 	return k
 }
 
-func (k *norm) group(j int) int { return j / k.run % k.groups }
+func (k *norm) count() int { return len(k.y) / k.groups }
 
-// average returns the mean of f over each group.
-func (k *norm) average(f func(j int) float64) []float64 {
-	means, count := make([]float64, k.groups), float64(len(k.centred)/k.groups)
-	for first := 0; first < len(k.centred); first += k.run {
-		var sum float64
-		for j := first; j < first+k.run; j++ {
-			sum += f(j)
-		}
-		means[k.group(first)] += sum / count
+// offCentre is the size of a group's elements before centring, in deviations. Rounding follows it.
+func (k *norm) offCentre(g int) float64 { return 1 + k.scales[g]*math.Abs(k.means[g]) }
+
+func (k *norm) eachRun(visit func(group, lo, hi int)) {
+	for run := range len(k.y) / k.run {
+		visit(run%k.groups, run*k.run, (run+1)*k.run)
 	}
-	return means
 }
 
-func (k *norm) change(s *step) delta {
-	in, out := s.padded(s.in[0], 0, len(k.centred), 1), s.buffer(0, len(k.centred))
-	shifts := k.average(func(j int) float64 { return in[j] })
-	for j := range out {
-		out[j] = in[j] - shifts[k.group(j)]
-	}
-	spreads := k.average(func(j int) float64 { return out[j] * (2*k.centred[j] + out[j]) })
-	for first := 0; first < len(out); first += k.run {
-		g := k.group(first)
-		scale := 1 / math.Sqrt(k.variances[g])
-		growth := math.Expm1(-math.Log1p(spreads[g]/k.variances[g]) / 2) // of the scale
-		for j := first; j < first+k.run; j++ {
-			out[j] = scale * (out[j]*(1+growth) + k.centred[j]*growth)
-			if s.mode == terms {
-				// Backprop takes the mean from each element again, and so rounds at its size.
-				size := (math.Abs(in[j]) + math.Abs(shifts[g])) * (1 + scale*math.Abs(k.means[g]))
-				// The error of a mean is the same for the whole group.
-				out[j] += share * scale * (s.seed.Weight(j)*size + s.seed.Weight(-2-g)*shifts[g])
-			}
+// moments returns each group's mean of d, and of d times y.
+func (k *norm) moments(d []float64) (plain, withY []float64) {
+	plain, withY = make([]float64, k.groups), make([]float64, k.groups)
+	share := 1 / float64(k.count())
+	k.eachRun(func(g, lo, hi int) {
+		var sum, dot float64
+		for j, v := range d[lo:hi] {
+			sum, dot = sum+v, dot+v*k.y[lo+j]
 		}
-	}
-	return delta{0, out}
+		plain[g], withY[g] = plain[g]+share*sum, withY[g]+share*dot
+	})
+	return plain, withY
 }
+
+func (k *norm) apply(s *Step) {
+	in, out := s.padded(s.In[0], 0, len(k.y)), s.buffer(forResult, len(k.y))
+	shifts, spreads := k.moments(in)
+	k.eachRun(func(g, lo, hi int) {
+		scale, shift, spread := k.scales[g], shifts[g], spreads[g]
+		for j := lo; j < hi; j++ {
+			out[j] = scale * (in[j] - shift - k.y[j]*spread)
+		}
+	})
+	s.Out = Change{V: out}
+}
+
+func (k *norm) terms(s *Step) []float64 {
+	terms := make([]float64, len(k.y))
+	for j := range terms {
+		terms[j] = math.Abs(s.In[0].At(j))
+	}
+	typical, _ := k.moments(terms)
+	k.eachRun(func(g, lo, hi int) {
+		for j := lo; j < hi; j++ {
+			terms[j] = k.scales[g] * k.offCentre(g) * (terms[j] + typical[g])
+		}
+	})
+	return terms
+}
+
+func (k *norm) depth(*Step) float64 { return float64(k.count()) }
+func (k *norm) cost() float64       { return 4*perStage + 2*perElement*float64(len(k.y)) }

@@ -1,141 +1,132 @@
-// Package replay computes how a program's outputs change when an input changes.
+// Package replay computes how a program's outputs change when its inputs change a little.
 //
-// It carries changes, not values: each op turns the changes in its operands
-// into the change in its result, in float64, about the values that the op saw
-// in the user's dtype. So a float32 graph is replayed on the branches that it
-// really took. For Gorgonia's own ops the change is formed without subtracting
-// nearly equal numbers, so it is as exact for a tiny step as for a large one.
-// Any other op is opaque: it is run on the moved operands, and its rounding is
-// measured.
+// It carries changes, not values: each op turns the changes in its operands into the change
+// in its result, per unit of step, in float64 and about the values that the op saw in the
+// user's dtype. So a float32 graph is replayed on the branches that it really took, and no
+// step of one op has to suit another.
+//
+// Gorgonia's common ops have exact kernels, each used only where it gives the op's own result
+// to rounding. Any other op is differenced: it is run on moved operands, and its changes come
+// with error bounds. No op's gradient is ever used.
 package replay
 
 import (
 	"context"
-	"math"
 	"slices"
 	"sync"
 
 	G "gorgonia.org/gorgonia"
-	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/parallel"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
-// Replay is a program, its values at one point, and its outputs' weights.
+// Replay is a program, its values at one point, and its outputs' weights. It is safe for
+// concurrent use.
 type Replay struct {
-	// Generic keeps Gorgonia's comparisons and maxima on the branch that they
-	// took, even where they are exactly tied.
-	Generic bool
-
-	ctx     context.Context
+	*runner
 	program *graph.Program
 	base    []G.Value
 	weights [][]float64
 	seed    draw.Seed
 
-	floats  [][]float64 // base, widened; filled as kernels need it
-	varies  []bool
+	varies  []bool // the nodes between the inputs and the outputs
 	kernels []kernel
+	widened []func() []float64
+	indices sync.Map // the maps of gathers, which layers that are alike share
 
-	foreign sync.Mutex // held while an op runs that is not known to be stateless
-	mu      sync.Mutex // guards crash
-	crash   error
+	schedule
 }
 
 // New prepares the replay of p at base, the result of p.Evaluate.
 func New(ctx context.Context, p *graph.Program, base []G.Value, weights [][]float64, seed draw.Seed) *Replay {
-	r := &Replay{
-		ctx: ctx, program: p, base: base, weights: weights, seed: seed.Sub(draw.ForProbes),
-		floats: make([][]float64, len(base)), varies: p.Between(p.FloatInputs()...), kernels: make([]kernel, len(base)),
-	}
+	r := newReplay(&runner{ctx: ctx}, p, base, weights, seed)
+	size := 0
 	for i := range p.Nodes {
-		if r.varies[i] && p.Nodes[i].Kind == graph.Apply && ctx.Err() == nil {
-			r.kernels[i] = r.newKernel(i)
+		size += p.Nodes[i].Form.Size()
+	}
+	parallel.For(len(p.Nodes), size > 1<<14, func() func(int) {
+		return func(i int) {
+			if r.varies[i] && p.Nodes[i].Kind == graph.Apply && ctx.Err() == nil {
+				r.kernels[i] = r.newKernel(i)
+			}
 		}
+	})
+	r.plan()
+	return r
+}
+
+// Alone returns the replay of p, which is node i's op alone, with what is known of that op.
+func (r *Replay) Alone(i int, p *graph.Program, base []G.Value, weights [][]float64) *Replay {
+	alone := newReplay(r.runner, p, base, weights, r.seed)
+	alone.kernels[p.Outputs[0]] = r.kernels[i]
+	alone.plan()
+	return alone
+}
+
+func newReplay(run *runner, p *graph.Program, base []G.Value, weights [][]float64, seed draw.Seed) *Replay {
+	r := &Replay{
+		runner: run, program: p, base: base, weights: weights, seed: seed.Sub(draw.ForProbes),
+		varies: p.Between(p.FloatInputs()...), kernels: make([]kernel, len(base)), widened: make([]func() []float64, len(base)),
+	}
+	for i, v := range base {
+		r.widened[i] = sync.OnceValue(func() []float64 { return values.Floats(v) })
 	}
 	return r
 }
 
-// at returns node i's value in float64. It is for use while r is being made.
-func (r *Replay) at(i int) []float64 {
-	if r.floats[i] == nil {
-		r.floats[i] = values.Floats(r.base[i])
-	}
-	return r.floats[i]
-}
+// at returns node i's value in float64.
+func (r *Replay) at(i int) []float64 { return r.widened[i]() }
 
-// Crash returns the first panic of an op at a moved point, if there was one.
-func (r *Replay) Crash() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.crash
-}
+// Varies marks the nodes between the inputs and the outputs. It must not be changed.
+func (r *Replay) Varies() []bool { return r.varies }
 
-// Narrow returns the nodes whose ops could not be run in float64.
+// Custom reports whether node i's op is differenced.
+func (r *Replay) Custom(i int) bool { return customOf(r.kernels[i]) != nil }
+
+// Floats returns node i's value in float64. It must not be changed.
+func (r *Replay) Floats(i int) []float64 { return r.at(i) }
+
+// Narrow returns the nodes whose ops had to be differenced in float32.
 func (r *Replay) Narrow() (nodes []int) {
 	for i, k := range r.kernels {
-		if o, ok := k.(*opaque); ok && o.narrow {
+		if op := customOf(k); op != nil && op.narrow {
 			nodes = append(nodes, i)
 		}
 	}
 	return nodes
 }
 
-// OnKink returns the elements of node i's result that sit on a kink and that a
-// gradient is claimed through. It is nil for an op that claims none.
-func (r *Replay) OnKink(i int) []int {
-	if k, ok := r.kernels[i].(interface{ onKink() []int }); ok {
-		return k.onKink()
+// HasBlackBox reports whether some op is differenced along each direction, as one that mixes
+// its elements is. Such an op can have a kink that no single element shows.
+func (r *Replay) HasBlackBox() bool {
+	return slices.ContainsFunc(r.kernels, func(k kernel) bool { _, ok := k.(*mixing); return ok })
+}
+
+// Ties returns the results of node i that sit where several of its operands' elements are
+// tied, so that one direction cannot show whether its gradient there is a subgradient.
+func (r *Replay) Ties(i int) []int {
+	if k, ok := r.kernels[i].(interface{ tied() []int }); ok {
+		return k.tied()
 	}
 	return nil
 }
 
-// Unsteady runs again, up to some times, the ops that may be random. It returns
-// the first whose result changes by more than rounding, or graph.None.
-func (r *Replay) Unsteady(times int) int {
-	for i := range r.program.Nodes {
-		n := &r.program.Nodes[i]
-		if n.Kind != graph.Apply || graph.Trusted(n.Op) {
-			continue
-		}
-		want, run := values.Floats(r.base[i]), n.Func()
-		limit := 64 * epsOf(n.Form.Dtype) * largest(want)
-		// A large result that is random does not repeat by chance.
-		for range max(1, min(times, 4096*times/len(want)/16)) {
-			if r.ctx.Err() != nil {
-				return graph.None
-			}
-			operands := make([]G.Value, len(n.Operands))
-			for k, operand := range n.Operands {
-				operands[k] = values.Clone(r.base[operand])
-			}
-			got, err := run(operands)
-			if err != nil {
-				r.recordCrash(n, err)
-			}
-			if err != nil || !slices.EqualFunc(values.Floats(got), want, func(a, b float64) bool { return !(math.Abs(a-b) > limit) }) {
-				return i
-			}
-		}
-	}
-	return graph.None
-}
+// Element returns one element of node i's value.
+func (r *Replay) Element(i, position int) float64 { return r.numbers(i).at(position) }
 
-func epsOf(dt tensor.Dtype) float64 {
-	if dt == tensor.Float32 {
-		return 0x1p-23
+// HoldMasked clears the elements of a change in node i where its value is not finite, as in a mask.
+func (r *Replay) HoldMasked(i int, change []float64) {
+	x := r.numbers(i)
+	if x.allFinite() {
+		return
 	}
-	return 0x1p-52
-}
-
-// largest returns the largest finite size in x.
-func largest(x []float64) (m float64) {
-	for _, v := range x {
-		if a := math.Abs(v); a > m && a <= math.MaxFloat64 {
-			m = a
+	for j := range change {
+		if !vec.Finite(x.at(j)) {
+			change[j] = 0
 		}
 	}
-	return m
 }

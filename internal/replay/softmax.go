@@ -16,28 +16,29 @@ type softmax struct {
 
 func (r *Replay) newSoftmax(i int, info graph.Info) kernel {
 	n := &r.program.Nodes[i]
-	x, y, axis := r.at(n.Operands[0]), r.at(i), info.Axes[0]
-	k := &softmax{make([]float64, len(x)), n.Form.Shape[axis], values.Size(n.Form.Shape[axis+1:]), info.Func == "log"}
-	ok := true
+	x, y, axis, precision := r.numbers(n.Operands[0]), r.numbers(i), info.Axes[0], r.precisionOf(i)
+	k := &softmax{make([]float64, x.len()), n.Form.Shape[axis], values.Size(n.Form.Shape[axis+1:]), info.Func == "log"}
+	restated := true
 	k.lanes(func(first, end int) {
 		top, sum := math.Inf(-1), 0.0
 		for j := first; j < end; j += k.stride {
-			top = max(top, x[j])
+			top = max(top, x.at(j))
 		}
 		for j := first; j < end; j += k.stride {
-			k.p[j] = math.Exp(x[j] - top)
+			k.p[j] = math.Exp(x.at(j) - top)
 			sum += k.p[j]
 		}
+		logSum := math.Log(sum)
 		for j := first; j < end; j += k.stride {
 			k.p[j] /= sum
-			if k.isLog {
-				ok = ok && restates(x[j]-top-math.Log(sum), y[j], 1+math.Abs(y[j]))
-			} else {
-				ok = ok && restates(k.p[j], y[j], 1)
+			value, terms := x.at(j)-top-logSum, summed(k.length)+math.Abs(x.at(j))+math.Abs(top)
+			if !k.isLog {
+				value, terms = k.p[j], k.p[j]*terms
 			}
+			restated = restated && precision.restates(value, y.at(j), terms)
 		}
 	})
-	if !ok {
+	if !restated {
 		return nil
 	}
 	return k
@@ -52,30 +53,36 @@ func (k *softmax) lanes(visit func(first, end int)) {
 	}
 }
 
-// change uses that p grows by the factor exp(d) / (1 + Σ p·expm1(d)).
-func (k *softmax) change(s *step) delta {
-	in, out := s.padded(s.in[0], 0, len(k.p), 1), s.buffer(0, len(k.p))
+// combine sets out to d + sign·Σ p·d along each lane, times p unless the op is the logarithm.
+func (k *softmax) combine(out, d []float64, sign float64) []float64 {
 	k.lanes(func(first, end int) {
-		var sum, size float64
+		var mean float64
 		for j := first; j < end; j += k.stride {
-			out[j] = math.Expm1(in[j])
-			sum, size = sum+k.p[j]*out[j], size+k.p[j]*math.Abs(in[j])
+			mean += k.p[j] * d[j]
 		}
-		logSum := math.Log1p(sum)
 		for j := first; j < end; j += k.stride {
-			scale := 1.0
-			if k.isLog {
-				out[j] = in[j] - logSum
-			} else {
-				scale = k.p[j]
-				out[j] = scale * (out[j] - sum) / (1 + sum)
-			}
-			if s.mode == terms {
-				// The error of the lane's sum is the same for all its elements.
-				common := s.seed.Weight(-2-first) * size * math.Sqrt(float64(k.length)) / 2
-				out[j] += share * scale * (s.seed.Weight(j)*(math.Abs(in[j])+size) + common)
+			if out[j] = d[j] + sign*mean; !k.isLog {
+				out[j] *= k.p[j]
 			}
 		}
 	})
-	return delta{0, out}
+	return out
 }
+
+func (k *softmax) apply(s *Step) {
+	s.Out = Change{V: k.combine(s.buffer(forResult, len(k.p)), s.padded(s.In[0], 0, len(k.p)), -1)}
+}
+
+// terms takes each probability to be off by the rounding of its logarithm.
+func (k *softmax) terms(s *Step) []float64 {
+	terms := make([]float64, len(k.p))
+	for j, p := range k.p {
+		if d := s.In[0].At(j); d != 0 {
+			terms[j] = math.Abs(d) * (1 - math.Log(max(p, 0x1p-1022)))
+		}
+	}
+	return k.combine(terms, terms, 1)
+}
+
+func (k *softmax) depth(*Step) float64 { return float64(k.length) }
+func (k *softmax) cost() float64       { return perStage + 2*perElement*float64(len(k.p)) }

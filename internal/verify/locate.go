@@ -1,0 +1,201 @@
+package verify
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/gradcheck/gradcheck/internal/draw"
+	"github.com/gradcheck/gradcheck/internal/evidence"
+	"github.com/gradcheck/gradcheck/internal/replay"
+	"github.com/gradcheck/gradcheck/internal/vec"
+)
+
+// This file finds the wrong elements behind a direction that disagrees.
+
+const (
+	// sampleSize elements are compared at random, in case many are wrong; manyWrong of them are.
+	sampleSize, manyWrong = 24, 3
+	// maxSearches is the most elements that are found by bisection.
+	maxSearches = 8
+	// spare is the nanoseconds, beyond one walk of the whole graph, that a search may take to
+	// find more than one wrong element, and that the pictures of all inputs may take.
+	spare = 4e6
+)
+
+// affordable returns how many elements of an input, up to most, can be compared in some time.
+func (v *verifier) affordable(in *Input, most int, nanoseconds float64) int {
+	return int(min(float64(in.size), float64(most), nanoseconds/max(v.replay.Work(in.node), 1)))
+}
+
+func (v *verifier) spareTime() float64 { return spare + v.replay.FullWork() }
+
+// largest returns the position of an input's largest analytic element.
+func largest(in *Input) int {
+	lo, hi := floats.MinIdx(in.Analytic), floats.MaxIdx(in.Analytic)
+	if -in.Analytic[lo] > in.Analytic[hi] {
+		return lo
+	}
+	return hi
+}
+
+// guess compares the largest element of each input that lies behind a suspect, or of all if there
+// is none. A fault that reaches many inputs mostly shows there. It returns those of them that are
+// still open, and the inputs that lie behind no suspect.
+func (v *verifier) guess(group []int, suspects []Suspect) (behind, others []int) {
+	var nodes []int
+	for _, s := range suspects {
+		for _, position := range s.Operands {
+			nodes = append(nodes, v.Program.Nodes[s.Node].Operands[position])
+		}
+	}
+	reaches := v.Program.Upstream(nodes...)
+	for _, k := range slices.Backward(group) { // the last are the cheapest
+		if reaches[v.Inputs[k].node] || len(suspects) == 0 {
+			behind = append(behind, k)
+		} else {
+			others = append(others, k)
+		}
+	}
+	found := make([]Comparison, len(behind))
+	v.each(len(behind), v.replay.FullWork(), func(w *replay.Walker, i int) {
+		in := &v.Inputs[behind[i]]
+		q := v.element(in, largest(in))
+		q.recheck = true
+		if found[i].Doubt = Cancelled; v.ctx.Err() == nil {
+			found[i] = v.compare(w, q)
+		}
+	})
+	for i, k := range behind {
+		if in := &v.Inputs[k]; found[i].Wrong {
+			in.Doubt, in.Directions = NoDoubt, 1
+			v.record(in, &found[i])
+			v.progress.advance(v.ctx, 1, 0)
+		}
+	}
+	behind = slices.DeleteFunc(behind, func(k int) bool { return v.Inputs[k].Wrong })
+	slices.Reverse(behind)
+	slices.Reverse(others)
+	return behind, others
+}
+
+// sample compares the k-th input's largest element and up to n others, at random.
+func (v *verifier) sample(k, n int) {
+	in, rng := &v.Inputs[k], v.Seed.Sub(draw.ForInputs).Sub(-1-k).Rand()
+	positions := []int{largest(in)}
+	for range n {
+		positions = append(positions, rng.IntN(in.size))
+	}
+	v.compareElements(k, in.unseen(positions), true, func() {})
+}
+
+func (in *Input) wrongElements() (n int) {
+	for _, e := range in.Elements {
+		if e.Wrong {
+			n++
+		}
+	}
+	return n
+}
+
+// locate looks for wrong elements among a few, and then by bisection of the survey's lead.
+func (v *verifier) locate(k int, s survey) {
+	in := &v.Inputs[k]
+	v.sample(k, max(1, v.affordable(in, sampleSize, v.spareTime())))
+	if s.lead == nil || !s.lead.Wrong || in.wrongElements() >= min(manyWrong, len(in.Elements)) {
+		return
+	}
+	q, excess := v.direction([]int{k}, s.leadSeed), s.lead.excess
+	d, steps := q.moves[0].V, math.Log2(float64(in.size))
+	for range max(1, v.affordable(in, maxSearches, v.spareTime()/steps)) {
+		i, share := v.bisect(in, q, excess)
+		v.compareElements(k, in.unseen([]int{i}), true, func() {})
+		found := slices.ContainsFunc(in.Elements, func(e Comparison) bool { return e.Position == i && e.Wrong })
+		if d[i], excess = 0, excess-share; !found || math.Abs(excess) <= 2*s.lead.Allowed() {
+			return
+		}
+	}
+}
+
+// bisect follows the larger half of a direction's excess down to one element, and returns it with
+// its share of the excess.
+func (v *verifier) bisect(in *Input, whole question, excess float64) (position int, share float64) {
+	d, lo, hi := whole.moves[0].V, 0, in.size
+	v.each(1, 0, func(w *replay.Walker, _ int) {
+		for hi-lo > 1 && v.ctx.Err() == nil {
+			mid, half := (lo+hi)/2, whole
+			half.moves = []replay.Move{{Node: in.node, Change: replay.Change{Lo: lo, V: d[lo:mid]}}}
+			half.Analytic = floats.Dot(in.Analytic[lo:mid], d[lo:mid])
+			if first := v.recheck(w, half).excess; math.Abs(first) > math.Abs(excess-first) {
+				hi, excess = mid, first
+			} else {
+				lo, excess = mid, excess-first
+			}
+		}
+	})
+	return lo, excess
+}
+
+// nonFinite compares some of the k-th input's elements that are NaN or infinite.
+func (v *verifier) nonFinite(k int) {
+	in := &v.Inputs[k]
+	var positions []int
+	most := max(2, v.affordable(in, sampleSize, v.spareTime()/float64(len(v.Inputs))))
+	for i := 0; i < in.size && len(positions) < most; i++ {
+		if !vec.Finite(in.Analytic[i]) {
+			positions = append(positions, i)
+		}
+	}
+	in.Doubt, in.Directions = NoDoubt, 1
+	v.compareElements(k, positions, true, func() {})
+	v.progress.advance(v.ctx, 1, 0)
+}
+
+// illustrate compares more elements of the large inputs that are wrong, for as long as there is
+// time to spare: some at random, which show a pattern, and a block around the worst for a picture.
+func (v *verifier) illustrate(large []int) {
+	left := v.spareTime()
+	for _, k := range slices.Backward(large) {
+		in := &v.Inputs[k]
+		if len(in.Worst()) == 0 || in.Directions == 0 {
+			continue
+		}
+		before := len(in.Elements)
+		if n := v.affordable(in, sampleSize, left/2); before < n {
+			v.sample(k, n)
+		}
+		shape := v.Program.Nodes[in.node].Form.Shape
+		block := evidence.Around(shape, in.Worst()[0].Position, v.affordable(in, evidence.MaxElements, left/2))
+		v.compareElements(k, in.unseen(block.Positions(shape)), true, func() {})
+		in.Block, left = &block, left-float64(len(in.Elements)-before)*v.replay.Work(in.node)
+	}
+}
+
+// Worst returns an input's wrong elements, worst first. Where the fault shows only on elements
+// that move together, it returns those that sit on the tie.
+func (in *Input) Worst() []Comparison {
+	var wrong, tied []Comparison
+	for _, e := range in.Elements {
+		if e.Wrong {
+			wrong = append(wrong, e)
+		} else if in.Tie != nil && math.Abs(e.Shift) > e.Allowed() {
+			e.Numeric -= e.Shift
+			tied = append(tied, e)
+		}
+	}
+	if wrong == nil {
+		wrong = tied
+	}
+	gap := func(e Comparison) float64 {
+		if math.IsNaN(e.Gap()) {
+			return math.Inf(1)
+		}
+		return e.Gap()
+	}
+	slices.SortFunc(wrong, func(a, b Comparison) int {
+		return cmp.Or(cmp.Compare(gap(b), gap(a)), cmp.Compare(a.Position, b.Position))
+	})
+	return wrong
+}
