@@ -1,0 +1,100 @@
+package proof
+
+import (
+	"testing"
+	"time"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/networks"
+)
+
+// timedSolver adds up the time that a solver takes.
+type timedSolver struct {
+	G.Solver
+	spent time.Duration
+}
+
+func (s *timedSolver) Step(model []G.ValueGrad) error {
+	defer func(start time.Time) { s.spent += time.Since(start) }(time.Now())
+	return s.Solver.Step(model)
+}
+
+// watchNetwork trains one of the six networks under a Watcher, which must end with a Pass. It
+// returns the time of the training itself, and what the Watcher added on each step.
+func watchNetwork(tb testing.TB, name string, cfg networks.Config, steps int) (training time.Duration, added []time.Duration) {
+	net, err := networks.Differentiated(name, cfg)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	machine := G.NewTapeMachine(net.Cost.Graph(), G.BindDualValues(net.Learnables...))
+	defer func() { _ = machine.Close() }()
+	// Plain descent is the cheapest solver, beside which a Watcher costs the most.
+	solver := &timedSolver{Solver: G.NewVanillaSolver(G.WithLearnRate(1e-3))}
+	watcher, model := gradcheck.Watch(solver, net.Cost), G.NodesToValueGrads(net.Learnables)
+	for range steps {
+		start := time.Now()
+		machine.Reset()
+		if err := machine.RunAll(); err != nil {
+			tb.Fatal(err)
+		}
+		ran, before := time.Now(), solver.spent
+		if err := watcher.Step(model); err != nil {
+			tb.Fatal(err)
+		}
+		training, added = training+ran.Sub(start), append(added, time.Since(ran)-(solver.spent-before))
+	}
+	if r := watcher.Report(); r.Verdict != gradcheck.Pass {
+		tb.Errorf("want a Pass, got\n%v", watcher)
+	}
+	return training + solver.spent, added
+}
+
+// BenchmarkWatch reports what a Watcher adds to 1,000 steps, in percent: in all, and on the steps
+// that it does not check. Run it with -benchtime 1x.
+func BenchmarkWatch(b *testing.B) {
+	const steps = 1000
+	for _, name := range networks.Names() {
+		b.Run(name, func(b *testing.B) {
+			var training, all, unchecked time.Duration
+			for b.Loop() {
+				spent, added := watchNetwork(b, name, networks.Config{}, steps)
+				training += spent
+				for i, d := range added {
+					if all += d; i&(i+1) != 0 {
+						unchecked += d
+					}
+				}
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(training.Seconds()*1e3/steps/float64(b.N), "ms/step")
+			b.ReportMetric(100*all.Seconds()/training.Seconds(), "%-added")
+			b.ReportMetric(100*unchecked.Seconds()/training.Seconds(), "%-between-checks")
+		})
+	}
+}
+
+// A rehearsal of the whole graph costs two more machines, which an ordinary graph must be spared.
+func TestTheNetworksAreWatchedAndNotRehearsed(t *testing.T) {
+	small := networks.Config{Width: 0.05, Batch: 0.1}
+	for _, name := range networks.Names() {
+		if name == "deep100" {
+			continue // deep10 again, with a long compilation
+		}
+		t.Run(name, func(t *testing.T) {
+			for _, build := range []func(string, networks.Config) (*networks.Network, error){networks.Build, networks.Differentiated} {
+				net, err := build(name, small)
+				if err != nil {
+					t.Fatal(err)
+				}
+				G.Read(net.Cost, new(G.Value))
+				if p, err := new(graph.Reader).FromGraph(net.Cost, net.Learnables); err != nil || p.Hazards.Suspect(false) {
+					t.Errorf("it is a suspect, or gives the error %v", err)
+				}
+			}
+			watchNetwork(t, name, small, 1)
+		})
+	}
+}
