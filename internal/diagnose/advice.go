@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	G "gorgonia.org/gorgonia"
 
@@ -26,6 +27,41 @@ func Advice(p *graph.Program, i int, job backprop.Job) string {
 		return fault.Advice(nil)
 	}
 	return ""
+}
+
+// Suspects is for a check that fails with no culprit. It names the known faults on the
+// gradient's way, some of which lie in no one op.
+func Suspects(p *graph.Program, job backprop.Job) (sentences []string) {
+	var faults []*known.Fault
+	nodes, g := map[*known.Fault][]int{}, known.Graph{Nodes: p.Nodes, Outputs: p.Outputs, Lisp: job.Lisp}
+	for i, between := range p.Between(p.Inputs...) {
+		if !between || job.Overrides.Has(p.Nodes[i].Op) {
+			continue
+		}
+		if fault := g.Find(i, known.Wanted{Gradient: true}); fault != nil {
+			if nodes[fault] = append(nodes[fault], i); len(nodes[fault]) == 1 {
+				faults = append(faults, fault)
+			}
+		}
+	}
+	for _, fault := range faults {
+		sentences = append(sentences, fmt.Sprintf("A known fault may be the cause, at %s. %s", p.MentionAll(nodes[fault]), fault.Advice(nil)))
+	}
+	return sentences
+}
+
+// WithAdvice adds to an error of a check what is known of the op that it names, if anything.
+func WithAdvice(err error, p *graph.Program, job backprop.Job) error {
+	if err == nil {
+		return nil
+	}
+	g := known.Graph{Nodes: p.Nodes, Outputs: p.Outputs, Lisp: job.Lisp}
+	for i := range p.Nodes {
+		if fault := g.Find(i, known.Wanted{Gradient: true}); fault != nil && strings.Contains(err.Error(), p.Nodes[i].OpLabel()) {
+			return fmt.Errorf("%w. Known fault: %s", err, strings.TrimSuffix(fault.Advice(nil), "."))
+		}
+	}
+	return err
 }
 
 // WrongValues warns of each known fault that makes a forward value wrong, in the program or

@@ -1,6 +1,8 @@
 package diagnose_test
 
 import (
+	"context"
+	"errors"
 	"strings"
 	"testing"
 
@@ -8,6 +10,9 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/backprop"
+	"github.com/gradcheck/gradcheck/internal/diagnose"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/ops_extra"
 )
 
@@ -70,6 +75,36 @@ func TestAdviceOffersRepairFirst(t *testing.T) {
 	}
 	if before, _, found := strings.Cut(report.Culprits[0].Advice, "ops_extra.Log2"); !found || !strings.Contains(before, "gradcheck.Repair") {
 		t.Errorf("got %q", report.Culprits[0].Advice)
+	}
+}
+
+func programOf(t *testing.T, model graph.Model, shape ...int) *graph.Program {
+	p, err := new(graph.Reader).FromModel(model, gradcheck.RandomInputs(G.Float64, shape))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func TestSuspects(t *testing.T) {
+	p := programOf(t, gradcheck.Unary(func(x *G.Node) (*G.Node, error) { return G.Pow(G.Must(G.SoftMax(x)), G.NewConstant(2.0)) }), 3)
+	if got := diagnose.Suspects(p, backprop.Job{}); len(got) != 1 || !strings.Contains(got[0], "G.Pow") || !strings.Contains(got[0], "Repair") {
+		t.Errorf("got %q, want one sentence on Pow", got)
+	}
+	if got := diagnose.Suspects(programOf(t, gradcheck.Unary(G.Exp), 3), backprop.Job{}); got != nil {
+		t.Errorf("got %q for Exp", got)
+	}
+}
+
+func TestAnErrorOfAKnownFaultOffersRepair(t *testing.T) {
+	p := programOf(t, gradcheck.Unary(G.GlobalAveragePool2D), 1, 1, 2, 2)
+	job := backprop.Job{Weights: [][]float64{{1}}}
+	_, err := backprop.Run(t.Context(), p, job)
+	if err = diagnose.WithAdvice(err, p, job); !errors.Is(err, gradcheck.ErrNoGradient) || !strings.Contains(err.Error(), "gradcheck.Repair") {
+		t.Errorf("got %v", err)
+	}
+	if err := diagnose.WithAdvice(context.Canceled, p, job); err != context.Canceled {
+		t.Errorf("got %v for an error that names no op", err)
 	}
 }
 

@@ -78,6 +78,7 @@ func (f *Fault) Mend(d *graph.Draft, s Site, seed draw.Seed) error {
 	}
 	if f.On == Lisp {
 		// Most are mended with the op's SymDiff, which must then be right itself.
+		s.findReaders() // before the copy, which would otherwise find them again for each node
 		tape := *s.Graph
 		tape.Lisp = false
 		if worse := tape.Find(s.at, Wanted{Gradient: true}); worse != nil {

@@ -63,13 +63,14 @@ func (s Site) isShared() bool { return len(s.gradientReaders()) > 1 }
 
 // gradientReaders lists the source of each term of the node's gradient; None for outside.
 func (s Site) gradientReaders() []int {
-	if s.readers == nil {
-		s.findReaders()
-	}
+	s.findReaders()
 	return s.readers[s.at]
 }
 
 func (g *Graph) findReaders() {
+	if g.readers != nil {
+		return
+	}
 	g.readers = make([][]int, len(g.Nodes))
 	count := func(i int) {
 		n := &g.Nodes[i]
