@@ -379,3 +379,21 @@ func TestEachRemedyWorks(t *testing.T) {
 		}
 	}
 }
+
+func TestRepairMendsWhatItIsRecommendedFor(t *testing.T) {
+	for _, c := range mistakes {
+		if !slices.ContainsFunc([]string{"Reshape", "overwrites a weight", "SoftMax"}, func(word string) bool { return strings.Contains(c.name, word) }) {
+			continue
+		}
+		t.Run(c.name, func(t *testing.T) {
+			m := newMistake(c.machines[0], c.build)
+			_, err := gradcheck.Repair(m.g, gradcheck.WithMachine(m.machine))
+			must(t, err)
+			wantNoWarning(t, setting{m.machine, tensor.Float64}.checkGraph(t, pass, m.cost, m.learnables))
+			m.differentiate(t)
+			w := m.watch(gradcheck.WithEvery(1))
+			_, err = m.train(t, w, 3)
+			wantNoWarning(t, wantVerdict(t, pass, w.Report(), err))
+		})
+	}
+}

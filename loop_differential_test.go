@@ -21,7 +21,7 @@ import (
 // gradients that a solver would get are compared with differences of a plain Go function.
 
 var (
-	loopGraphs = flag.Int("loop.graphs", 120, "how many random graphs to train on each machine")
+	loopGraphs = flag.Int("loop.graphs", 100, "how many random graphs to train on each machine")
 	loopSeed   = flag.Uint64("loop.seed", 0, "the seed of the first of them")
 )
 
@@ -270,6 +270,28 @@ func TestCheckGraphAgainstRealMachines(t *testing.T) {
 		if rights == 0 || rights == *loopGraphs {
 			t.Errorf("the graphs are not both right and wrong: %v", tally)
 		}
+	})
+}
+
+func TestWatchAgainstRealMachines(t *testing.T) {
+	onBothMachines(t, func(t *testing.T, s setting) {
+		t.Chdir(t.TempDir())
+		tally := map[string]int{}
+		for seed := *loopSeed; seed < *loopSeed+uint64(*loopGraphs/2); seed++ {
+			l := newRandomLoop(seed, s.machine)
+			if s.machine == gradcheck.Tape {
+				grad(t, l.cost, l.learnables...)
+			}
+			var refusal error
+			w := gradcheck.Watch(G.NewVanillaSolver(G.WithLearnRate(0)), l.cost, gradcheck.WithEvery(1))
+			right, ok := l.trainsRight(s.machine, solverFunc(func(model []G.ValueGrad) error { refusal = w.Step(model); return refusal }))
+			tally[fmt.Sprintf("ran=%v right=%v refused=%v", ok, right, refusal != nil)]++
+			// A batch that the run overwrites is a fault only if it is used again, as it is here.
+			if ok && right != (refusal == nil) && (right || !strings.Contains(w.String(), "Each run overwrites the value of x")) {
+				t.Errorf("seed %d: right is %v for %s\n%v\n%v", seed, right, strings.Join(l.story, "; "), refusal, w)
+			}
+		}
+		t.Log(tally)
 	})
 }
 

@@ -28,7 +28,7 @@ type stepCheck struct {
 
 // newStepCheck reads the graph. Close the check's reader afterwards.
 func (w *Watcher) newStepCheck(cfg *config, s *loop.Step) (c *stepCheck, err error) {
-	c = &stepCheck{cfg: cfg, step: s, reader: cfg.newReader(), Scene: loop.Scene{Cost: w.cost, Lisp: cfg.machine == Lisp}}
+	c = &stepCheck{cfg: cfg, step: s, reader: cfg.newReader(), Scene: loop.Scene{Cost: w.cost, Lisp: cfg.machine == Lisp, First: w.history.Steps == 0}}
 	if c.Nodes, c.Given = s.Checkable(); reflect.Indirect(reflect.ValueOf(w.solver)).Type().PkgPath() == reflect.TypeFor[G.Solver]().PkgPath() {
 		c.Given, c.shared = loop.AsApplied(c.Nodes, c.Given)
 	}
@@ -65,7 +65,7 @@ func (w *Watcher) judge(c *stepCheck) (*Report, error) {
 	switch {
 	case err != nil || len(r.Culprits) > 0:
 		return r, err
-	case r.Verdict != Fail && (w.history.Steps > 0 || !c.program.Hazards.Suspect(c.Lisp)):
+	case r.Verdict != Fail && (!c.First || !c.program.Hazards.Suspect(c.Lisp)):
 		return r, nil
 	}
 	if err := c.survey(); err != nil {
@@ -85,7 +85,7 @@ func (w *Watcher) judge(c *stepCheck) (*Report, error) {
 
 // foresee adds what the graph shows to a first step whose gradient is right.
 func (w *Watcher) foresee(c *stepCheck, r *Report) {
-	if c.Stale() {
+	if c.Stale() || graph.WroteInto(c.Nodes) { // the user's machine may leave out the op that does it
 		r.addProblems(c.Trouble.Problems...)
 	}
 	if later := slices.Concat(c.Trouble.Causes, c.Trouble.Warnings); c.Lisp && len(later) > 0 {

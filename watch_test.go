@@ -82,9 +82,43 @@ func TestWatchOnToConvergence(t *testing.T) {
 	})
 }
 
+// A batch with a row of zeros puts units exactly on Relu's kink, where a check goes on at a nearby
+// point with a copy's gradient. That must not excuse the solver's own.
+func TestWatchOnAKink(t *testing.T) {
+	everywhere(t, func(t *testing.T, s setting) {
+		for _, rows := range []int{3, 300} {
+			for _, factor := range []float64{1, 0, 2, 1.01} {
+				g := G.NewGraph()
+				batch := values.Floats(s.wave(0, rows, 40))
+				clear(batch[:40])
+				x, w := G.NodeFromAny(g, s.value(batch, rows, 40), G.WithName("x")), s.variable(g, "w", 40, 30)
+				b := G.NodeFromAny(g, s.value(make(numbers, 30), 1, 30), G.WithName("b"))
+				cost := G.Must(G.Mean(G.Must(G.Rectify(G.Must(G.BroadcastAdd(G.Must(G.Mul(x, w)), b, nil, []byte{0}))))))
+				m := &mistake{trainer: trainer{machine: s.machine, g: g, learnables: G.Nodes{w, b}}, w: w, cost: cost}
+				m.after(func(int) error {
+					for _, n := range m.learnables {
+						grad, _ := n.Grad()
+						values.AddTo(grad, floats.ScaleTo(make(numbers, grad.Size()), factor-1, values.Floats(grad)))
+					}
+					return nil
+				})
+				m.differentiate(t)
+				if _, err := m.train(t, m.watch(), 1); (err == nil) != (factor == 1) {
+					t.Errorf("%d rows, and a gradient %v times the right one: %v", rows, factor, err)
+				}
+			}
+		}
+	})
+}
+
 func TestWatchRecoversTheDrawOfARun(t *testing.T) {
 	for name, noisy := range map[string]func(w *G.Node) *G.Node{
 		"ops_extra.Dropout": func(w *G.Node) *G.Node { return G.Must(seededDropout(w)) },
+		"a repaired G.Dropout": func(w *G.Node) *G.Node {
+			y := G.Must(G.Add(G.Must(G.Dropout(w, 0.3)), w))
+			_, _ = gradcheck.Repair(w.Graph())
+			return y
+		},
 		"a random node": func(w *G.Node) *G.Node {
 			return G.Must(G.HadamardProd(G.GaussianRandomNode(w.Graph(), G.Float64, 0, 1, 2, 2), w))
 		},

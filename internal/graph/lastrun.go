@@ -54,6 +54,18 @@ func HoldsGradient(n *G.Node) bool { return hasDual(n) }
 // RanOnLisp reports whether a LispMachine has run cost, which has no gradient nodes.
 func RanOnLisp(cost *G.Node) bool { return hasDual(cost) && cost.Deriv() == nil }
 
+// WroteInto reports whether the last run left the result of an op that works in place in the memory
+// of one of some inputs.
+func WroteInto(inputs G.Nodes) bool {
+	memory := map[uintptr]bool{}
+	for _, n := range inputs {
+		memory[n.Value().Uintptr()] = true
+	}
+	return slices.ContainsFunc(inputs[0].Graph().AllNodes(), func(n *G.Node) bool {
+		return len(Operands(n)) > 0 && valid(n.Value()) != nil && worksInPlace(n.Op()) && memory[n.Value().Uintptr()]
+	})
+}
+
 // Trained returns the inputs that G.Grad gave a gradient of cost.
 func Trained(cost *G.Node) G.Nodes {
 	leaves := floatVariables(cost)

@@ -24,10 +24,17 @@ func (r *Reader) FromModel(model Model, inputs []G.Value) (*Program, error) {
 	r.fresh = true
 	g := G.NewGraph()
 	leaves := make(G.Nodes, len(inputs))
+	var elements float64
 	for i, v := range inputs {
 		if err := values.Validate(v); err != nil {
 			return nil, failure.BadInput("input %d %v; make one with NewTensor", i, err)
 		}
+		elements += sizeOf(v.Shape())
+	}
+	if err := r.Limits.checkElements(elements); err != nil { // before they are copied
+		return nil, err
+	}
+	for i, v := range inputs {
 		leaves[i] = newLeaf(g, fmt.Sprintf("input%d", i), v)
 	}
 	outputs, err := CallModel(model, leaves)

@@ -18,6 +18,7 @@ type Scene struct {
 	Nodes   G.Nodes
 	Given   []G.Value // what the solver got for each node, or nil
 	Lisp    bool
+	First   bool             // no step has been applied yet
 	Copy    *backprop.Result // of a copy at the present values
 	Wiring  graph.Wiring
 	Trouble Trouble
@@ -85,8 +86,8 @@ func (s *Scene) misrun(k int) string {
 	switch {
 	case isZero(given) && s.Lisp:
 		return fmt.Sprintf("The gradient of %s is all zeros, so no backward pass has run since it was cleared. Make a new LispMachine for each step, without ExecuteFwdOnly; its Reset does not start it again.", s.name(k))
-	case isZero(given) && !s.Stale() && graph.HoldsGradient(s.Nodes[k]) && same(graph.NodeGradientOf(s.Nodes[k]), right):
-		return fmt.Sprintf("The run computed the gradient of %s, but the solver gets zeros. An input that holds a gradient of its own, as G.WithGrad makes one, is filled only by a machine made with G.BindDualValues(learnables...); add that option. If it is there, call the machine's Reset before each run.", s.name(k))
+	case isZero(given) && s.First && graph.HoldsGradient(s.Nodes[k]) && same(graph.NodeGradientOf(s.Nodes[k]), right):
+		return fmt.Sprintf("The run computed the gradient of %s, but the solver gets zeros. An input that holds a gradient of its own, as G.WithGrad makes one, is filled only by a machine made with G.BindDualValues(learnables...); add that option.", s.name(k))
 	case isZero(given):
 		return fmt.Sprintf("The gradient of %s is all zeros, so no run has computed it since it was cleared. Call the machine's Reset before each RunAll, which otherwise does nothing, and Step once for each run.", s.name(k))
 	case moved:
