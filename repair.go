@@ -13,7 +13,8 @@ import (
 //
 // Call it once the graph is built, before G.Grad or after. Every node keeps its address, its
 // name and its readers, and the gradient nodes come to give the right gradients. Make machines
-// and subgraphs afterwards: a TapeMachine keeps the ops that it was made with. A graph with no
+// and subgraphs afterwards: a TapeMachine keeps the ops that it was made with. Gradients
+// that earlier runs left in the variables are set to zero, as a solver's step would. A graph with no
 // fault is left untouched, and so is any graph on an error.
 //
 // These options apply:

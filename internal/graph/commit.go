@@ -9,6 +9,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck/internal/draw"
+	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 // This file is the only one that writes to a user's graph.
@@ -68,6 +69,7 @@ func (d *Draft) Commit() {
 		}
 	}
 	d.writeDerivs()
+	d.zeroGradients()
 	d.writeLists(order)
 	*counterField(d.graph) += uint(len(d.Nodes) - d.Held)
 }
@@ -143,6 +145,18 @@ func (d *Draft) writeDerivs() {
 			if n.Deriv() == nil { // else the user has set a gradient of their own
 				*derivField(n) = d.real[now]
 			}
+		}
+	}
+}
+
+// zeroGradients clears what the old ops left in the variables, which the next run would add to.
+func (d *Draft) zeroGradients() {
+	for i, n := range d.real[:d.Held] {
+		if d.Nodes[i].Kind != Variable || !hasDual(n) {
+			continue
+		}
+		if gradient, _ := n.Grad(); values.Validate(gradient) == nil {
+			G.ZeroValue(gradient)
 		}
 	}
 }

@@ -17,12 +17,55 @@ func spoiledViews(d *graph.Draft, differentiated bool) []int {
 	if !slices.ContainsFunc(d.Order(), func(i int) bool { return isView(&d.Nodes[i]) }) {
 		return nil
 	}
-	t := tape{Draft: d, size: len(d.Nodes)}
-	if !differentiated {
-		t.Draft = d.Clone()
-		t.differentiateAll()
-	}
 	var views []int
+	if differentiated {
+		views = (&tape{Draft: d, size: len(d.Nodes)}).spoiled()
+	} else {
+		for _, outputs := range likelyOutputs(d) {
+			views = append(views, spoiledByBackprop(d, outputs)...)
+		}
+	}
+	slices.Sort(views)
+	return slices.Compact(views)
+}
+
+// mostCosts is how many scalar results are each tried as the cost, which keeps the time linear.
+const mostCosts = 4
+
+// likelyOutputs returns the sets of nodes that backprop may start from: each of the last few
+// scalar results alone, all of them if there are more, and all results if none is a scalar.
+func likelyOutputs(d *graph.Draft) (sets [][]int) {
+	order := d.Order()
+	varies, read := varyingWithVariables(d, order), make([]bool, len(d.Nodes))
+	var results, scalars []int
+	for _, i := range slices.Backward(order) {
+		n := &d.Nodes[i]
+		for _, operand := range n.Operands {
+			read[operand] = read[operand] || varies[i]
+		}
+		if read[i] || !varies[i] || n.Kind != graph.Apply {
+			continue
+		}
+		if results = append(results, i); n.Form.Scalar {
+			scalars = append(scalars, i)
+		}
+	}
+	if len(scalars) == 0 {
+		return [][]int{results}
+	}
+	if sets = slices.Collect(slices.Chunk(scalars, 1)); len(sets) > mostCosts {
+		return append(sets[:mostCosts], scalars)
+	}
+	return sets
+}
+
+func varyingWithVariables(d *graph.Draft, order []int) []bool {
+	return varying(d, order, func(i int) bool { return d.Nodes[i].Kind == graph.Variable })
+}
+
+func spoiledByBackprop(d *graph.Draft, outputs []int) (views []int) {
+	t := tape{Draft: d.Clone(), size: len(d.Nodes), origin: map[int]int{}}
+	t.differentiate(outputs)
 	for _, i := range t.spoiled() {
 		if i >= t.size { // the gradient of a view is a view, so it is that which must change
 			i = t.origin[i]
@@ -31,8 +74,7 @@ func spoiledViews(d *graph.Draft, differentiated bool) []int {
 			views = append(views, i)
 		}
 	}
-	slices.Sort(views)
-	return slices.Compact(views)
+	return views
 }
 
 // isView reports whether n's result shares the memory of its first operand.
@@ -53,26 +95,22 @@ type tape struct {
 	origin map[int]int
 }
 
-// differentiateAll backpropagates from every result to every variable.
-func (t *tape) differentiateAll() {
+// differentiate backpropagates from the outputs to every variable.
+func (t *tape) differentiate(outputs []int) {
 	order := t.Order()
-	varies := varying(t.Draft, order, func(i int) bool { return t.Nodes[i].Kind == graph.Variable })
-	t.origin = map[int]int{}
+	varies := varyingWithVariables(t.Draft, order)
 	from := t.size
 	made := func(origin int) {
 		for ; from < len(t.Nodes); from++ {
 			t.origin[from] = origin
 		}
 	}
-	terms, read := map[int][]int{}, make([]bool, t.size)
+	terms := map[int][]int{}
+	for _, i := range outputs {
+		terms[i] = []int{t.AddVariable(i)}
+	}
 	for _, i := range slices.Backward(order) {
 		n := t.Nodes[i]
-		for _, operand := range n.Operands {
-			read[operand] = read[operand] || n.Kind == graph.Apply
-		}
-		if !read[i] && varies[i] {
-			terms[i] = []int{t.AddVariable(i)}
-		}
 		if !varies[i] || len(terms[i]) == 0 {
 			continue
 		}
@@ -115,12 +153,13 @@ func (t *tape) spoiled() (views []int) {
 		}
 	}
 	kept := t.keptToTheEnd(order)
+	useful := t.useful(order, readers, kept)
 	for base, list := range blocks {
 		// Only the two members that are needed longest matter, since a write is to one member.
 		longest, needed, next := graph.None, -1, -1
 		members := append([]int{base}, list...)
 		for _, m := range members {
-			if until := t.neededUntil(m, readers[m], time, kept[m]); until > needed {
+			if until := t.neededUntil(m, readers[m], time, useful, kept[m]); until > needed {
 				longest, needed, next = m, until, needed
 			} else {
 				next = max(next, until)
@@ -152,13 +191,28 @@ func (t *tape) keptToTheEnd(order []int) []bool {
 	return kept
 }
 
+// useful marks the nodes whose value matters. G.Grad also makes the gradients of constants and
+// of data, which nothing reads.
+func (t *tape) useful(order []int, readers [][]int, kept []bool) []bool {
+	useful := make([]bool, len(t.Nodes))
+	for _, i := range slices.Backward(order) {
+		useful[i] = kept[i] || t.isResult(i, readers[i]) || slices.ContainsFunc(readers[i], func(r int) bool { return useful[r] })
+	}
+	return useful
+}
+
+// isResult reports whether node i is one of the user's that none of theirs reads.
+func (t *tape) isResult(i int, readers []int) bool {
+	return i < t.size && !t.Terms[i] && !slices.ContainsFunc(readers, func(r int) bool { return r < t.size && !t.Terms[r] })
+}
+
 // neededUntil returns the time of the last read of node m's elements, or -1.
-func (t *tape) neededUntil(m int, readers, time []int, kept bool) int {
-	if kept || m < t.size && !t.Terms[m] && (len(readers) == 0 || readers[0] >= t.size) {
+func (t *tape) neededUntil(m int, readers, time []int, useful []bool, kept bool) int {
+	if kept || t.isResult(m, readers) {
 		return math.MaxInt // the user reads it after the run
 	}
 	for _, r := range slices.Backward(readers) {
-		if graph.Caller(t.Nodes[r].Op) != "SizeOf" {
+		if useful[r] && graph.Caller(t.Nodes[r].Op) != "SizeOf" {
 			return time[r]
 		}
 	}

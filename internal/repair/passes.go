@@ -152,10 +152,10 @@ func (p *passes) descend(d *graph.Draft, i, links int) (term int, ok bool) {
 // upstreamOf returns the upstream that backprop was given for node i, or None. An output that
 // another output reads has it as one more term of its gradient than its readers account for.
 func (p *passes) upstreamOf(d *graph.Draft, i int) int {
-	switch {
-	case p.owner[i] == graph.None:
+	switch p.owner[i] {
+	case graph.None:
 		return graph.None
-	case p.owner[i] == i:
+	case i:
 		return p.derivs[i]
 	}
 	terms := 0

@@ -155,18 +155,23 @@ func (p *plan) mendGradientOps() error {
 	return nil
 }
 
-// mendViews comes last, since every other change alters what the TapeMachine overwrites.
+// mendViews comes last, since every change alters what the TapeMachine overwrites. So does its
+// own, which seldom takes more than one more round.
 func (p *plan) mendViews() error {
-	if p.Lisp {
-		return nil
-	}
-	if p.changed {
-		p.prune(nil)
-	}
-	g := p.uses()
 	differentiated := slices.ContainsFunc(p.passes.costs, func(cost int) bool { return p.Derivs[cost] != graph.None })
-	for _, i := range spoiledViews(p.Draft, differentiated) {
-		p.mend(g, i, known.SharedMemory)
+	for tried := map[int]bool{}; !p.Lisp; {
+		if p.changed {
+			p.prune(nil)
+		}
+		views := slices.DeleteFunc(spoiledViews(p.Draft, differentiated), func(i int) bool { return tried[i] })
+		if len(views) == 0 {
+			break
+		}
+		g := p.uses()
+		for _, i := range views {
+			p.mend(g, i, known.SharedMemory)
+			tried[i] = true
+		}
 	}
 	return nil
 }

@@ -292,9 +292,6 @@ func TestWatchStopsAFaultAndLetsTheRepairedGraphTrain(t *testing.T) {
 		train := func() (err error) {
 			solver := gradcheck.Watch(G.NewVanillaSolver(), cost, gradcheck.WithMachine(machine), gradcheck.WithEvery(1))
 			for step := 0; step < 3 && err == nil; step++ {
-				if dw, _ := w.Grad(); dw != nil {
-					G.ZeroValue(dw)
-				}
 				setting{machine: machine}.run(t, g, G.BindDualValues(w))
 				err = solver.Step(G.NodesToValueGrads(G.Nodes{w}))
 			}
@@ -330,10 +327,10 @@ func TestRepairBetweenRunsOfTheLispMachine(t *testing.T) {
 	lisp.run(t, w.Graph())
 	repair(t, w.Graph(), 1, gradcheck.WithMachine(gradcheck.Lisp))
 	for range 2 {
-		dw, _ := w.Grad()
-		G.ZeroValue(dw)
 		lisp.run(t, w.Graph())
 		wantGradient(t, w, 2, 4, 6, 8)
+		dw, _ := w.Grad()
+		G.ZeroValue(dw)
 	}
 }
 
