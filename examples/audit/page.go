@@ -29,6 +29,7 @@ func page(all []audited) string {
 		"{lisp gradients}", examples(all, gradcheck.Lisp, gradients...).without(onTape).String(),
 		"{values}", examples(all, gradcheck.Tape, wrongValue).String(),
 		"{failures}", failures(all),
+		"{solvers}", solverSection(),
 		"{omitted}", omittedTable(),
 	).Replace(prose)
 }

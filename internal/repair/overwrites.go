@@ -206,13 +206,14 @@ func (t *tape) isResult(i int, readers []int) bool {
 	return i < t.size && !t.Terms[i] && !slices.ContainsFunc(readers, func(r int) bool { return r < t.size && !t.Terms[r] })
 }
 
-// neededUntil returns the time of the last read of node m's elements, or -1.
+// neededUntil returns the time of the last read of node m's elements that matters, or -1. Any
+// read in place does: it would spoil the result that an earlier one left there.
 func (t *tape) neededUntil(m int, readers, time []int, useful []bool, kept bool) int {
 	if kept || t.isResult(m, readers) {
 		return math.MaxInt // the user reads it after the run
 	}
 	for _, r := range slices.Backward(readers) {
-		if useful[r] && graph.Caller(t.Nodes[r].Op) != "SizeOf" {
+		if useful[r] && graph.Caller(t.Nodes[r].Op) != "SizeOf" || t.writesOver(r, m) {
 			return time[r]
 		}
 	}
@@ -225,12 +226,16 @@ func (t *tape) firstWriter(m int, readers []int, kept bool) int {
 		return graph.None
 	}
 	for k, r := range readers {
-		n := &t.Nodes[r]
-		if last := k == len(readers)-1 || !t.together(r, readers[k+1]); last && n.Kind == graph.Apply {
-			if target := graph.WritesOver(n.Op); target >= 0 && target < len(n.Operands) && n.Operands[target] == m {
-				return r
-			}
+		if last := k == len(readers)-1 || !t.together(r, readers[k+1]); last && t.writesOver(r, m) {
+			return r
 		}
 	}
 	return graph.None
+}
+
+// writesOver reports whether node r puts its result in m's memory, if it is m's last reader.
+func (t *tape) writesOver(r, m int) bool {
+	n := &t.Nodes[r]
+	target := graph.WritesOver(n.Op)
+	return target >= 0 && target < len(n.Operands) && n.Operands[target] == m
 }
