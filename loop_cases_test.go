@@ -182,6 +182,11 @@ var mistakes = []struct {
 	{"a run that overwrites a weight, and keeps its gradient", onTape, func(m *mistake) {
 		m.cost = G.Must(G.Sum(shifted(m)))
 	}, 1, fails, []string{"overwrites the value of w"}},
+	{"a backward pass that overwrites a weight", onTape, func(m *mistake) {
+		v := m.input("v", 1, 2, 3, 4)
+		again := G.Must(G.Reshape(G.Must(G.Reshape(m.w, tensor.Shape{4})), tensor.Shape{2, 2}))
+		m.learnables, m.cost = G.Nodes{v, m.w}, G.Must(G.Sum(G.Must(G.Sin(G.Must(G.HadamardProd(v, again))))))
+	}, 1, fails, []string{"overwrites the value of w"}},
 	{"G.Set", onTape, func(m *mistake) {
 		h := G.Must(G.Sin(m.w))
 		m.cost = sumOfSquares(h)

@@ -200,17 +200,32 @@ func newRandomLoop(seed uint64, machine gradcheck.Machine) *randomLoop {
 	return l
 }
 
-// trainsRight runs some steps with a learn rate of 0, and reports whether each gives the solver
-// the right gradient and leaves the weights alone. ok is false if the machine gives an error.
-func (l *randomLoop) trainsRight(machine gradcheck.Machine, solver G.Solver) (right, ok bool) {
-	want := make(numbers, len(l.weights))
-	for i := range want {
-		const h = 1e-6
-		up, down := slices.Clone(l.weights), slices.Clone(l.weights)
-		up[i], down[i] = up[i]+h, down[i]-h
-		want[i] = (l.truth(up) - l.truth(down)) / (2 * h)
+// gradient extrapolates central differences of the truth. ok is false if it is too steep for them.
+func (l *randomLoop) gradient() (want numbers, ok bool) {
+	for i := range l.weights {
+		slope := func(h float64) float64 {
+			up, down := slices.Clone(l.weights), slices.Clone(l.weights)
+			up[i], down[i] = up[i]+h, down[i]-h
+			return (l.truth(up) - l.truth(down)) / (2 * h)
+		}
+		coarse, fine := slope(1e-4), slope(5e-5)
+		if !(math.Abs(coarse-fine) <= 1e-4*math.Abs(fine)+1e-8) {
+			return nil, false
+		}
+		want = append(want, fine+(fine-coarse)/3)
 	}
-	near := func(a, b float64) bool { return math.Abs(a-b) <= 1e-5*(1+math.Abs(b)) }
+	return want, true
+}
+
+// trainsRight runs some steps with a learn rate of 0, and reports whether each gives the solver
+// the right gradient and leaves the weights alone. ok is false if there is no telling, as when the
+// machine gives an error.
+func (l *randomLoop) trainsRight(machine gradcheck.Machine, solver G.Solver) (right, ok bool) {
+	want, ok := l.gradient()
+	if !ok {
+		return true, false
+	}
+	near := func(a, b float64) bool { return math.Abs(a-b) <= 1e-6*math.Abs(b)+1e-8 }
 	right = true
 	tr := trainer{machine: machine, g: l.g, learnables: l.learnables}
 	for range 3 {
@@ -253,7 +268,10 @@ func TestCheckGraphAgainstRealMachines(t *testing.T) {
 				rights++
 			}
 			for stage, r := range reports {
-				warned := slices.ContainsFunc(r.Warnings, func(w string) bool { return !strings.Contains(w, "training would not change it") })
+				// The warnings about a term that cancels say nothing of the loop.
+				warned := slices.ContainsFunc(r.Warnings, func(w string) bool {
+					return !strings.Contains(w, "training would not change it") && !strings.Contains(w, "could not resolve")
+				})
 				tally[fmt.Sprintf("ran=%v right=%v %v warned=%v", ok, right, r.Verdict, warned)]++
 				switch story := strings.Join(l.story, "; "); {
 				case !ok:

@@ -26,10 +26,10 @@ type stepCheck struct {
 	shared  G.Nodes // the learnables whose gradient is an earlier one's memory
 }
 
-// newStepCheck reads the graph. Close the check's reader afterwards.
-func (w *Watcher) newStepCheck(cfg *config, s *loop.Step) (c *stepCheck, err error) {
-	c = &stepCheck{cfg: cfg, step: s, reader: cfg.newReader(), Scene: loop.Scene{Cost: w.cost, Lisp: cfg.machine == Lisp, First: w.history.Steps == 0}}
-	if c.Nodes, c.Given = s.Checkable(); reflect.Indirect(reflect.ValueOf(w.solver)).Type().PkgPath() == reflect.TypeFor[G.Solver]().PkgPath() {
+// newStepCheck reads the graph at a step.
+func (w *Watcher) newStepCheck(cfg *config, reader *graph.Reader, s *loop.Step) (*stepCheck, error) {
+	c := &stepCheck{cfg: cfg, step: s, reader: reader, Scene: loop.Scene{Cost: w.cost, Lisp: cfg.machine == Lisp, First: w.history.Steps == 0}}
+	if c.Nodes, c.Given = s.Checkable(); isGorgonias(w.solver) {
 		c.Given, c.shared = loop.AsApplied(c.Nodes, c.Given)
 	}
 	return c, failure.Catch(func() (err error) {
@@ -38,10 +38,16 @@ func (w *Watcher) newStepCheck(cfg *config, s *loop.Step) (c *stepCheck, err err
 	})
 }
 
+// isGorgonias reports whether a solver is one of Gorgonia's, of which it is known what they clear.
+func isGorgonias(solver G.Solver) bool {
+	return reflect.Indirect(reflect.ValueOf(solver)).Type().PkgPath() == reflect.TypeFor[G.Solver]().PkgPath()
+}
+
 // check returns the report on a step, which is Inconclusive if no check can be made.
 func (w *Watcher) check(cfg *config, s *loop.Step) *Report {
-	c, err := w.newStepCheck(cfg, s)
-	defer c.reader.Close()
+	reader := cfg.newReader()
+	defer reader.Close()
+	c, err := w.newStepCheck(cfg, reader, s)
 	var r *Report
 	if err == nil {
 		r, err = w.judge(c)
@@ -158,8 +164,9 @@ func (c *stepCheck) job() backprop.Job {
 
 // traceNotFinite says where the NaN or infinity in a step's gradients comes from.
 func (w *Watcher) traceNotFinite(cfg *config, s *loop.Step) string {
-	c, err := w.newStepCheck(cfg, s)
-	defer c.reader.Close()
+	reader := cfg.newReader()
+	defer reader.Close()
+	c, err := w.newStepCheck(cfg, reader, s)
 	var origin string
 	if err == nil {
 		_, err = cfg.await(func() error { origin = backprop.FirstNonFinite(cfg.ctx, c.program, c.job()); return nil })

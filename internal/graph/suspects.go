@@ -16,7 +16,7 @@ func suspect(g *G.ExprGraph, p *Program, at map[*G.Node]int) (onTape, onLisp boo
 		}
 	}
 	first, _ := collision(g.AllNodes())
-	onTape = first != None || slices.ContainsFunc(g.AllNodes(), isSet) || exposesLeaf(g) ||
+	onTape = first != None || slices.ContainsFunc(g.AllNodes(), isSet) || exposesLeaf(g, p.Held == nil) ||
 		p.Held == nil && hasSideResult(g, p, at) && slices.ContainsFunc(g.AllNodes(), func(n *G.Node) bool { return mayShare(n.Op()) })
 	return onTape, slices.ContainsFunc(p.Nodes, func(n Node) bool { return n.Kind == Apply && !repeatsOnLisp(n.Op) })
 }
@@ -31,15 +31,18 @@ func mayShare(op G.Op) bool {
 }
 
 // exposesLeaf reports whether an op that works in place is given memory that may be a leaf's.
-func exposesLeaf(g *G.ExprGraph) bool {
+// If the gradient nodes are still to come, they may work in place on any operand of such an op.
+func exposesLeaf(g *G.ExprGraph, beforeGrad bool) bool {
 	shared := map[*G.Node]bool{}
 	for _, n := range g.AllNodes() {
 		operands := Operands(n)
 		if len(operands) == 0 || n.Type() == nil {
 			continue
 		}
-		if worksInPlace(n.Op()) && shared[operands[min(n.Op().OverwritesInput(), len(operands)-1)]] {
-			return true
+		for k, operand := range operands {
+			if shared[operand] && worksInPlace(n.Op()) && (beforeGrad || k == n.Op().OverwritesInput()) {
+				return true
+			}
 		}
 		if mayShare(n.Op()) && (shared[operands[0]] || len(Operands(operands[0])) == 0) {
 			shared[n] = true
