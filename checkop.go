@@ -36,7 +36,7 @@ func CheckOp(op G.Op, inputs []G.Value, opts ...Option) (*Report, error) {
 	if cfg.points > 0 {
 		return cfg.exploreOp(op, inputs)
 	}
-	t := cfg.checkOp(applying(op), inputs)
+	t := cfg.checkOp(usesOf(applying(op), inputs), inputs)
 	return t.report, t.err
 }
 
@@ -65,9 +65,9 @@ type trial struct {
 // errBreach marks a broken rule of an op that stops a run.
 var errBreach = errors.New("a rule is broken")
 
-// checkOp checks the op that a model applies, at one point.
-func (cfg *config) checkOp(apply Model, inputs []G.Value) trial {
-	breaches, runnable, err := cfg.breaches(apply, inputs)
+// checkOp checks some uses of an op at one point. The first is the plain one.
+func (cfg *config) checkOp(uses []use, inputs []G.Value) trial {
+	breaches, runnable, err := cfg.breaches(uses[0].model, inputs)
 	if err != nil && !errors.Is(err, cfg.ctx.Err()) {
 		return trial{err: err}
 	}
@@ -87,7 +87,7 @@ func (cfg *config) checkOp(apply Model, inputs []G.Value) trial {
 	for _, m := range []Machine{Tape, Lisp} {
 		on := *cfg
 		on.machine = m
-		r, problem, err := on.tryUses(apply, inputs)
+		r, problem, err := on.tryUses(uses, inputs)
 		switch {
 		case cfg.ctx.Err() != nil:
 			return trial{report: r, err: cfg.ctx.Err()}
@@ -206,8 +206,8 @@ func usesOf(apply Model, inputs []G.Value) []use {
 
 // tryUses checks each use of an op on one machine, until one does not pass. It returns that
 // one's report, or else the first.
-func (cfg *config) tryUses(apply Model, inputs []G.Value) (first *Report, problem string, err error) {
-	for _, u := range usesOf(apply, inputs) {
+func (cfg *config) tryUses(uses []use, inputs []G.Value) (first *Report, problem string, err error) {
+	for _, u := range uses {
 		scenario := *cfg
 		if first != nil {
 			scenario.upstreams = nil // they are for the op's one output

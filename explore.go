@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -58,17 +59,18 @@ func (e exploration) run() (*Report, error) {
 	if given.err != nil && !errors.Is(given.err, failure.ErrNotFinite) || given.stopped != nil {
 		return given.report, given.err // other values would not change that
 	}
-	var lastFailure trial
+	lastFailure := given
 	e.search.Points, e.search.Seed, e.search.Progress = e.cfg.points, draw.Seed(e.cfg.seed), e.cfg.progress
 	e.search.Try = func(p explore.Point) explore.Outcome {
 		t := e.at(p, true)
-		if t.outcome() == explore.Failed {
-			if e.lostToSize(p) {
-				return explore.Undecided
-			}
+		outcome := t.outcome()
+		if outcome == explore.Passed && t.report.sawNothing() || outcome == explore.Failed && e.lostToSize(p) {
+			return explore.Undecided
+		}
+		if outcome.IsFault() {
 			lastFailure = t
 		}
-		return t.outcome()
+		return outcome
 	}
 	var result explore.Result
 	if err := failure.Catch(func() error { result = e.search.Run(e.cfg.ctx, given.outcome()); return nil }); err != nil {
@@ -79,9 +81,7 @@ func (e exploration) run() (*Report, error) {
 		if t := e.at(*result.Failure, false); t.outcome().IsFault() {
 			lastFailure = t
 		}
-		if lastFailure.outcome().IsFault() {
-			return e.failed(lastFailure, result), e.cfg.ctx.Err()
-		}
+		return e.failed(lastFailure, result), e.cfg.ctx.Err()
 	}
 	return e.survived(given, result)
 }
@@ -107,10 +107,26 @@ func (e exploration) lostToSize(p explore.Point) bool {
 		return false
 	}
 	r := e.at(p, false).report
-	if r == nil || r.worstInput() == nil {
-		return false
+	return r != nil && r.worstInput() != nil && !slices.ContainsFunc(r.Inputs, func(in InputReport) bool {
+		return in.Verdict == Fail && !(in.worstShare() <= sizeRoundings*p.Coarseness())
+	})
+}
+
+// worstShare returns the worst element's error over the largest true slope around it, or NaN.
+func (in *InputReport) worstShare() float64 {
+	if len(in.Mismatches) == 0 || in.evidence == nil {
+		return math.NaN()
 	}
-	return r.worstInput().errorSize().relative <= sizeRoundings*p.Coarseness()
+	var largest float64
+	for _, slope := range in.evidence.Numeric {
+		largest = max(largest, math.Abs(slope))
+	}
+	return math.Abs(in.Mismatches[0].Analytic-in.Mismatches[0].Numeric) / largest
+}
+
+// sawNothing reports whether a check would have passed gradients of twice the size.
+func (r *Report) sawNothing() bool {
+	return !slices.ContainsFunc(r.Inputs, func(in InputReport) bool { return in.Verdict == Pass && in.Resolution < 1 })
 }
 
 func (t trial) cause() error { return cmp.Or(t.err, t.stopped) }
@@ -174,7 +190,7 @@ func (e exploration) survived(given trial, result explore.Result) (*Report, erro
 		return nil, cmp.Or(e.cfg.ctx.Err(), given.err)
 	}
 	r.Notes = slices.Insert(r.Notes, 0, fmt.Sprintf("Explore tried %s: %s.", count(result.Tried(), "point"), tally(result)))
-	if p := result.Crash; p != nil {
+	if p := result.Crash; p != nil && e.cfg.ctx.Err() == nil {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("The forward works at %s, but a run stops there. Mend that, or refuse such inputs. %s", p.Describe(e.cfg.nameOf), e.at(*p, true).problem()))
 	}
 	if err := e.cfg.ctx.Err(); err != nil {

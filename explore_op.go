@@ -9,6 +9,10 @@ import (
 	"github.com/gradcheck/gradcheck/internal/graph"
 )
 
+// The uses of an op beyond the plain one seldom depend on values and take most of the time, so
+// only one point in this many gets them, until there is a failure to shrink.
+const allUsesEvery = 3
+
 func (cfg *config) exploreOp(op G.Op, inputs []G.Value) (*Report, error) {
 	var remake func(G.Nodes) (*G.Node, error)
 	var gorgonias bool
@@ -16,7 +20,7 @@ func (cfg *config) exploreOp(op G.Op, inputs []G.Value) (*Report, error) {
 		remake, gorgonias = p.Nodes[node].Respell()
 		return nil
 	}); err != nil {
-		t := cfg.checkOp(applying(op), inputs) // for its error, or its partial report
+		t := cfg.checkOp(usesOf(applying(op), inputs), inputs) // for its error, or its partial report
 		return t.report, t.err
 	}
 	if again, ok := op.(Reapplier); ok {
@@ -25,12 +29,18 @@ func (cfg *config) exploreOp(op G.Op, inputs []G.Value) (*Report, error) {
 	// That Gorgonia's own ops misread views is known, and not for their users to mend.
 	given, adapts := explore.Point{Inputs: inputs}, !gorgonias || remake != nil
 	search := explore.Search{Given: given, Dtypes: adapts, Shapes: adapts, Layouts: !gorgonias}
+	trials, failedOnce := 0, false
 	return exploration{cfg, search, func(cfg *config, p explore.Point) trial {
 		apply := applying(op)
 		if remake != nil && (!p.SameShapes(given) || gorgonias && !p.SameDtypes(given)) {
 			apply = modelOf("Reapply", len(inputs), false, remake)
 		}
-		t := cfg.checkOp(apply, p.Inputs)
+		uses := usesOf(apply, p.Inputs)
+		if trials++; cfg.verdictOnly && !failedOnce && trials%allUsesEvery != 0 {
+			uses = uses[:1]
+		}
+		t := cfg.checkOp(uses, p.Inputs)
+		failedOnce = failedOnce || t.outcome() == explore.Failed
 		if p.Layout == explore.RowMajor || t.outcome() != explore.Passed {
 			return t
 		}

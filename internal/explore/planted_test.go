@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	G "gorgonia.org/gorgonia"
@@ -18,7 +19,7 @@ import (
 
 var (
 	faults = flag.Int("faults", 12, "how many faults to plant")
-	rounds = flag.Int("rounds", 0, "how many times to explore each right op in each dtype and shape; by default, briefly in one of them")
+	rounds = flag.Int("rounds", 0, "how many times to explore each written-out op in each dtype and shape; by default, briefly in one of them")
 	seed   = flag.Uint64("seed", 1, "the seed of the first")
 )
 
@@ -181,4 +182,38 @@ func TestRightOpsNeverFail(t *testing.T) {
 		}
 	}
 	t.Logf("explored %d times", len(textbook)*max(1, *rounds*forms))
+}
+
+// slips are faults of the kinds that people make, each right between 0.5 and 1.5.
+var slips = []function{
+	{"abs without its sign", func(x, _ float64) (_, _, _ float64) { return math.Abs(x), 1, 0 }},
+	{"abs as x/|x|", func(x, _ float64) (_, _, _ float64) { return math.Abs(x), x / math.Abs(x), 0 }},
+	{"leaky relu without its leak", func(x, _ float64) (_, _, _ float64) { return max(x, x/100), max(0, math.Copysign(1, x)), 0 }},
+	{"relu6 without its top", func(x, _ float64) (_, _, _ float64) { return min(max(x, 0), 6), max(0, math.Copysign(1, x)), 0 }},
+	{"huber without its tails", func(x, y float64) (_, _, _ float64) { c := min(max(x-y, -1), 1); return c * (x - y - c/2), x - y, y - x }},
+	{"an epsilon in the slope alone", func(x, _ float64) (_, _, _ float64) { return math.Log(x), 1 / (x + 1e-12), 0 }},
+	{"a clipped slope", func(x, _ float64) (_, _, _ float64) { return x * x, min(2*x, 1e4), 0 }},
+	{"a sigmoid that overflows", func(x, _ float64) (_, _, _ float64) { e := math.Exp(-x); return 1 / (1 + e), e / (1 + e) / (1 + e), 0 }},
+	{"a product that divides", func(x, y float64) (_, _, _ float64) { return x * y, x * y / x, x * y / y }},
+	{"a power that divides", func(x, _ float64) (_, _, _ float64) { return x * x * x, 3 * (x * x * x) / x, 0 }},
+	{"a norm at the origin", func(x, y float64) (_, _, _ float64) { h := math.Hypot(x, y); return h, x / h, y / h }},
+	{"a max that pays twice", func(x, y float64) (_, _, _ float64) {
+		return max(x, y), max(0, math.Copysign(1, x-y)), max(0, math.Copysign(1, y-x))
+	}},
+	{"a min that pays neither", func(x, y float64) (_, _, _ float64) {
+		return min(x, y), max(0, -math.Copysign(1, x-y)), max(0, -math.Copysign(1, y-x))
+	}},
+}
+
+func TestCommonSlipsAreFound(t *testing.T) {
+	for j, f := range slips {
+		op := f.op(func(_, _ []float64, _ int, dx float64) float64 { return dx })
+		for n := range max(1, *rounds*len(dtypes)*len(shapes)) {
+			s := *seed + uint64(n)
+			inputs := plain(rand.New(rand.NewPCG(s, 0)), dtypes[(n+j)%2], shapes[n/2%len(shapes)])
+			if r := explore(t, op, inputs, 100, s); r.Verdict != gradcheck.Fail || strings.HasPrefix(r.Notes[0], "The given inputs fail") {
+				t.Errorf("%s: %v", f.name, r)
+			}
+		}
+	}
 }
