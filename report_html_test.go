@@ -121,7 +121,7 @@ func TestHTMLShowsTheEvidenceOnAMillionParameters(t *testing.T) {
 func TestTheSizeOfAnErrorComesFirst(t *testing.T) {
 	for factor, words := range map[float64]string{
 		81: "81 times too large", 0.25: "4 times too small", 1.02: "off by 2%", 1 + 4e-6: "off by 4e-6 of its size",
-		-1: "of the wrong sign", 0: "zero where it should not be", math.Inf(1): "NaN or infinite",
+		-1: "of the wrong sign", -2: "off by 300%", 0: "zero where it should not be", math.Inf(1): "NaN or infinite",
 	} {
 		r := tape64.check(t, fail, unary(apply(testop.Scale(factor))), tape64.waves(1, 3), gradcheck.WithRelError(1e-7))
 		if text := parseHTML(t, r.HTML()).text; !strings.HasPrefix(text, "✗ FailThe gradient of input0 is "+words) {

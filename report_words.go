@@ -22,8 +22,9 @@ type errorSize struct {
 }
 
 const (
-	// From this ratio of norms on, an error is given as a factor and not as a share.
-	minFactor = 1.5
+	// From minFactor on, the ratio of the norms is given in place of a share, if the cosine
+	// between the gradients is minCosine or more. From plainFactor on, it is given anyway.
+	minFactor, minCosine, plainFactor = 1.5, 0.5, 5
 	// Within this share of its negative, a gradient has only the wrong sign.
 	signSlack = 0.05
 	// Below this share, a percentage is harder to read than a power of ten.
@@ -40,6 +41,14 @@ func (in *InputReport) errorSize() errorSize {
 		difference, sum = math.Hypot(difference, m.Analytic-m.Numeric), math.Hypot(sum, m.Analytic+m.Numeric)
 		uncertainty = math.Hypot(uncertainty, m.Uncertainty)
 	}
+	var cosine float64
+	for _, m := range in.Mismatches {
+		cosine += m.Analytic / analytic * (m.Numeric / numeric)
+	}
+	factor := minFactor
+	if cosine < minCosine {
+		factor = plainFactor
+	}
 	switch relative := difference / numeric; {
 	case !(analytic <= math.MaxFloat64):
 		return errorSize{"NaN or infinite", math.Inf(1)}
@@ -49,9 +58,9 @@ func (in *InputReport) errorSize() errorSize {
 		return errorSize{"zero where it should not be", 1}
 	case numeric <= uncertainty:
 		return errorSize{plot.Number(in.Mismatches[0].Analytic, 3) + " where it should be zero", math.MaxFloat64}
-	case analytic >= minFactor*numeric:
+	case analytic >= factor*numeric:
 		return errorSize{plot.Number(analytic/numeric, 3) + " times too large", relative}
-	case numeric >= minFactor*analytic:
+	case numeric >= factor*analytic:
 		return errorSize{plot.Number(numeric/analytic, 3) + " times too small", relative}
 	case sum <= signSlack*numeric:
 		return errorSize{"of the wrong sign", relative}

@@ -1,5 +1,5 @@
 // Command picture makes the picture of a report for the manual, from a real
-// check of a net that uses Gorgonia's AveragePool2D. It needs chromium on the PATH.
+// check of a net that uses Gorgonia's Dropout. It needs chromium on the PATH.
 //
 //	go run ./internal/picture docs/report.png
 package main
@@ -11,7 +11,6 @@ import (
 	"image"
 	"image/png"
 	"log"
-	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -57,20 +56,14 @@ func run(out string) (err error) {
 }
 
 func check() (*gradcheck.Report, error) {
-	const rows, cols = 12, 20
 	g := G.NewGraph()
-	waves := func(name string, height, width int, shape ...int) *G.Node {
-		values := make([]float64, height*width)
-		for i := range values {
-			values[i] = 0.3 * math.Sin(6*float64(i%width)/float64(width)+2*float64(i/width)/float64(height))
-		}
-		return G.NodeFromAny(g, gradcheck.NewTensor(values, shape...), G.WithName(name))
-	}
-	const pooled = rows * cols / 4
-	x, w := waves("image", rows, cols, 1, 1, rows, cols), waves("weights", rows/2, cols/2, pooled, 1)
-	h := G.Must(G.AveragePool2D(G.Must(G.Tanh(x)), tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2}))
-	h = G.Must(G.Mul(G.Must(G.Reshape(h, tensor.Shape{1, pooled})), w))
-	return gradcheck.CheckGraph(G.Must(G.Sum(h)), G.Nodes{x, w}, gradcheck.Exhaustive())
+	values := gradcheck.RandomInputs(G.Float64, []int{2, 8, 5, 5}, []int{8, 8, 3, 3}, []int{200, 3})
+	input := func(k int, name string) *G.Node { return G.NodeFromAny(g, values[k], G.WithName(name)) }
+	images, filters, weights := input(0, "images"), input(1, "filters"), input(2, "weights")
+	h := G.Must(G.Conv2d(images, filters, tensor.Shape{3, 3}, []int{1, 1}, []int{1, 1}, []int{1, 1}))
+	h = G.Must(G.Dropout(G.Must(G.Reshape(h, tensor.Shape{2, 200})), 0.1))
+	cost := G.Must(G.Mean(G.Must(G.Square(G.Must(G.Mul(h, weights))))))
+	return gradcheck.CheckGraph(cost, G.Nodes{filters, weights})
 }
 
 func screenshot(page, dir string) (image.Image, error) {
@@ -78,7 +71,7 @@ func screenshot(page, dir string) (image.Image, error) {
 	args := []string{
 		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
 		"--disable-component-update", "--disable-sync", "--user-data-dir=" + filepath.Join(dir, "profile"),
-		"--hide-scrollbars", "--window-size=932,1600", "--force-device-scale-factor=2", "--screenshot=" + file,
+		"--hide-scrollbars", "--window-size=972,1800", "--force-device-scale-factor=2", "--screenshot=" + file,
 	}
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox") // Chromium does not start as root without it

@@ -192,7 +192,7 @@ func (c Chart) drawLegend(svg *canvas, hidden int) int {
 	const margin, longest = 12, 48
 	x, y := c.Width, areaTop+areaHeight+34
 	place := func(label string) int {
-		width := legendKey + charWidth*utf8.RuneCountInString(label)
+		width := legendKey + charWidth*utf8.RuneCountInString(label) + margin
 		if x+width > c.Width {
 			x, y = margin, y+legendRow
 		}
