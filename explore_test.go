@@ -138,6 +138,19 @@ func TestExploreAndTheDomain(t *testing.T) {
 	wantError(t, errorAlone(gradcheck.Check(unary(apply(narrow)), tape64.waves(1, 2), hundred)), gradcheck.ErrBadInput, "domain")
 }
 
+func TestExploreAllowsForRoundingAtTheSizesItChose(t *testing.T) {
+	// This is right on paper, and loses as many digits as x has before the point.
+	slope := func(x float64) float64 { return (x + 0.3) - x }
+	op := testop.Unary("scale", func(x float64) float64 { return 0.3 * x }, slope)
+	tape64.check(t, fail, unary(apply(op)), []G.Value{tape64.value(numbers{1e12})})
+	tape64.check(t, pass, unary(apply(op)), tape64.waves(1, 3), hundred)
+}
+
+func TestExploreKeepsAMask(t *testing.T) {
+	masked := gradcheck.Binary(func(x, mask *G.Node) (*G.Node, error) { return ops_extra.SoftMax(G.Must(G.Add(x, mask)), 0) })
+	tape64.check(t, pass, masked, []G.Value{tape64.wave(0, 3), tape64.value(numbers{0, math.Inf(-1), 0}, 3)}, hundred)
+}
+
 func TestExploreFailsABackwardPassThatPanics(t *testing.T) {
 	op := squareWrongWhere(func(x float64) bool { return []bool{false}[int(max(0, -x))] })
 	onBothMachines(t, func(t *testing.T, s setting) {

@@ -93,7 +93,7 @@ type Mismatch struct {
 	Uncertainty float64 // a bound on the error of Numeric
 }
 
-// Culprit is an op whose gradient is wrong when it is checked alone.
+// Culprit is an op at which the error in a gradient enters.
 type Culprit struct {
 	Op       string  // the op's String()
 	Node     string  // the name of its node

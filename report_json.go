@@ -1,6 +1,7 @@
 package gradcheck
 
 import (
+	"bytes"
 	"encoding/json"
 	"math"
 	"strconv"
@@ -31,18 +32,30 @@ func (f *jsonFloat) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// jsonMismatch has the fields of a Mismatch.
+// marshalFields leaves it to the caller's encoder whether to escape HTML.
+func marshalFields(fields any) ([]byte, error) {
+	var b bytes.Buffer
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(fields)
+	return bytes.TrimSpace(b.Bytes()), err
+}
+
+// mismatchFields is a Mismatch without its methods.
+type mismatchFields Mismatch
+
+// jsonMismatch hides the floats of a Mismatch behind jsonFloats that point at them.
 type jsonMismatch struct {
-	Index                          *[]int
+	*mismatchFields
 	Analytic, Numeric, Uncertainty *jsonFloat
 }
 
 func (m *Mismatch) forJSON() *jsonMismatch {
-	return &jsonMismatch{&m.Index, (*jsonFloat)(&m.Analytic), (*jsonFloat)(&m.Numeric), (*jsonFloat)(&m.Uncertainty)}
+	return &jsonMismatch{(*mismatchFields)(m), (*jsonFloat)(&m.Analytic), (*jsonFloat)(&m.Numeric), (*jsonFloat)(&m.Uncertainty)}
 }
 
 // MarshalJSON writes the fields, with "NaN", "+Inf" or "-Inf" for a figure that is not finite.
-func (m Mismatch) MarshalJSON() ([]byte, error) { return json.Marshal(m.forJSON()) }
+func (m Mismatch) MarshalJSON() ([]byte, error) { return marshalFields(m.forJSON()) }
 
 // UnmarshalJSON reads what MarshalJSON writes.
 func (m *Mismatch) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, m.forJSON()) }
@@ -50,19 +63,24 @@ func (m *Mismatch) UnmarshalJSON(data []byte) error { return json.Unmarshal(data
 // inputFields is an InputReport without its methods.
 type inputFields InputReport
 
-// jsonInput hides the floats of an InputReport, and the field after them to keep the order.
+// jsonInput does the same for an InputReport. Kinks is repeated to keep its place after the floats.
 type jsonInput struct {
 	*inputFields
 	Resolution, AbsResolution *jsonFloat
-	Kinks                     *[]string
+	Kinks                     []string
 }
 
 func (in *InputReport) forJSON() *jsonInput {
-	return &jsonInput{(*inputFields)(in), (*jsonFloat)(&in.Resolution), (*jsonFloat)(&in.AbsResolution), &in.Kinks}
+	return &jsonInput{(*inputFields)(in), (*jsonFloat)(&in.Resolution), (*jsonFloat)(&in.AbsResolution), in.Kinks}
 }
 
 // MarshalJSON writes the fields, with "NaN", "+Inf" or "-Inf" for a figure that is not finite.
-func (in InputReport) MarshalJSON() ([]byte, error) { return json.Marshal(in.forJSON()) }
+func (in InputReport) MarshalJSON() ([]byte, error) { return marshalFields(in.forJSON()) }
 
 // UnmarshalJSON reads what MarshalJSON writes.
-func (in *InputReport) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, in.forJSON()) }
+func (in *InputReport) UnmarshalJSON(data []byte) error {
+	fields := in.forJSON()
+	err := json.Unmarshal(data, fields)
+	in.Kinks, in.kinks, in.evidence = fields.Kinks, nil, nil
+	return err
+}

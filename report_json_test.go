@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/gradcheck/gradcheck"
@@ -41,5 +42,15 @@ func TestFiguresThatAreNotFiniteRoundTrip(t *testing.T) {
 	var m gradcheck.Mismatch
 	if err := json.Unmarshal([]byte(`{"Analytic":"many"}`), &m); err == nil {
 		t.Error("a word was read as a number:", fmt.Sprint(m))
+	}
+}
+
+func TestTheEncoderChoosesHowNamesAreEscaped(t *testing.T) {
+	for escape, want := range map[bool]string{true: `"a\u003cb"`, false: `"a<b"`} {
+		var b strings.Builder
+		encoder := json.NewEncoder(&b)
+		encoder.SetEscapeHTML(escape)
+		must(t, encoder.Encode(gradcheck.Report{Inputs: []gradcheck.InputReport{{Name: "a<b"}}}))
+		wantWords(t, b.String(), want)
 	}
 }
