@@ -245,6 +245,11 @@ func (l *randomLoop) trainsRight(machine gradcheck.Machine, solver G.Solver) (ri
 	return right, true
 }
 
+// crashes reports whether a check foresees a panic, which on a real machine would end the process.
+func crashes(r *gradcheck.Report) bool {
+	return slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.Contains(w, "panic") })
+}
+
 func TestCheckGraphAgainstRealMachines(t *testing.T) {
 	onBothMachines(t, func(t *testing.T, s setting) {
 		t.Chdir(t.TempDir()) // for the LispMachine's err.dot
@@ -262,6 +267,10 @@ func TestCheckGraphAgainstRealMachines(t *testing.T) {
 			if s.machine == gradcheck.Tape {
 				grad(t, l.cost, l.learnables...)
 				reports = append(reports, check())
+			}
+			if crashes(reports[0]) {
+				tally["not run"]++
+				continue
 			}
 			right, ok := l.trainsRight(s.machine, G.NewVanillaSolver(G.WithLearnRate(0)))
 			if right {
@@ -299,6 +308,9 @@ func TestWatchAgainstRealMachines(t *testing.T) {
 			l := newRandomLoop(seed, s.machine)
 			if s.machine == gradcheck.Tape {
 				grad(t, l.cost, l.learnables...)
+			}
+			if r, err := gradcheck.CheckGraph(l.cost, l.learnables, s.with()...); err != nil || crashes(r) {
+				continue
 			}
 			var refusal error
 			w := gradcheck.Watch(G.NewVanillaSolver(G.WithLearnRate(0)), l.cost, gradcheck.WithEvery(1))

@@ -91,9 +91,7 @@ func (w *Watcher) judge(c *stepCheck) (*Report, error) {
 
 // foresee adds what the graph shows to a first step whose gradient is right.
 func (w *Watcher) foresee(c *stepCheck, r *Report) {
-	if c.Stale() || graph.WroteInto(c.Nodes) { // the user's machine may leave out the op that does it
-		r.addProblems(c.Trouble.Problems...)
-	}
+	r.addProblems(c.Overwrites()...)
 	if later := slices.Concat(c.Trouble.Causes, c.Trouble.Warnings); c.Lisp && len(later) > 0 {
 		w.history.Warn("later", "%s", later[0])
 	}

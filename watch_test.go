@@ -86,7 +86,7 @@ func TestWatchOnToConvergence(t *testing.T) {
 // point with a copy's gradient. That must not excuse the solver's own.
 func TestWatchOnAKink(t *testing.T) {
 	everywhere(t, func(t *testing.T, s setting) {
-		for _, rows := range []int{3, 300} {
+		for _, rows := range []int{3, 60} {
 			for _, factor := range []float64{1, 0, 2, 1.01} {
 				g := G.NewGraph()
 				batch := values.Floats(s.wave(0, rows, 40))

@@ -54,16 +54,19 @@ func HoldsGradient(n *G.Node) bool { return hasDual(n) }
 // RanOnLisp reports whether a LispMachine has run cost, which has no gradient nodes.
 func RanOnLisp(cost *G.Node) bool { return hasDual(cost) && cost.Deriv() == nil }
 
-// WroteInto reports whether the last run left the result of an op that works in place in the memory
-// of one of some inputs.
-func WroteInto(inputs G.Nodes) bool {
-	memory := map[uintptr]bool{}
+// WrittenOver returns one of some inputs in whose memory the last run left the result of an
+// elementwise op; or nil.
+func WrittenOver(inputs G.Nodes) *G.Node {
+	owners := map[uintptr]*G.Node{}
 	for _, n := range inputs {
-		memory[n.Value().Uintptr()] = true
+		owners[n.Value().Uintptr()] = n
 	}
-	return slices.ContainsFunc(inputs[0].Graph().AllNodes(), func(n *G.Node) bool {
-		return len(Operands(n)) > 0 && valid(n.Value()) != nil && worksInPlace(n.Op()) && memory[n.Value().Uintptr()]
-	})
+	for _, n := range inputs[0].Graph().AllNodes() {
+		if v := valid(n.Value()); v != nil && typeName(n.Op()) == "elemBinOp" && owners[v.Uintptr()] != nil {
+			return owners[v.Uintptr()]
+		}
+	}
+	return nil
 }
 
 // Trained returns the inputs that G.Grad gave a gradient of cost.

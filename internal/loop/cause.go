@@ -53,6 +53,19 @@ func (s *Scene) name(k int) string { return graph.LabelOf(s.Nodes[k]) }
 // Stale reports whether the cost that the last run left is not exactly that of the present values.
 func (s *Scene) Stale() bool { return !values.Same(s.Cost.Value(), s.Copy.Outputs[0]) }
 
+// Overwrites tells of a weight that the last run wrote over. A rehearsal alone does not show that,
+// since the user's machine may leave out the op that does it.
+func (s *Scene) Overwrites() []string {
+	n := graph.WrittenOver(s.Nodes)
+	switch {
+	case len(s.Trouble.Problems) > 0 && (n != nil || s.Stale()):
+		return s.Trouble.Problems
+	case n != nil:
+		return []string{fmt.Sprintf("Each run overwrites the value of %s, whose memory a G.Reshape shares with an op that works in place. Use ops_extra.Reshape, or call Repair on the graph.", graph.LabelOf(n))}
+	}
+	return nil
+}
+
 // miswired returns a cause that lies in how the graph and the machine were set up.
 func (s *Scene) miswired(k int) string {
 	n, hasRun := s.Nodes[k], values.Validate(s.Cost.Value()) == nil

@@ -40,6 +40,9 @@ func Investigate(ctx context.Context, r *graph.Reader, cost *G.Node, wrt G.Nodes
 	in := inquiry{ctx: ctx, whole: w, staging: backprop.Staging{Lisp: lisp}}
 	actual := in.rehearse(in.staging)
 	if actual == nil {
+		if cause := storageCause(w); cause != "" && in.rehearse(backprop.Staging{Lisp: lisp, PlainValues: true}) != nil {
+			return Trouble{Warnings: []string{"A run of this graph ends in an error or a panic. " + cause}}
+		}
 		return Trouble{}
 	}
 	t := Trouble{Grads: actual.Steps[0]}
@@ -52,7 +55,9 @@ func Investigate(ctx context.Context, r *graph.Reader, cost *G.Node, wrt G.Nodes
 	case !sameGradients(t.Grads, ideal.Steps[0]):
 		t.Causes = causes
 	case len(actual.Spoiled) > 0:
-	case last != nil && graph.RanOnLisp(cost):
+	case last == nil:
+		t.Warnings = []string{"The second run of this graph ends in an error or a panic. " + causes[0]}
+	case graph.RanOnLisp(cost):
 		t.Grads, t.Causes = last, causes
 	default:
 		t.Warnings = causes
