@@ -30,6 +30,7 @@ func Dropout(x *G.Node, p float64, seed uint64) (*G.Node, error) {
 		return nil, err
 	}
 	product := productOp(1, x.Shape())
+	product.fixed = []int{1} // or G.Grad would compute a gradient for the mask, and drop it
 	product.name, product.goFormat = name, "G.HadamardProd(%[1]s, %[2]s)"
 	product.again = func(in G.Nodes) (*G.Node, error) { return G.HadamardProd(in[0], in[1]) }
 	return apply(product, x, mask)

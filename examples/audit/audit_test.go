@@ -123,12 +123,13 @@ var builtOn = map[string][]string{
 	"Mean":                  {"Sum"},
 	"Mul":                   {"HadamardProd"},
 	"Norm":                  {"Sum"},
+	"Pow":                   {"SoftMax"},
 	"Ravel":                 {"Reshape"},
 }
 
 // inNoOneOp tells a fault that arises between ops, each of which is right alone.
 func inNoOneOp(r result) bool {
-	return r.machine == gradcheck.Tape && (r.function == "Reshape" || r.unseenFrom == afterGrad)
+	return r.machine == gradcheck.Tape && r.function == "Reshape"
 }
 
 func TestEveryWrongGradientGetsItsCulpritAndAdvice(t *testing.T) {

@@ -1,8 +1,12 @@
 package main
 
 import (
+	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck"
 	"github.com/gradcheck/gradcheck/examples/mnist/digits"
@@ -46,4 +50,41 @@ func TestTheRepairedNetLearns(t *testing.T) {
 	if err != nil || accuracy < 70 {
 		t.Errorf("got an accuracy of %v%%, %v; want at least 70%%, where guessing gives 10%%", accuracy, err)
 	}
+}
+
+// BenchmarkPass gives the time of the repaired net's pass over the original's, as the median
+// over alternating runs.
+func BenchmarkPass(b *testing.B) {
+	must := func(err error) {
+		if err != nil {
+			b.Fatal(err)
+		}
+	}
+	set, err := digits.Training()
+	must(err)
+	timer := func(repair bool) func() float64 {
+		net, err := newConvnet(trainedBatch, 1)
+		must(err)
+		if repair {
+			_, err = gradcheck.Repair(net.cost.Graph())
+			must(err)
+		}
+		_, err = G.Grad(net.cost, net.weights...)
+		must(err)
+		must(net.show(set, 0))
+		vm := G.NewTapeMachine(net.cost.Graph())
+		return func() float64 {
+			vm.Reset()
+			start := time.Now()
+			must(vm.RunAll())
+			return time.Since(start).Seconds()
+		}
+	}
+	var ratios []float64
+	original, repaired := timer(false), timer(true)
+	for b.Loop() {
+		ratios = append(ratios, repaired()/original())
+	}
+	slices.Sort(ratios)
+	b.ReportMetric(ratios[len(ratios)/2], "repaired/original")
 }

@@ -23,7 +23,7 @@ func Advice(p *graph.Program, i int, job backprop.Job) string {
 		return ""
 	}
 	g := known.Graph{Nodes: p.Nodes, Outputs: p.Outputs, Lisp: job.Lisp}
-	if fault := g.Find(i, known.Wanted{Gradient: true}); fault != nil {
+	if fault := g.Explain(i); fault != nil {
 		return fault.Advice(nil)
 	}
 	return ""

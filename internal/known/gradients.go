@@ -96,7 +96,7 @@ var gradientFaults = []*Fault{
 		Instead: "inputs of other lengths", amend: rightConcat,
 	},
 	{
-		Funcs: []string{"Pow"}, On: Tape, when: raisesWhatLogRewrites,
+		Funcs: []string{"Pow"}, On: Tape, when: raisesWhatLogRewrites, spoilsOperand: true,
 		Cause:   "The gradient of Gorgonia's Pow takes G.Log of its base, so G.Grad turns a SoftMax there into a LogSoftMax for all of its readers. It may destroy a base of 1+x or 1-x.",
 		Instead: "a copy from ops_extra.IdentityN for the base", amend: rightPow,
 	},

@@ -45,8 +45,9 @@ type Fault struct {
 	// Unseen says why no graph shows the fault. Funcs then names the functions that have it.
 	Unseen string
 
-	when   func(Site) bool // nil for always
-	option string          // that Repair needs to see the fault, besides the machine
+	when          func(Site) bool // nil for always
+	spoilsOperand bool            // a check blames the op before it
+	option        string          // that Repair needs to see the fault, besides the machine
 
 	// A fault is mended by replacing its node, by amending its op, or not at all.
 	replace func(s Site, in G.Nodes) (*G.Node, error)
@@ -128,6 +129,22 @@ var byFunc = sync.OnceValue(func() map[string][]*Fault {
 // MayGiveWrongValues reports whether the op's value is wrong for some shapes or operands.
 func MayGiveWrongValues(op G.Op) bool {
 	return slices.ContainsFunc(byFunc()[graph.Caller(op)], func(f *Fault) bool { return f.Effect == WrongValue })
+}
+
+// Explain returns the fault that makes node i a check's culprit, or nil.
+func (g *Graph) Explain(i int) *Fault {
+	if f := g.Find(i, Wanted{Gradient: true}); f != nil {
+		return f
+	}
+	for _, reader := range g.At(i).gradientReaders() {
+		if reader == graph.None {
+			continue
+		}
+		if f := g.Find(reader, Wanted{Gradient: true}); f != nil && f.spoilsOperand {
+			return f
+		}
+	}
+	return nil
 }
 
 // Wanted says which faults to look for, besides those of the forward pass.

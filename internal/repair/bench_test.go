@@ -26,8 +26,9 @@ var faultyLayers = []struct {
 	{"AveragePool2D", func(x *G.Node) (*G.Node, error) {
 		return G.AveragePool2D(x, tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2})
 	}},
-	{"AveragePool2D and Dropout", func(x *G.Node) (*G.Node, error) {
-		return G.Dropout(must(G.AveragePool2D(x, tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2})), 0.2)
+	// BLAS skips the zeros of which the pool's wrong gradient is mostly made. Here it has none.
+	{"AveragePool2D beside a skip", func(x *G.Node) (*G.Node, error) {
+		return G.Add(sum(must(G.AveragePool2D(x, tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2}))), sum(x))
 	}},
 	{"Log2", G.Log2},
 	{"InverseSqrt", G.InverseSqrt},
