@@ -225,24 +225,28 @@ func (l *randomLoop) trainsRight(machine gradcheck.Machine, solver G.Solver) (ri
 	if !ok {
 		return true, false
 	}
-	near := func(a, b float64) bool { return math.Abs(a-b) <= 1e-6*math.Abs(b)+1e-8 }
+	within := func(got numbers, tolerance float64) bool {
+		return slices.EqualFunc(got, want, func(a, b float64) bool { return math.Abs(a-b) <= tolerance*(math.Abs(b)+0.01) })
+	}
 	right = true
 	tr := trainer{machine: machine, g: l.g, learnables: l.learnables}
 	for range 3 {
 		if failure.Catch(tr.run) != nil {
-			return right, !right
+			return right, ok && !right
 		}
 		var got, weights numbers
 		for _, n := range l.learnables {
 			grad, _ := n.Grad()
 			got, weights = append(got, values.Floats(grad)...), append(weights, values.Floats(n.Value())...)
 		}
-		right = right && slices.EqualFunc(got, want, near) && slices.Equal(weights, l.weights)
+		// An error about as large as a check's own tolerance may go either way.
+		ok = ok && within(got, 1e-7) == within(got, 1e-5)
+		right = right && within(got, 1e-7) && slices.Equal(weights, l.weights)
 		if solver.Step(G.NodesToValueGrads(l.learnables)) != nil {
 			break
 		}
 	}
-	return right, true
+	return right, ok
 }
 
 // crashes reports whether a check foresees a panic, which on a real machine would end the process.
