@@ -190,7 +190,10 @@ var slips = []function{
 	{"abs as x/|x|", func(x, _ float64) (_, _, _ float64) { return math.Abs(x), x / math.Abs(x), 0 }},
 	{"leaky relu without its leak", func(x, _ float64) (_, _, _ float64) { return max(x, x/100), max(0, math.Copysign(1, x)), 0 }},
 	{"relu6 without its top", func(x, _ float64) (_, _, _ float64) { return min(max(x, 0), 6), max(0, math.Copysign(1, x)), 0 }},
-	{"huber without its tails", func(x, y float64) (_, _, _ float64) { c := min(max(x-y, -1), 1); return c * (x - y - c/2), x - y, y - x }},
+	{"huber without its tails", func(x, y float64) (_, _, _ float64) {
+		c := min(max(x-y, -1), 1)
+		return c * (x - y - c/2), x - y, y - x
+	}},
 	{"an epsilon in the slope alone", func(x, _ float64) (_, _, _ float64) { return math.Log(x), 1 / (x + 1e-12), 0 }},
 	{"a clipped slope", func(x, _ float64) (_, _, _ float64) { return x * x, min(2*x, 1e4), 0 }},
 	{"a sigmoid that overflows", func(x, _ float64) (_, _, _ float64) { e := math.Exp(-x); return 1 / (1 + e), e / (1 + e) / (1 + e), 0 }},
