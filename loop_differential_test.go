@@ -237,6 +237,7 @@ func (l *randomLoop) trainsRight(machine gradcheck.Machine, solver G.Solver) (ri
 		var got, weights numbers
 		for _, n := range l.learnables {
 			grad, _ := n.Grad()
+			right = right && grad.Shape().Eq(n.Shape())
 			got, weights = append(got, values.Floats(grad)...), append(weights, values.Floats(n.Value())...)
 		}
 		// An error about as large as a check's own tolerance may go either way.

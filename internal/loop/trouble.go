@@ -137,12 +137,12 @@ func alike(a, b *backprop.Rehearsal) bool {
 
 func sameGradients(a, b []G.Value) bool { return slices.EqualFunc(a, b, same) }
 
-// same reports whether two values, which may be nil, differ by rounding at most.
+// same reports whether two values, which may be nil, have one layout and differ by rounding at most.
 func same(a, b G.Value) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
-	return values.Same(a, b) || graph.Close(a, b)
+	return values.SameLayout(a.Shape(), b.Shape()) && (values.Same(a, b) || graph.Close(a, b))
 }
 
 func storageCause(w *graph.Whole) string {
