@@ -29,11 +29,11 @@ func ExampleRepair() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(faults[0].Op, faults[0].Repaired)
+	fmt.Println(faults[0])
 	run()
 	// Output:
 	// [-0.5 -4]
-	// invSqrt true
+	// Repaired G.InverseSqrt #1: Gorgonia's InverseSqrt divides its gradient by the cube of its result where it should multiply. On the LispMachine it gives a scalar none, and fails on a tensor.
 	// [-0.5 -0.0625]
 }
 

@@ -1,6 +1,7 @@
 package gradcheck
 
 import (
+	"cmp"
 	"fmt"
 
 	G "gorgonia.org/gorgonia"
@@ -21,14 +22,17 @@ type Fault struct {
 	Repaired bool
 	// Repairable tells that Repair has mended it, or would.
 	Repairable bool
+
+	mention, cause string // the node as a sentence names it, and the start of Advice
 }
 
-// String gives the fault on one line.
+// String gives the fault on one line. Once it is repaired, that leaves out what to do.
 func (f Fault) String() string {
+	name := cmp.Or(f.mention, f.Node)
 	if f.Repaired {
-		return fmt.Sprintf("%s (repaired): %s", f.Node, f.Advice)
+		return fmt.Sprintf("Repaired %s: %s", name, cmp.Or(f.cause, f.Advice))
 	}
-	return fmt.Sprintf("%s: %s", f.Node, f.Advice)
+	return fmt.Sprintf("%s: %s", name, f.Advice)
 }
 
 // Scan returns the faults that [Repair] would, given the same options. It needs no values, runs
@@ -54,7 +58,7 @@ func planRepair(g *G.ExprGraph, opts []Option) (draft *graph.Draft, faults []Fau
 		err = failure.Crash("an op of the graph panicked when it was asked about itself; try CheckOp on your own ops: %w", err)
 	}
 	for _, f := range findings {
-		faults = append(faults, Fault{Op: f.Op, Node: f.Node, Advice: f.Advice, Repairable: f.Mended})
+		faults = append(faults, Fault{Op: f.Op, Node: f.Node, Advice: f.Advice, Repairable: f.Mended, mention: f.Mention, cause: f.Cause})
 	}
 	return draft, faults, err
 }

@@ -133,10 +133,24 @@ func (w window) spans() [][2]int {
 	return spans
 }
 
+// halves reports whether the windows are 2×2 and tile the image. That is the usual pool, and
+// loops over so small a window would be most of its work.
+func (p pooling) halves() bool {
+	halves := func(w window) bool { return w == window{length: w.length, kernel: 2, stride: 2} }
+	return halves(p.down) && halves(p.across)
+}
+
 func average[T float](p pooling, out, images []T) {
 	weight, spans, width := p.weight(), p.across.spans(), p.across.length
 	p.eachRow(func(first, from, to int) {
 		rows, means := images[from:to], out[first:][:len(spans)]
+		if p.halves() {
+			top, bottom := rows[:2*len(means)], rows[width:][:2*len(means)]
+			for x := range means {
+				means[x] = T(weight*float64(top[2*x]) + weight*float64(top[2*x+1]) + weight*float64(bottom[2*x]) + weight*float64(bottom[2*x+1]))
+			}
+			return
+		}
 		for x, span := range spans {
 			mean := 0.0
 			for row := 0; row < len(rows); row += width {
@@ -153,6 +167,13 @@ func spread[T float](p pooling, images, up []T) {
 	weight, spans, width := p.weight(), p.across.spans(), p.across.length
 	p.eachRow(func(first, from, to int) {
 		rows := images[from:to]
+		if p.halves() {
+			for x, v := range up[first:][:len(spans)] {
+				rows[2*x], rows[2*x+1] = v/4, v/4
+			}
+			copy(rows[width:], rows[:width])
+			return
+		}
 		for x, span := range spans {
 			share := T(weight * float64(up[first+x]))
 			for row := 0; row < len(rows); row += width {

@@ -26,8 +26,9 @@ type Job struct {
 
 // Finding is an op that is wrong where it is, or whose registered gradient is not in use.
 type Finding struct {
-	Op, Node, Advice string
-	Mended           bool // in the draft
+	Op, Node, Mention string // as graph.OpName, Label and Mention give them
+	Cause, Advice     string // the second starts with the first
+	Mended            bool   // in the draft
 
 	at int
 }
@@ -106,6 +107,8 @@ func (p *plan) mendOps() error {
 	return nil
 }
 
+const registeredCause = "The op has a registered gradient that was not part of the graph."
+
 // install gives node i its registered gradient, and reports whether it has one.
 func (p *plan) install(i int) (bool, error) {
 	n := p.Nodes[i]
@@ -116,7 +119,7 @@ func (p *plan) install(i int) (bool, error) {
 	if !ok || graph.AmendmentOf(n.Op).Installs(gradient) {
 		return ok, nil
 	}
-	p.record(i, &n, "The op has a registered gradient, which only checks use until gradcheck.Repair, with WithRegistry, installs it.", true)
+	p.record(i, &n, registeredCause, registeredCause+" gradcheck.Repair, with WithRegistry, installs it.", true)
 	return true, p.Amend(i, graph.Amendment{Gradient: gradient, Registered: true})
 }
 
@@ -132,9 +135,8 @@ func (p *plan) rebuildGradients() error {
 		return err
 	}
 	for _, i := range r.displaced {
-		n := &p.Nodes[p.passes.deriv(i)]
-		advice := fmt.Sprintf(displacedAdvice, p.Nodes[i].Label())
-		p.findings = append(p.findings, Finding{Op: graph.OpName(n.Op), Node: n.Label(), Advice: advice, at: p.passes.deriv(i)})
+		old := p.passes.deriv(i)
+		p.record(old, &p.Nodes[old], "", fmt.Sprintf(displacedAdvice, p.Nodes[i].Label()), false)
 	}
 	p.prune(r.used)
 	return nil
@@ -178,11 +180,11 @@ func (p *plan) mendViews() error {
 
 func (p *plan) mend(g *known.Graph, i int, fault *known.Fault) {
 	unmended := fault.Mend(p.Draft, g.At(i), p.Seed.Sub(draw.ForMasks).Sub(int(p.ID(i))))
-	p.record(i, &g.Nodes[i], fault.Advice(unmended), unmended == nil)
+	p.record(i, &g.Nodes[i], fault.Cause, fault.Advice(unmended), unmended == nil)
 }
 
-func (p *plan) record(i int, n *graph.Node, advice string, mended bool) {
-	p.findings = append(p.findings, Finding{graph.OpName(n.Op), n.Label(), advice, mended, i})
+func (p *plan) record(i int, n *graph.Node, cause, advice string, mended bool) {
+	p.findings = append(p.findings, Finding{graph.OpName(n.Op), n.Label(), n.Mention(), cause, advice, mended, i})
 	p.changed = p.changed || mended
 }
 
