@@ -229,6 +229,12 @@ var mistakes = []struct {
 		m.learnables, m.cost = G.Nodes{m.w, v}, sumOfSquares(G.Must(G.Add(m.w, v)))
 		m.newVM = func(G.Nodes) G.VM { return G.NewTapeMachine(m.g) }
 	}, 1, warnsOnRun, []string{"same memory", "G.BindDualValues"}},
+	{"no backward pass, and the next batch bound too soon", onLisp, func(m *mistake) {
+		x := m.regress(tape64.wave(0, 3, 2))
+		m.loop = func(step int) error {
+			return errors.Join(G.NewLispMachine(m.g, G.ExecuteFwdOnly()).RunAll(), G.Let(x, tape64.wave(step, 3, 2)))
+		}
+	}, 1, unseen, []string{"ExecuteFwdOnly"}},
 	{"no G.Grad", onTape, func(m *mistake) { m.wrt = G.Nodes{} }, 1, unseen, []string{"G.Grad was never called"}},
 	{"no run", onTape, func(m *mistake) { m.loop = func(int) error { return nil } }, 1, unseen, []string{"RunAll"}},
 	{"no Reset", onTape, func(m *mistake) { m.loop = func(int) error { return m.vm.RunAll() } }, 2, unseen, []string{"all zeros", "Reset"}},

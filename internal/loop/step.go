@@ -130,8 +130,12 @@ func (s *Step) lastCost() float64 {
 }
 
 // SteppedElsewhere returns a learnable that is not among the step's and whose gradient has been
-// cleared, as another solver leaves it; or nil.
+// cleared, as another solver leaves it; or nil. If the step's own are all zero too, it is more
+// likely that no backward pass has run.
 func (s *Step) SteppedElsewhere() *G.Node {
+	if !slices.ContainsFunc(s.Params, func(p Param) bool { return p.Norm > 0 }) {
+		return nil
+	}
 	nodes, _ := s.Checkable()
 	for _, n := range graph.Learnables(s.Cost) {
 		if grad := graph.GradientOf(n); grad != nil && !slices.Contains(nodes, n) && values.IsZero(grad) {
