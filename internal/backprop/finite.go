@@ -36,17 +36,29 @@ func FirstNonFinite(ctx context.Context, p *graph.Program, job Job) string {
 	return ""
 }
 
-// Origin gives the account of node i, whose gradient is not finite. It follows the gradient towards
-// the outputs, to the op that made the NaN or the infinity from a finite upstream.
+// Source returns the op that made the NaN or the infinity in node i's gradient, or graph.None.
+func (t *Trace) Source(p *graph.Program, i int) int {
+	_, reader, _ := t.follow(p, i)
+	return reader
+}
+
+// follow leads from node i towards the outputs, to the op that gave an operand a gradient that is
+// not finite where its own upstream was.
+func (t *Trace) follow(p *graph.Program, i int) (operand, reader int, grad []float64) {
+	reader, grad = t.spoiler(p, i)
+	if reader != graph.None && p.Nodes[reader].Source(t.Ops[reader].Upstream, len(grad), values.LeastFinite(grad)) >= 0 {
+		return t.follow(p, reader)
+	}
+	return i, reader, grad
+}
+
+// Origin gives the account of node i, whose gradient is not finite.
 func (t *Trace) Origin(p *graph.Program, base []G.Value, i int) string {
-	reader, grad := t.spoiler(p, i)
+	i, reader, grad := t.follow(p, i)
 	if reader == graph.None {
 		return fmt.Sprintf("Its origin: the gradients that the readers of %s give it are each finite, but their sum in the backward pass is not.", p.Nodes[i].Mention())
 	}
 	n, at, upstream := &p.Nodes[reader], values.LeastFinite(grad), t.Ops[reader].Upstream
-	if n.Source(upstream, len(grad), at) >= 0 {
-		return t.Origin(p, base, reader)
-	}
 	account := fmt.Sprintf("Its origin: the gradient of %s gives %s %v%s in the backward pass, where %s and the upstream gradient %s.",
 		n.Mention(), p.Nodes[i].Mention(), grad[at], p.Nodes[i].At(at),
 		p.OperandValues(base, reader, len(grad), at), n.Excerpt(n.Form.New(upstream), len(grad), at))

@@ -59,31 +59,34 @@ func Shapes(p *graph.Program, node int) (shapes [][]int) {
 
 func isBroken(gradient []float64) bool { return values.FirstNonFinite(gradient) >= 0 }
 
-// withUnbalanced adds to the suspects the ops that no balance can show: one that gives a gradient
-// of the wrong shape, or makes a NaN where nothing moves, as the root of a sum of squares does at 0.
+// withUnbalanced adds to the suspects the ops that no balance can show: those that give a gradient
+// of the wrong shape, or make a NaN or an infinity from a finite upstream.
 func withUnbalanced(result verify.Result) []verify.Suspect {
 	suspects := slices.Clone(result.Suspects)
-	k := slices.IndexFunc(result.Inputs, func(in verify.Input) bool { return in.Wrong && (in.Misshapen != nil || isBroken(in.Analytic)) })
-	if k < 0 || result.Inputs[k].At.Trace() == nil {
-		return suspects
-	}
-	in := result.Inputs[k]
-	p, below := in.At.Program, in.At.Program.Between(in.At.Program.Inputs[k])
-	for i, op := range slices.Backward(in.At.Trace().Ops) {
-		s := verify.Suspect{At: in.At, Node: i}
-		for position, operand := range p.Nodes[i].Operands {
-			if below[operand] && (in.Misshapen != nil && slices.Contains(op.Misshapen, position) || isBroken(op.Given[position]) && !isBroken(op.Upstream)) {
+	for k, in := range result.Inputs {
+		if !in.Wrong || in.Misshapen == nil && !isBroken(in.Analytic) || in.At.Trace() == nil {
+			continue
+		}
+		p, trace := in.At.Program, in.At.Trace()
+		s := verify.Suspect{At: in.At, Node: trace.Source(p, p.Inputs[k])}
+		if in.Misshapen != nil {
+			below := p.Between(p.Inputs[k])
+			for i, op := range trace.Ops {
+				if below[i] && op.Misshapen != nil {
+					s.Node = i // the first on the way back
+				}
+			}
+		}
+		at, found := slices.BinarySearchFunc(suspects, s.Node, func(s verify.Suspect, node int) int { return s.Node - node })
+		if found || s.Node == graph.None {
+			continue
+		}
+		for position, given := range trace.Ops[s.Node].Given {
+			if isBroken(given) || slices.Contains(trace.Ops[s.Node].Misshapen, position) {
 				s.Operands = append(s.Operands, position)
 			}
 		}
-		if s.Operands == nil {
-			continue
-		}
-		at, found := slices.BinarySearchFunc(suspects, i, func(s verify.Suspect, node int) int { return s.Node - node })
-		if !found {
-			suspects = slices.Insert(suspects, at, s)
-		}
-		break
+		suspects = slices.Insert(suspects, at, s)
 	}
 	return suspects
 }

@@ -93,7 +93,7 @@ func notes(c *verify.Check, pt *verify.Point, inputs []verify.Input) (list []str
 		list = append(list, fmt.Sprintf("The gradient was built anew from a frozen copy of %s; the graph's own gradient nodes were not run.", op))
 	}
 	if pt != nil && len(pt.Narrow()) > 0 {
-		list = append(list, fmt.Sprintf("%s did not compute the same in float64, and was differenced in float32 with its noise measured. A method Widen() G.Op that does would sharpen the check.",
+		list = append(list, fmt.Sprintf("An op that does not compute the same in float64 is differenced in float32, with its noise measured: %s. A method Widen() G.Op that does would sharpen the check.",
 			c.Program.MentionAll(pt.Narrow())))
 	}
 	if c.RandomWeights && !c.IsScalar() && slices.ContainsFunc(inputs, func(in verify.Input) bool { return len(in.Worst()) > 0 }) {

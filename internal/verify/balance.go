@@ -2,7 +2,6 @@ package verify
 
 import (
 	"math"
-	"slices"
 
 	"gorgonia.org/tensor"
 
@@ -79,21 +78,22 @@ func (b *balance) visit(s *replay.Step) {
 	}
 	a := b.weigh(s)
 	excess := a.excess()
+	if !vec.Finite(excess + a.slack + a.uncertainty) {
+		return // a NaN or an infinity fails by itself, and is traced to its source apart
+	}
 	isTied := func() bool { return len(b.replay.Ties(s.Node)) > 0 }
 	if !b.Nearby && b.Model == nil && (math.Abs(a.kinks) > a.slack && isTied() || math.Abs(excess) > a.slack && b.replay.Custom(s.Node) && isTied()) {
 		// One direction cannot judge a tie, and shows only some slopes of a custom op's.
-		if b.ties = append(b.ties, s.Node); b.replay.Custom(s.Node) && vec.Finite(excess) {
+		if b.ties = append(b.ties, s.Node); b.replay.Custom(s.Node) {
 			a.kinks, excess = a.kinks+excess, 0
 		}
 	}
-	if !(math.Abs(excess) <= ulps*double.eps*(math.Abs(a.residual)+a.slack)) {
+	if math.Abs(excess) > ulps*double.eps*(math.Abs(a.residual)+a.slack) {
 		b.faults = append(b.faults, fault{Suspect{b.Point, s.Node, b.wrongOperands(s)}, math.Abs(excess * b.scale)})
 		b.scatter = math.Hypot(b.scatter, math.Sqrt(a.scatter)*b.scale)
 	}
-	if vec.Finite(a.residual) {
-		b.residuals, b.kinks, b.explained = b.residuals+a.residual*b.scale, b.kinks+a.kinks*b.scale, b.explained+a.explained*b.scale
-		b.uncertainty, b.slack = b.uncertainty+a.uncertainty*math.Abs(b.scale), math.Hypot(b.slack, a.slack*b.scale)
-	}
+	b.residuals, b.kinks, b.explained = b.residuals+a.residual*b.scale, b.kinks+a.kinks*b.scale, b.explained+a.explained*b.scale
+	b.uncertainty, b.slack = b.uncertainty+a.uncertainty*math.Abs(b.scale), math.Hypot(b.slack, a.slack*b.scale)
 	if size := max(math.Abs(a.explained), a.uncertainty); size > b.causeSize {
 		b.cause, b.causeSize = s.Node, size
 	}
@@ -153,10 +153,10 @@ func (p precision) weighEach(s *replay.Step, op *backprop.OpTrace, terms []float
 				}
 			}
 		}
-		if moved == 0 {
+		u, out := op.Upstream[j], s.Out.At(j)
+		if moved == 0 || !vec.Finite(size+u) {
 			continue
 		}
-		u, out := op.Upstream[j], s.Out.At(j)
 		var err, lo, hi float64
 		if size += math.Abs(u * out); terms != nil {
 			size += math.Abs(u) * terms[j-s.Out.Lo]
@@ -290,18 +290,14 @@ func (b *balance) close(c *Comparison, blur float64) {
 // minor is the share of the largest fault below which one that is within the tolerance is passed over.
 const minor = 1.0 / 8
 
-// suspects returns the ops whose faults matter. A NaN or an infinity spoils the balance of every op
-// that it reaches, so only the op that made one from a finite upstream counts.
+// suspects returns the ops whose faults matter.
 func (b *balance) suspects(tolerance float64) (suspects []Suspect) {
 	var largest float64
 	for _, f := range b.faults {
-		if vec.Finite(f.size) {
-			largest = max(largest, f.size)
-		}
+		largest = max(largest, f.size)
 	}
 	for _, f := range b.faults {
-		spoiled := !vec.Finite(f.size) && slices.ContainsFunc(b.trace.Ops[f.Node].Upstream, func(u float64) bool { return !vec.Finite(u) })
-		if !spoiled && !(f.size < min(tolerance, minor*largest)) && !(f.size < minor*minor*tolerance) {
+		if f.size >= min(tolerance, minor*largest) && f.size >= minor*minor*tolerance {
 			suspects = append(suspects, f.Suspect)
 		}
 	}

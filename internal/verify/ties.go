@@ -97,7 +97,7 @@ func (v *verifier) tieMoves() (directions [][]replay.Move) {
 
 // outsideHull returns the slopes along a direction if the analytic one is not among them.
 func (v *verifier) outsideHull(w *replay.Walker, moves []replay.Move, weights []float64) (fault *TieFault) {
-	t := Terms{Rtol: single.rtol()}
+	var t Terms
 	for _, m := range moves {
 		in := &v.Inputs[slices.Index(v.Program.Inputs, m.Node)]
 		sum, _, size := products(in.Analytic[m.Lo:], m.V)
