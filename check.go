@@ -30,7 +30,7 @@ func (cfg *config) report(read func(*graph.Reader) (*verify.Check, error)) (*Rep
 	done, err := cfg.await(func() error {
 		point, err := check.Prepare(cfg.ctx)
 		if err != nil {
-			return err
+			return diagnose.WithAdvice(err, check.Program, check.Job)
 		}
 		result := verify.Verify(cfg.ctx, point)
 		diagnosis := diagnose.Explain(cfg.ctx, check, point, result)

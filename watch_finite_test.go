@@ -35,12 +35,12 @@ var notFinite = []struct {
 		return G.Must(G.Tanh(G.Must(G.HadamardProd(G.Must(G.Add(m.w, x)), m.input("labels", 1, 1, 0, 1)))))
 	}, numbers{minusInf, 0, minusInf, 0}, true, []string{"G.HadamardProd", "gives NaN at [1 0]", "is -Inf there", "labels, is 0 there"}},
 	{"the slope of a root at 0", func(m *mistake, x *G.Node) *G.Node { return G.Must(G.Exp(G.Must(G.Sqrt(scaledBy(m, x))))) },
-		numbers{1, 1, 0, 1}, false, []string{"gradient of G.Sqrt", "+Inf at [1 0] in the backward pass", "is 0 there", "upstream gradient is 2 there"}},
+		numbers{1, 1, 0, 1}, false, []string{"gradient of op sqrt", "+Inf at [1 0] in the backward pass", "is 0 there", "upstream gradient is 2 there"}},
 	{"an overflow that the forward pass absorbs", func(m *mistake, x *G.Node) *G.Node { return G.Must(G.Inverse(G.Must(G.Exp(scaledBy(m, x))))) },
 		numbers{1e4, 1, 1, 1}, false, []string{"backward pass", "Before that, op exp", "+Inf at [0 0]", "is 1000 there"}},
 	{"a user's gradient", func(m *mistake, x *G.Node) *G.Node {
 		return G.Must(testop.Unary("fragile", math.Sin, func(x float64) float64 { return math.Cos(x) * x / x }).Apply(scaledBy(m, x)))
-	}, numbers{1, 0, 1, 1}, false, []string{"gradient of fragile", "NaN at [0 1] in the backward pass"}},
+	}, numbers{1, 0, 1, 1}, false, []string{"gradient of op fragile", "NaN at [0 1] in the backward pass"}},
 }
 
 func scaledBy(m *mistake, x *G.Node) *G.Node { return G.Must(G.HadamardProd(m.w, x)) }

@@ -60,7 +60,7 @@ func (t *Trace) Origin(p *graph.Program, base []G.Value, i int) string {
 	}
 	n, at, upstream := &p.Nodes[reader], values.LeastFinite(grad), t.Ops[reader].Upstream
 	account := fmt.Sprintf("Its origin: the gradient of %s gives %s %v%s in the backward pass, where %s and the upstream gradient %s.",
-		n.Mention(), p.Nodes[i].Mention(), grad[at], p.Nodes[i].At(at),
+		n.WithOp(), p.Nodes[i].Mention(), grad[at], p.Nodes[i].At(at),
 		p.OperandValues(base, reader, len(grad), at), n.Excerpt(n.Form.New(upstream), len(grad), at))
 	// An infinity that the forward pass absorbed, as 1/Inf does, comes back in the gradient.
 	for _, j := range append(slices.Clone(n.Operands), reader) {

@@ -3,7 +3,6 @@ package diagnose
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -45,7 +44,7 @@ func (d *Diagnosis) blame(ctx context.Context, c *verify.Check, result verify.Re
 	}
 	d.Path = path(c.Program, result.Inputs, d.Faults)
 	if len(d.Faults) == 0 && c.Tolerance == nil && c.Given == nil && ctx.Err() == nil {
-		d.Problems = append(d.Problems, machineProblem(result.Inputs))
+		d.Problems = slices.Concat(d.Problems, []string{machineProblem(result.Inputs)}, Suspects(c.Program, c.Job))
 	}
 }
 
@@ -64,7 +63,7 @@ func isBroken(gradient []float64) bool { return values.FirstNonFinite(gradient) 
 func withUnbalanced(result verify.Result) []verify.Suspect {
 	suspects := slices.Clone(result.Suspects)
 	for k, in := range result.Inputs {
-		if !in.Wrong || in.Misshapen == nil && !isBroken(in.Analytic) || in.At.Trace() == nil {
+		if !in.Wrong || in.Misshapen == nil && !in.Broken || in.At.Trace() == nil {
 			continue
 		}
 		p, trace := in.At.Program, in.At.Trace()
@@ -135,7 +134,7 @@ func (f *Fault) examine(ctx context.Context) bool {
 }
 
 // fails reports whether an op alone is wrong, or gives a NaN where it has no derivative.
-func fails(in verify.Input) bool { return in.Wrong || isBroken(in.Analytic) }
+func fails(in verify.Input) bool { return in.Wrong || in.Broken }
 
 func (f *Fault) localPattern(ctx context.Context, alone *verify.Point, inputs []verify.Input, k int) string {
 	in, p, job := inputs[k], alone.Program, alone.Job
@@ -146,7 +145,7 @@ func (f *Fault) localPattern(ctx context.Context, alone *verify.Point, inputs []
 		return "is all zeros: the op has no DoDiff, which the LispMachine needs"
 	}
 	pattern := patternOf(p, inputs, k)
-	if in.Tie != nil || in.At != alone || !slices.ContainsFunc(in.Analytic, func(g float64) bool { return g != 0 && !math.IsNaN(g) }) {
+	if in.Tie != nil || in.At != alone || in.Norm == 0 {
 		return pattern
 	}
 	job.Weights = verify.RandomWeights(p.WeightForms(), alone.Seed.Sub(1))
@@ -182,7 +181,7 @@ func machineProblem(inputs []verify.Input) string {
 // accountForNonFinite adds, to the first input whose gradient holds a NaN or an infinity, where that
 // comes from.
 func (d *Diagnosis) accountForNonFinite(ctx context.Context, c *verify.Check, inputs []verify.Input) {
-	k := slices.IndexFunc(inputs, func(in verify.Input) bool { return isBroken(in.Analytic) })
+	k := slices.IndexFunc(inputs, func(in verify.Input) bool { return in.Broken })
 	if k < 0 || c.Model != nil || ctx.Err() != nil {
 		return
 	}

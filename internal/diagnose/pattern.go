@@ -24,17 +24,17 @@ func patternOf(p *graph.Program, inputs []verify.Input, k int) string {
 	switch {
 	case in.Misshapen != nil:
 		return fmt.Sprintf("has shape %s for an input of shape %s", values.ShapeString(in.Misshapen), values.ShapeString(shape))
-	case values.FirstNonFinite(in.Analytic) >= 0:
+	case in.Broken:
 		return "gives NaN or Inf where the true gradient is finite"
 	case len(wrong) == 0 && len(in.Kinks) > 0:
 		return "is wrong on a kink or a tie: no point nearby has the slope that it gives there"
 	case len(wrong) == 0:
 		return ""
-	case !slices.ContainsFunc(in.Analytic, func(g float64) bool { return g != 0 }):
+	case in.Norm == 0:
 		return "is all zeros where the true gradient is not"
 	}
 	for j, other := range inputs {
-		if j != k && other.Wrong && len(other.Analytic) == len(in.Analytic) && fits(func(e verify.Comparison) float64 { return other.Analytic[e.Position] }) {
+		if j != k && other.Wrong && other.Analytic.Len() == in.Analytic.Len() && fits(func(e verify.Comparison) float64 { return other.Analytic.At(e.Position) }) {
 			return fmt.Sprintf("is swapped between inputs %d and %d", min(j, k), max(j, k))
 		}
 	}
@@ -43,7 +43,7 @@ func patternOf(p *graph.Program, inputs []verify.Input, k int) string {
 	}
 	// One element fits any factor, so it counts only if it is the whole input.
 	scaled := slices.DeleteFunc(slices.Clone(wrong), func(e verify.Comparison) bool { return e.Analytic == 0 || e.Numeric == 0 })
-	if len(scaled) > 1 || len(scaled) == len(in.Analytic) {
+	if len(scaled) > 1 || len(scaled) == in.Analytic.Len() {
 		top := slices.MaxFunc(scaled, func(a, b verify.Comparison) int { return cmp.Compare(math.Abs(a.Numeric), math.Abs(b.Numeric)) })
 		f := top.Analytic / top.Numeric
 		words := "is off by a constant factor: " + factor(f) + " times the true gradient"
@@ -59,7 +59,7 @@ func patternOf(p *graph.Program, inputs []verify.Input, k int) string {
 		for _, side := range [][2]int{{rows, cols}, {cols, rows}} {
 			if fits(func(e verify.Comparison) float64 {
 				within := e.Position % (rows * cols)
-				return in.Analytic[e.Position-within+within%side[1]*side[0]+within/side[1]]
+				return in.Analytic.At(e.Position - within + within%side[1]*side[0] + within/side[1])
 			}) {
 				return "is transposed"
 			}
@@ -94,15 +94,15 @@ func factor(f float64) string {
 
 // misplaced reports whether each wrong element's true value is analyticed elsewhere,
 // and chance is not enough to explain that.
-func misplaced(analytic []float64, wrong []verify.Comparison) bool {
+func misplaced(analytic values.Numbers, wrong []verify.Comparison) bool {
 	if len(wrong) < 2 {
 		return false
 	}
 	sample, around := wrong[:min(len(wrong), 32)], 0
 	for _, e := range sample {
 		window, found := e.Uncertainty+e.Slack+1e-6*math.Abs(e.Numeric), false
-		for _, g := range analytic {
-			if gap := math.Abs(g - e.Numeric); gap <= window {
+		for j := range analytic.Len() {
+			if gap := math.Abs(analytic.At(j) - e.Numeric); gap <= window {
 				found = true
 			} else if gap <= 2*window {
 				around++

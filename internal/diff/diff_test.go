@@ -62,6 +62,7 @@ func TestSlopesLieWithinSharpBounds(t *testing.T) {
 		{"nor is a dead zone", deadZone(1e-4), zero, double, 0, 9e-5, 1e-12},
 		{"however narrow", deadZone(1e-12), zero, double, 0, 0, 1e-12},
 		{"nor the stairs of floor", math.Floor, zero, double, 0.5, 0.499, 1e-12},
+		{"however far out", func(x float64) float64 { return math.Floor(x) + x }, func(float64) float64 { return 1 }, double, 1e9 + 0.5, 0.4, 1e-3},
 		{"a constant that cancels", func(x float64) float64 { return (1e6 + math.Sin(x)) - 1e6 }, math.Cos, double, 0, 3, 1e-6},
 		{"log(1+x) done naively", func(x float64) float64 { return math.Log(1 + x) }, func(x float64) float64 { return 1 / (1 + x) }, double, 0, 1e-18, 1e-8},
 		{"the same in float32", func(x float64) float64 { return math.Log(round32(1 + x)) }, func(x float64) float64 { return 1 / (1 + x) }, single, 0, 1e-9, 1e-3},
@@ -102,6 +103,8 @@ func TestIrregularFunctions(t *testing.T) {
 		{"a jump", math.Floor, 1, Irregular{Kind: Jump}},
 		{"a jump at 0", math.Floor, 0, Irregular{Kind: Jump}},
 		{"an infinite slope", math.Sqrt, 0, Irregular{Kind: Jump}},
+		{"the same away from 0", math.Asin, -1, Irregular{Kind: Jump}},
+		{"a jump far out", func(x float64) float64 { return math.Floor(x) + x }, 1000, Irregular{Kind: Jump}},
 		{"a domain of one point", func(x float64) float64 { return math.Sqrt(-math.Abs(x - 1)) }, 1, Irregular{Kind: Undefined}},
 	} {
 		for _, eps := range []float64{double, single} {

@@ -101,12 +101,8 @@ func settle(s side, noise, eps, power float64) (best slope) {
 	t := table{h: s.h, power: power}
 	t.fill(s.d, noise, eps)
 	best = t.at(0)
-	if !best.resolved {
-		best.diverges = grows(s, noise)
-		return best
-	}
 	lo, hi := best.value-2*best.err, best.value+2*best.err
-	for k := 1; k+2 < len(s.h); k++ {
+	for k, resolved := 1, best.resolved; resolved && k+2 < len(s.h); k++ {
 		next := t.at(k)
 		if next.value+next.err < lo || next.value-next.err > hi {
 			break
@@ -114,20 +110,19 @@ func settle(s side, noise, eps, power float64) (best slope) {
 		if lo, hi = max(lo, next.value-2*next.err), min(hi, next.value+2*next.err); next.err <= best.err {
 			best = next
 		}
-		if !next.resolved {
-			break
-		}
+		resolved = next.resolved
 	}
+	best.diverges = best.faint() && grows(s, slices.Index(s.h, best.step), noise)
 	return best
 }
 
-// grows reports whether the slope rises without bound as the step shrinks.
-func grows(s side, noise float64) bool {
-	k := 0
-	for k < len(s.h)-1 && s.h[k] < growthSpan*s.h[0] {
+// grows reports whether the slope rises without bound as the step shrinks to that of some rung.
+func grows(s side, from int, noise float64) bool {
+	k := from
+	for k < len(s.h)-1 && s.h[k] < growthSpan*s.h[from] {
 		k++
 	}
-	return math.Abs(s.d[0]) > 8*noise && math.Abs(s.d[0]/s.h[0]) > divergence*math.Abs(s.d[k]/s.h[k])
+	return math.Abs(s.d[from]) > 2*noise && math.Abs(s.d[from]/s.h[from]) > divergence*math.Abs(s.d[k]/s.h[k])
 }
 
 // spread returns how much larger the error series' variable is on one rung than on another.

@@ -14,9 +14,11 @@ import (
 // every larger step: a threshold or a kink is met once, and curvature keeps growing.
 
 const (
-	// coarsest is the largest rounding that is believed, as a share of the result or of 1. A
-	// larger stair is the function's own, as floor's is.
+	// coarsest is the largest rounding that is believed, as a share of the result or of 1.
 	coarsest = 1e-3
+	// ownStair is the height from which a stair is the function's own, as floor's is, however large
+	// the result, unless it is in the result's last places.
+	ownStair = 0.25
 	// mild is how many times the result's own rounding may be taken for rounding with no proof.
 	mild = 256
 	// level is the factor within which the roughness at two scales counts as the same.
@@ -105,7 +107,7 @@ func (l *ladder) tallestStair(j int, s side, rough []float64, noise float64) (ta
 		st.height = s.d[k+1] - st.start - st.slope*(st.to-st.from)
 		height, r := math.Abs(st.height), min(st.to/st.from, 2*l.ratio)
 		expected := (r+1)*(noise+2*l.Eps*math.Abs(s.d[k+1])) + r*r*r*max(last, r*beforeLast)
-		limit := coarsest * max(1, math.Abs(l.Y[j]))
+		limit := max(min(coarsest*max(1, math.Abs(l.Y[j])), ownStair), level*l.rounding(j))
 		if st.from > quickSteps[top]*l.wide(j) { // so wide a stair is rounding only in terms near 1
 			limit = 8 * l.Eps * max(l.wide(j), math.Abs(l.Y[j]))
 		}

@@ -53,3 +53,17 @@ func (s Seed) Fill(w []float64) []float64 {
 	}
 	return w
 }
+
+// Direction sets d to numbers that are like weights, with sizes in [0.7, 1.4), but are cheaper to
+// make: each half of a stream's word is the sign and the digits of a float32.
+func (s Seed) Direction(d []float64) []float64 {
+	const signAndDigits, one = 0x807fffff, 0x3f800000
+	number := func(bits Seed) float64 { return 0.7 * float64(math.Float32frombits(uint32(bits)&signAndDigits|one)) }
+	for i := 0; i < len(d); i += 2 {
+		z := s.Sub(i)
+		if d[i] = number(z); i+1 < len(d) {
+			d[i+1] = number(z >> 32)
+		}
+	}
+	return d
+}

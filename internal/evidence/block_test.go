@@ -46,7 +46,7 @@ func TestAround(t *testing.T) {
 func TestPassedKeepsTheLargestElement(t *testing.T) {
 	gradient := make([]float64, 100*100)
 	gradient[0], gradient[7777] = 1, -2
-	in := Passed([]int{100, 100}, gradient)
+	in := Passed([]int{100, 100}, values.Numbers{Double: gradient})
 	if got := in.Analytic[in.Block.Find([]int{77, 77})]; got != -2 || in.Block.Find([]int{0, 0}) != -1 {
 		t.Errorf("got %v in the block %v", got, in.Block)
 	}

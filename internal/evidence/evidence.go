@@ -2,6 +2,8 @@
 // the checker fills it in and the renderings read it.
 package evidence
 
+import "github.com/gradcheck/gradcheck/internal/values"
+
 // Input is the evidence on one input. For one that passed, it is only Block and Analytic.
 type Input struct {
 	Block Block
@@ -15,21 +17,15 @@ type Input struct {
 
 // Passed returns the evidence on an input that passed: a copy of the block of its gradient
 // that holds the largest element.
-func Passed(shape []int, gradient []float64) *Input {
-	if len(gradient) == 0 {
+func Passed(shape []int, gradient values.Numbers) *Input {
+	if gradient.Len() == 0 {
 		return nil
 	}
-	largest, size := 0, 0.0
-	for i, g := range gradient {
-		if g > size || -g > size {
-			largest, size = i, max(g, -g)
-		}
-	}
-	in := &Input{Block: Around(shape, largest, MaxElements)}
+	in := &Input{Block: Around(shape, gradient.Largest(), MaxElements)}
 	positions := in.Block.Positions(shape)
 	in.Analytic = make([]float64, len(positions))
 	for j, position := range positions {
-		in.Analytic[j] = gradient[position]
+		in.Analytic[j] = gradient.At(position)
 	}
 	return in
 }

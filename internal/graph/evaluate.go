@@ -72,9 +72,12 @@ func isPure(op G.Op) bool {
 	return Trusted(op) && (typeName(op) == "" || reflect.TypeOf(Unamended(op)).Kind() != reflect.Pointer)
 }
 
+// sparing lists the ops whose Do leaves its operands alone, though a machine may run them in place.
+var sparing = []string{"elemBinOp", "elemUnaryOp", "reshapeOp", "transposeOp", "repeatOp", "sizeOp", "im2colOp", "maxPoolOp"}
+
 // lend returns v in a form that n's op may be given with no harm to v.
 func lend(n *Node, v G.Value) G.Value {
-	if OnlyReads(n, values.Size(v.Shape())) {
+	if size := values.Size(v.Shape()); OnlyReads(n, size) || size > 1024 && slices.Contains(sparing, typeName(n.Op)) {
 		return values.View(v)
 	}
 	return values.Clone(v)

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/gradcheck/gradcheck/internal/diff"
+	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
@@ -71,34 +72,34 @@ func (r *Replay) newBinary(i int, name string) kernel {
 	rule, ok := rules[name]
 	operands, k, p := r.program.Nodes[i].Operands, r.newPointwise(i), r.precisionOf(i)
 	a, b, y := r.numbers(operands[0]), r.numbers(operands[1]), r.numbers(i)
-	if !ok || a.len() != 1 && a.len() != k.size || b.len() != 1 && b.len() != k.size {
+	if !ok || a.Len() != 1 && a.Len() != k.size || b.Len() != 1 && b.Len() != k.size {
 		return nil
 	}
 	stride := 1
-	switch one := (numbers{double: []float64{1}}); name {
+	switch one := (values.Numbers{Double: []float64{1}}); name {
 	case "+":
 		k.slopes[0], k.slopes[1], stride = one, one, k.size/sampled|1
 	case "-":
-		k.slopes[0], k.slopes[1], stride = one, numbers{double: []float64{-1}}, k.size/sampled|1
+		k.slopes[0], k.slopes[1], stride = one, values.Numbers{Double: []float64{-1}}, k.size/sampled|1
 	case "⊙":
 		k.slopes[0], k.slopes[1], stride, k.product = b, a, k.size/sampled|1, true
 	case "^": // its rounding grows with the exponent, and the slope by b has the logarithm's
-		k.inner = func(_, j int) float64 { return math.Abs(y.at(j)) * powerTerms(a.at(j), b.at(j)) / orOne(a.at(j)) }
+		k.inner = func(_, j int) float64 { return math.Abs(y.At(j)) * powerTerms(a.At(j), b.At(j)) / orOne(a.At(j)) }
 	}
 	if rule.slopes != nil {
-		k.slopes[0].double, k.slopes[1].double = make([]float64, k.size), make([]float64, k.size)
+		k.slopes[0].Double, k.slopes[1].Double = make([]float64, k.size), make([]float64, k.size)
 	}
 	for j := 0; j < k.size; j += stride {
-		u, v := a.at(j), b.at(j)
+		u, v := a.At(j), b.At(j)
 		value, terms := rule.value(u, v), 1.0
 		if name == "^" {
 			terms = powerTerms(u, v)
 		}
-		if !p.restates(value, y.at(j), terms*math.Abs(value)) {
+		if !p.restates(value, y.At(j), terms*math.Abs(value)) {
 			return nil
 		}
 		if rule.slopes != nil {
-			k.slopes[0].double[j], k.slopes[1].double[j] = rule.slopes(u, v, value)
+			k.slopes[0].Double[j], k.slopes[1].Double[j] = rule.slopes(u, v, value)
 		}
 		if u == v && rule.atTie != diff.Smooth && vec.Finite(u) {
 			k.irregular = append(k.irregular, j)

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/gradcheck/gradcheck/internal/diff"
+	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
@@ -27,7 +28,7 @@ func (op *custom) asPointwise() *pointwise {
 	if !op.isElementwise() {
 		return nil
 	}
-	k := &pointwise{size: len(op.y), scalar: make([]bool, len(op.x)), slopes: make([]numbers, len(op.x)), errs: make([][]float64, len(op.x)), op: op}
+	k := &pointwise{size: len(op.y), scalar: make([]bool, len(op.x)), slopes: make([]values.Numbers, len(op.x)), errs: make([][]float64, len(op.x)), op: op}
 	for operand, x := range op.x {
 		if x == nil {
 			continue
@@ -36,7 +37,7 @@ func (op *custom) asPointwise() *pointwise {
 		if len(d.Irregular) > 0 && varying > 1 {
 			return nil
 		}
-		k.slopes[operand].double, k.errs[operand] = d.Slopes, d.Errs
+		k.slopes[operand].Double, k.errs[operand] = d.Slopes, d.Errs
 		k.addIrregular(operand, d.Irregular)
 	}
 	inner := sync.OnceValue(func() [][]float64 { return op.innerTerms(k) })
@@ -155,7 +156,7 @@ func (op *custom) innerTerms(k *pointwise) [][]float64 {
 		}
 		for j, slope := range near.slopesBy(operand).Slopes {
 			if _, irregular := slices.BinarySearch(k.irregular, j); !irregular {
-				terms[operand][j] += math.Abs(slope-k.slopes[operand].double[j]) * conditioning
+				terms[operand][j] += math.Abs(slope-k.slopes[operand].Double[j]) * conditioning
 			}
 		}
 	}

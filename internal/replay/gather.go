@@ -37,17 +37,20 @@ func (r *Replay) newGather(i, sources int) kernel {
 	if k.from = from.(func() []int32)(); len(k.from) != n.Form.Size() {
 		return nil
 	}
-	x, y := make([]numbers, sources), r.numbers(i)
+	x, y := make([]values.Numbers, sources), r.numbers(i)
 	for j := range x {
 		x[j] = r.numbers(n.Operands[j])
 	}
+	source := 0
 	for j, e := range k.from {
 		var want float64
 		if e >= 0 {
-			source := k.source(e)
-			want = x[source].at(int(e) - k.starts[source])
+			if int(e) < k.starts[source] || int(e) >= k.starts[source+1] {
+				source = k.source(e)
+			}
+			want = x[source].At(int(e) - k.starts[source])
 		}
-		if got := y.at(j); got != want && !math.IsNaN(got) {
+		if got := y.At(j); got != want && !math.IsNaN(got) {
 			return nil
 		}
 	}
@@ -59,25 +62,35 @@ func (r *Replay) traceElements(n *graph.Node, starts []int) []int32 {
 	operands, count := make([]G.Value, len(n.Operands)), starts[len(starts)-1]
 	for j, operand := range n.Operands {
 		if operands[j] = r.base[operand]; j+1 < len(starts) {
-			numbered := make([]float64, starts[j+1]-starts[j])
-			for e := range numbered {
-				numbered[e] = float64(starts[j] + e + 1)
+			if form := values.FormOf(operands[j]); count < 1<<24 { // float32 holds those exactly
+				operands[j] = form.As(tensor.Float32).Wrap(counting[float32](starts[j], starts[j+1]))
+			} else {
+				operands[j] = form.As(tensor.Float64).Wrap(counting[float64](starts[j], starts[j+1]))
 			}
-			operands[j] = values.FormOf(operands[j]).As(tensor.Float64).New(numbered)
 		}
 	}
 	v, err := n.Func()(operands)
 	if err != nil || count > math.MaxInt32 {
 		return nil
 	}
-	numbered := values.Floats(v)
-	from := make([]int32, len(numbered))
-	for j, e := range numbered {
+	numbered := values.NumbersOf(v)
+	from := make([]int32, numbered.Len())
+	for j := range from {
+		e := numbered.At(j)
 		if from[j] = int32(e) - 1; float64(from[j]+1) != e || e < 0 || e > float64(count) {
 			return nil
 		}
 	}
 	return from
+}
+
+// counting returns the numbers after lo, up to hi.
+func counting[T float32 | float64](lo, hi int) []T {
+	numbers := make([]T, hi-lo)
+	for e := range numbers {
+		numbers[e] = T(lo + e + 1)
+	}
+	return numbers
 }
 
 func (k *gather) source(e int32) (source int) {

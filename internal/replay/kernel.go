@@ -93,38 +93,7 @@ func (p precision) restates(kernel, op, terms float64) bool {
 // summed is how many times the rounding of one addition a sum of n terms can gather, over ulps.
 func summed(n int) float64 { return 1 + float64(n)/(2*ulps) }
 
-// numbers are the elements of a value, read as float64 with no copy. One element stands for all.
-type numbers struct {
-	single []float32
-	double []float64
-}
-
-func (r *Replay) numbers(i int) numbers {
-	if t, ok := r.base[i].(*tensor.Dense); ok && t.Dtype() == tensor.Float32 && t.Dims() > 0 {
-		return numbers{single: t.Float32s()[:values.Size(t.Shape())]}
-	}
-	return numbers{double: r.at(i)}
-}
-
-func (n numbers) len() int { return len(n.single) + len(n.double) }
-
-func (n numbers) at(j int) float64 {
-	if n.single != nil {
-		return float64(n.single[min(j, len(n.single)-1)])
-	}
-	return n.double[min(j, len(n.double)-1)]
-}
-
-func (n numbers) allFinite() bool {
-	var sum float64 // 0 unless some product is NaN
-	for _, v := range n.single {
-		sum += float64(v - v)
-	}
-	for _, v := range n.double {
-		sum += v - v
-	}
-	return sum == 0
-}
+func (r *Replay) numbers(i int) values.Numbers { return values.NumbersOf(r.base[i]) }
 
 // identity passes its operand's change on.
 type identity struct{}

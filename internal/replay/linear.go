@@ -34,7 +34,7 @@ func (r *Replay) newLinear(i int, info graph.Info) kernel {
 	k := &linear{run: n.Func(), size: n.Form.Size()}
 	for _, operand := range n.Operands {
 		k.operands = append(k.operands, values.FormOf(r.base[operand]).As(tensor.Float64).New(r.at(operand)))
-		if info.Class == graph.Bilinear && !r.numbers(operand).allFinite() {
+		if info.Class == graph.Bilinear && !r.numbers(operand).Finite() {
 			return nil
 		}
 	}
@@ -119,10 +119,10 @@ type total struct{ count int }
 func (r *Replay) isTotal(i int) bool {
 	x := r.numbers(r.program.Nodes[i].Operands[0])
 	var sum, size float64
-	for j := range x.len() {
-		sum, size = sum+x.at(j), size+math.Abs(x.at(j))
+	for j := range x.Len() {
+		sum, size = sum+x.At(j), size+math.Abs(x.At(j))
 	}
-	return r.precisionOf(i).restates(sum, r.at(i)[0], size*summed(x.len()))
+	return r.precisionOf(i).restates(sum, r.at(i)[0], size*summed(x.Len()))
 }
 
 func (total) apply(s *Step) {

@@ -13,7 +13,7 @@ type maximum struct {
 	ties   []tie // the other largest elements, in the order of the results
 }
 
-type tie struct{ result, element int }
+type tie struct{ result, element int32 }
 
 // grouping calls visit for each element of each result's group.
 type grouping func(visit func(result, element int))
@@ -25,16 +25,16 @@ func (r *Replay) newMaximum(i int, info graph.Info) kernel {
 	if info.Class == graph.MaxPool {
 		groups = inWindows(shape, n.Form.Shape, info.Window)
 	}
-	k, restated := &maximum{winner: slices.Repeat([]int{-1}, y.len())}, true
+	k, restated := &maximum{winner: slices.Repeat([]int{-1}, y.Len())}, true
 	groups(func(j, e int) {
-		switch v := x.at(e); {
-		case j >= len(k.winner) || v > y.at(j):
+		switch v := x.At(e); {
+		case j >= len(k.winner) || v > y.At(j):
 			restated = false
-		case v != y.at(j):
+		case v != y.At(j):
 		case k.winner[j] < 0:
 			k.winner[j] = e
 		default:
-			k.ties = append(k.ties, tie{j, e})
+			k.ties = append(k.ties, tie{int32(j), int32(e)})
 		}
 	})
 	if !restated || slices.Contains(k.winner, -1) {
@@ -87,10 +87,10 @@ func (k *maximum) apply(s *Step) {
 		out[j] = in.At(e)
 	}
 	for t := 0; t < len(k.ties); {
-		j := k.ties[t].result
+		j := int(k.ties[t].result)
 		ahead, behind := out[j], out[j]
-		for ; t < len(k.ties) && k.ties[t].result == j; t++ {
-			d := in.At(k.ties[t].element)
+		for ; t < len(k.ties) && int(k.ties[t].result) == j; t++ {
+			d := in.At(int(k.ties[t].element))
 			ahead, behind = max(ahead, d), min(behind, d)
 		}
 		s.kink(j, ahead, behind)
@@ -100,7 +100,7 @@ func (k *maximum) apply(s *Step) {
 
 func (k *maximum) tied() (results []int) {
 	for _, t := range k.ties {
-		results = append(results, t.result)
+		results = append(results, int(t.result))
 	}
 	return slices.Compact(results)
 }

@@ -20,12 +20,12 @@ func (r *Replay) newNorm(i int, info graph.Normalisation) kernel {
 	if len(shape) < 2 || info.Groups < 1 || shape[1]%info.Groups != 0 || info.Variances != nil {
 		return nil
 	}
-	k := &norm{run: values.Size(shape[1:]) / info.Groups, groups: info.Groups, y: make([]float64, x.len())}
+	k := &norm{run: values.Size(shape[1:]) / info.Groups, groups: info.Groups, y: make([]float64, x.Len())}
 	if info.PerSample {
 		k.groups *= shape[0]
 	}
 	for j := range k.y {
-		k.y[j] = x.at(j)
+		k.y[j] = x.At(j)
 	}
 	k.means, _ = k.moments(k.y)
 	k.eachRun(func(g, lo, hi int) {
@@ -42,7 +42,7 @@ func (r *Replay) newNorm(i int, info graph.Normalisation) kernel {
 		terms := k.offCentre(g) * summed(k.count())
 		for j := lo; j < hi; j++ {
 			k.y[j] *= k.scales[g]
-			restated = restated && p.restates(k.y[j], seen.at(j), terms*(1+math.Abs(k.y[j])))
+			restated = restated && p.restates(k.y[j], seen.At(j), terms*(1+math.Abs(k.y[j])))
 		}
 	})
 	if !restated {

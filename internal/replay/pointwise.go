@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/diff"
+	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
@@ -12,10 +13,10 @@ import (
 // its slopes can be found once for all directions. An operand of one element is paired with all.
 type pointwise struct {
 	size    int
-	scalar  []bool      // for each operand: it varies, and is one element for many results
-	slopes  []numbers   // for each operand; empty for a slope of 0
-	errs    [][]float64 // bounds on the errors of slopes, if they come from differences
-	product bool        // the result is the product of two operands
+	scalar  []bool           // for each operand: it varies, and is one element for many results
+	slopes  []values.Numbers // for each operand; empty for a slope of 0
+	errs    [][]float64      // bounds on the errors of slopes, if they come from differences
+	product bool             // the result is the product of two operands
 
 	// inner returns the size of the terms from which the op's backward forms a slope. It is nil
 	// if that is the slope's own.
@@ -32,7 +33,7 @@ type pointwise struct {
 
 func (r *Replay) newPointwise(i int) *pointwise {
 	n := &r.program.Nodes[i]
-	k := &pointwise{size: n.Form.Size(), slopes: make([]numbers, len(n.Operands))}
+	k := &pointwise{size: n.Form.Size(), slopes: make([]values.Numbers, len(n.Operands))}
 	for _, operand := range n.Operands {
 		k.scalar = append(k.scalar, r.varies[operand] && r.program.Nodes[operand].Form.Size() < k.size)
 	}
@@ -75,7 +76,7 @@ func (k *pointwise) apply(s *Step) {
 		} else if c.V != nil {
 			lo, hi = min(lo, c.Lo), max(hi, c.Hi())
 		}
-		sloped = sloped || c.V != nil && k.slopes[operand].len() > 0
+		sloped = sloped || c.V != nil && k.slopes[operand].Len() > 0
 	}
 	if sloped {
 		s.Out = Change{lo, s.buffer(forResult, hi-lo)}
@@ -111,20 +112,20 @@ func (k *pointwise) multiply(s *Step) {
 	clear(out.V)
 	for operand, c := range s.In {
 		switch slopes := k.slopes[operand]; {
-		case c.V == nil || slopes.len() == 0:
+		case c.V == nil || slopes.Len() == 0:
 		case k.scalar[operand]:
 			for j := range out.V {
-				out.V[j] += slopes.at(j) * c.V[0]
+				out.V[j] += slopes.At(j) * c.V[0]
 			}
-		case slopes.len() == 1:
-			slope, to := slopes.at(0), out.V[c.Lo-out.Lo:][:len(c.V)]
+		case slopes.Len() == 1:
+			slope, to := slopes.At(0), out.V[c.Lo-out.Lo:][:len(c.V)]
 			for j, d := range c.V {
 				to[j] += slope * d
 			}
-		case slopes.single != nil:
-			addProducts(out.V[c.Lo-out.Lo:], slopes.single[c.Lo:], c.V)
+		case slopes.Single != nil:
+			addProducts(out.V[c.Lo-out.Lo:], slopes.Single[c.Lo:], c.V)
 		default:
-			addProducts(out.V[c.Lo-out.Lo:], slopes.double[c.Lo:], c.V)
+			addProducts(out.V[c.Lo-out.Lo:], slopes.Double[c.Lo:], c.V)
 		}
 	}
 }
@@ -140,7 +141,7 @@ func addProducts[T float32 | float64](to []float64, slopes []T, changes []float6
 func (k *pointwise) weigh(s *Step, to []float64, size func(operand, j int) float64) []float64 {
 	clear(to)
 	for operand, c := range s.In {
-		for e := 0; c.V != nil && k.slopes[operand].len() > 0 && e < len(to); e++ {
+		for e := 0; c.V != nil && k.slopes[operand].Len() > 0 && e < len(to); e++ {
 			if d := k.in(s, operand, s.Out.Lo+e); d != 0 {
 				to[e] += size(operand, s.Out.Lo+e) * math.Abs(d)
 			}
@@ -158,21 +159,21 @@ func (k *pointwise) terms(s *Step) []float64 {
 
 // markSteep turns the slopes that are not finite into results that have no derivative. A result
 // that is not finite itself, as under a mask, is held still.
-func (k *pointwise) markSteep(y numbers) {
+func (k *pointwise) markSteep(y values.Numbers) {
 	steep := map[int][]int{} // the operands of each result
 	for operand, slopes := range k.slopes {
-		if slopes.allFinite() {
+		if slopes.Finite() {
 			continue
 		}
 		sound := make([]float64, k.size)
 		for j := range sound {
-			if slope := slopes.at(j); vec.Finite(slope) {
+			if slope := slopes.At(j); vec.Finite(slope) {
 				sound[j] = slope
-			} else if vec.Finite(y.at(j)) {
+			} else if vec.Finite(y.At(j)) {
 				steep[j], k.irregular = append(steep[j], operand), append(k.irregular, j)
 			}
 		}
-		k.slopes[operand] = numbers{double: sound}
+		k.slopes[operand] = values.Numbers{Double: sound}
 	}
 	if len(steep) == 0 {
 		return

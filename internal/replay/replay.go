@@ -116,16 +116,16 @@ func (r *Replay) Ties(i int) []int {
 }
 
 // Element returns one element of node i's value.
-func (r *Replay) Element(i, position int) float64 { return r.numbers(i).at(position) }
+func (r *Replay) Element(i, position int) float64 { return r.numbers(i).At(position) }
+
+// Masked reports whether node i's value holds elements that are not finite.
+func (r *Replay) Masked(i int) bool { return !r.numbers(i).Finite() }
 
 // HoldMasked clears the elements of a change in node i where its value is not finite, as in a mask.
 func (r *Replay) HoldMasked(i int, change []float64) {
 	x := r.numbers(i)
-	if x.allFinite() {
-		return
-	}
 	for j := range change {
-		if !vec.Finite(x.at(j)) {
+		if !vec.Finite(x.At(j)) {
 			change[j] = 0
 		}
 	}

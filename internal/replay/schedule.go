@@ -9,8 +9,8 @@ import (
 // schedule is the order of a walk, and the buffers that it needs.
 type schedule struct {
 	stages []stage
-	slots  int   // the buffers, of which each serves one node after another
-	first  []int // for each node, the first stage that reads it or is it
+	slots  []int // the size of each buffer, which serves one node after another
+	first  []int // for each input, its stage, or graph.None if it reaches no output
 	// For each stage, about the nanoseconds of a walk from it on: if all elements have changed
 	// before it, and if only one has.
 	dense, sparse []float64
@@ -23,31 +23,34 @@ type stage struct {
 	weights          [][]float64 // of each output that it is
 }
 
+// plan puts each input just before its first reader, so that its change need not exist sooner.
 func (r *Replay) plan() {
 	nodes := r.program.Nodes
-	stageOf, holder, lastRead := make([]int, len(nodes)), make([]int, len(nodes)), make([]int, len(nodes))
-	r.first = make([]int, len(nodes))
+	r.first = slices.Repeat([]int{graph.None}, len(nodes))
+	add := func(i int) {
+		if r.varies[i] && r.first[i] == graph.None {
+			r.first[i], r.stages = len(r.stages), append(r.stages, stage{node: i, size: nodes[i].Form.Size(), kernel: r.kernels[i]})
+		}
+	}
 	for i := range nodes {
-		if holder[i], r.first[i] = i, graph.None; !r.varies[i] {
-			continue
-		}
-		stageOf[i], lastRead[i] = len(r.stages), len(r.stages)
-		r.stages = append(r.stages, stage{node: i, size: nodes[i].Form.Size(), kernel: r.kernels[i]})
-		if _, ok := r.kernels[i].(identity); ok {
-			holder[i] = holder[nodes[i].Operands[0]]
-		}
-		for _, operand := range nodes[i].Operands {
-			if lastRead[holder[operand]] = stageOf[i]; r.first[operand] == graph.None {
-				r.first[operand] = stageOf[i]
+		if r.kernels[i] != nil {
+			for _, operand := range nodes[i].Operands {
+				add(operand)
 			}
+			add(i)
 		}
 	}
 	for k, i := range r.program.Outputs {
 		if i != graph.None && r.varies[i] && r.weights[k] != nil {
-			r.stages[stageOf[i]].weights, r.first[i] = append(r.stages[stageOf[i]].weights, r.weights[k]), stageOf[i]
+			add(i)
+			r.stages[r.first[i]].weights = append(r.stages[r.first[i]].weights, r.weights[k])
 		}
 	}
-	r.assignSlots(holder, lastRead)
+	r.assignSlots()
+	r.estimateWork()
+}
+
+func (r *Replay) estimateWork() {
 	r.dense, r.sparse = make([]float64, len(r.stages)+1), make([]float64, len(r.stages)+1)
 	for s, st := range slices.Backward(r.stages) {
 		r.dense[s], r.sparse[s] = r.dense[s+1], r.sparse[s+1]+perStage
@@ -68,20 +71,36 @@ func (r *Replay) plan() {
 	}
 }
 
-// assignSlots lets a node use the buffer of an earlier one of its size that is no longer read.
-func (r *Replay) assignSlots(holder, lastRead []int) {
-	free, ending := map[int][]int{}, make([][]*stage, len(r.stages))
-	for s := range r.stages {
-		if st := &r.stages[s]; st.kernel != nil && holder[st.node] == st.node {
-			if list := free[st.size]; len(list) > 0 {
-				st.slot, free[st.size] = list[len(list)-1], list[:len(list)-1]
-			} else {
-				st.slot, r.slots = r.slots, r.slots+1
+// assignSlots lets a node use the buffer of an earlier one that is no longer read.
+func (r *Replay) assignSlots() {
+	holder, lastRead := make([]int, len(r.stages)), make([]int, len(r.stages))
+	for s, st := range r.stages {
+		holder[s], lastRead[s] = s, s
+		for _, operand := range r.program.Nodes[st.node].Operands {
+			if from := r.first[operand]; from != graph.None {
+				if lastRead[holder[from]] = s; st.kernel == (identity{}) {
+					holder[s] = holder[from]
+				}
 			}
-			ending[lastRead[st.node]] = append(ending[lastRead[st.node]], st)
 		}
-		for _, done := range ending[s] {
-			free[done.size] = append(free[done.size], done.slot)
+	}
+	var free []int // by size
+	bySize := func(slot, size int) int { return r.slots[slot] - size }
+	ending := make([][]int, len(r.stages))
+	for s := range r.stages {
+		if st := &r.stages[s]; holder[s] == s {
+			if len(free) == 0 {
+				free, r.slots = append(free, len(r.slots)), append(r.slots, 0)
+			}
+			at, _ := slices.BinarySearchFunc(free, st.size, bySize)
+			at = min(at, len(free)-1)
+			st.slot = free[at]
+			free = slices.Delete(free, at, at+1)
+			r.slots[st.slot], ending[lastRead[s]] = max(r.slots[st.slot], st.size), append(ending[lastRead[s]], st.slot)
+		}
+		for _, slot := range ending[s] {
+			at, _ := slices.BinarySearchFunc(free, r.slots[slot], bySize)
+			free = slices.Insert(free, at, slot)
 		}
 	}
 }

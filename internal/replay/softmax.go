@@ -17,25 +17,25 @@ type softmax struct {
 func (r *Replay) newSoftmax(i int, info graph.Info) kernel {
 	n := &r.program.Nodes[i]
 	x, y, axis, precision := r.numbers(n.Operands[0]), r.numbers(i), info.Axes[0], r.precisionOf(i)
-	k := &softmax{make([]float64, x.len()), n.Form.Shape[axis], values.Size(n.Form.Shape[axis+1:]), info.Func == "log"}
+	k := &softmax{make([]float64, x.Len()), n.Form.Shape[axis], values.Size(n.Form.Shape[axis+1:]), info.Func == "log"}
 	restated := true
 	k.lanes(func(first, end int) {
 		top, sum := math.Inf(-1), 0.0
 		for j := first; j < end; j += k.stride {
-			top = max(top, x.at(j))
+			top = max(top, x.At(j))
 		}
 		for j := first; j < end; j += k.stride {
-			k.p[j] = math.Exp(x.at(j) - top)
+			k.p[j] = math.Exp(x.At(j) - top)
 			sum += k.p[j]
 		}
 		logSum := math.Log(sum)
 		for j := first; j < end; j += k.stride {
 			k.p[j] /= sum
-			value, terms := x.at(j)-top-logSum, summed(k.length)+math.Abs(x.at(j))+math.Abs(top)
+			value, terms := x.At(j)-top-logSum, summed(k.length)+math.Abs(x.At(j))+math.Abs(top)
 			if !k.isLog {
 				value, terms = k.p[j], k.p[j]*terms
 			}
-			restated = restated && precision.restates(value, y.at(j), terms)
+			restated = restated && precision.restates(value, y.At(j), terms)
 		}
 	})
 	if !restated {

@@ -40,10 +40,12 @@ type Step struct {
 	// Kinks lists, in order, the results whose two slopes differ.
 	Kinks []Sides
 
-	kernel kernel
-	jumps  []Sides   // the results that have no slope
-	cause  diff.Kind // of the jumps
-	room   [3]*[]float64
+	kernel   kernel
+	jumps    []Sides   // the results that have no slope
+	cause    diff.Kind // of the jumps
+	room     [3]*[]float64
+	rough    bool
+	narrowed [2][]float32 // room for a rough product's factor, and for its result
 }
 
 // The buffers of a step.

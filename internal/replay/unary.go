@@ -113,19 +113,19 @@ func (r *Replay) newUnary(i int, name string) kernel {
 	k, p := r.newPointwise(i), r.precisionOf(i)
 	x, y, slopes := r.numbers(r.program.Nodes[i].Operands[0]), r.numbers(i), make([]float64, k.size)
 	for j := range slopes {
-		v := x.at(j)
+		v := x.At(j)
 		value, slope := f.at(v)
-		if !p.restates(value, y.at(j), f.floor+math.Abs(value)+math.Abs(v*slope)+f.dropped(v)/p.eps) {
+		if !p.restates(value, y.At(j), f.floor+math.Abs(value)+math.Abs(v*slope)+f.dropped(v)/p.eps) {
 			return nil
 		}
 		if slopes[j] = slope; f.irregular != nil && f.irregular(v) {
 			k.irregular = append(k.irregular, j)
 		}
 	}
-	k.slopes[0] = numbers{double: slopes}
-	k.sides = func(j int, in []float64) (ahead, behind float64, kind diff.Kind) { return f.sides(y.at(j), in[0]) }
+	k.slopes[0] = values.Numbers{Double: slopes}
+	k.sides = func(j int, in []float64) (ahead, behind float64, kind diff.Kind) { return f.sides(y.At(j), in[0]) }
 	if f.inner != nil {
-		k.inner = func(_, j int) float64 { return f.inner(x.at(j), y.at(j)) + f.dropped(x.at(j))/p.eps }
+		k.inner = func(_, j int) float64 { return f.inner(x.At(j), y.At(j)) + f.dropped(x.At(j))/p.eps }
 	}
 	k.markSteep(y)
 	return k
@@ -140,10 +140,10 @@ func (r *Replay) newDropout(i int) kernel {
 	}
 	mask, x, y, p := values.Floats(ones), r.numbers(n.Operands[0]), r.numbers(i), r.precisionOf(i)
 	for j, m := range mask {
-		if !p.restates(m*x.at(j), y.at(j), math.Abs(y.at(j))) {
+		if !p.restates(m*x.At(j), y.At(j), math.Abs(y.At(j))) {
 			return nil
 		}
 	}
-	k.slopes[0] = numbers{double: mask}
+	k.slopes[0] = values.Numbers{Double: mask}
 	return k
 }

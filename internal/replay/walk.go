@@ -17,6 +17,8 @@ import (
 type Move struct {
 	Node int
 	Change
+	// Fill, if not nil, writes the change in every element when it is needed, in place of Change.
+	Fill func(d []float64)
 }
 
 // Side chooses what a walk passes on at a kink.
@@ -34,6 +36,9 @@ type Options struct {
 	Side Side
 	// Visit, if not nil, is shown each step in which something changes. It must not keep it.
 	Visit func(s *Step)
+	// Rough lets large products of float32 matrices be formed in float32. That is twice as fast, and
+	// rounds as backprop does, so it serves only to see that the two agree.
+	Rough bool
 	// Shake, if not 0, seeds random signs with which each error bound is added to its change.
 	Shake draw.Seed
 }
@@ -57,6 +62,7 @@ type Slope struct {
 type Walker struct {
 	*Replay
 	changes []Change // by node
+	fills   []func(d []float64)
 	leaps   map[int]leap
 	buffers [][]float64 // by slot
 	spare   [2][]float64
@@ -65,17 +71,18 @@ type Walker struct {
 
 // NewWalker returns a walker with buffers of its own.
 func (r *Replay) NewWalker() *Walker {
-	return &Walker{Replay: r, changes: make([]Change, len(r.base)), leaps: map[int]leap{}, buffers: make([][]float64, r.slots+1)}
+	return &Walker{Replay: r, changes: make([]Change, len(r.base)), fills: make([]func([]float64), len(r.base)), leaps: map[int]leap{}, buffers: make([][]float64, len(r.slots))}
 }
 
 // Walk returns the slope along the direction that makes all the moves at once. Its Value is
 // NaN if the context ends.
 func (w *Walker) Walk(direction []Move, opts Options) (slope Slope) {
 	clear(w.changes)
+	clear(w.fills)
 	clear(w.leaps)
 	start := len(w.stages)
 	for _, m := range direction {
-		if w.changes[m.Node] = m.Change; w.first[m.Node] != graph.None {
+		if w.changes[m.Node], w.fills[m.Node] = m.Change, m.Fill; w.first[m.Node] != graph.None {
 			start = min(start, w.first[m.Node])
 		}
 	}
@@ -86,6 +93,9 @@ func (w *Walker) Walk(direction []Move, opts Options) (slope Slope) {
 		}
 		if st.kernel != nil {
 			w.advance(st, opts, &slope)
+		} else if fill := w.fills[st.node]; fill != nil {
+			w.changes[st.node].V = (*w.buffer(st))[:st.size]
+			fill(w.changes[st.node].V)
 		}
 		for _, weights := range st.weights {
 			c := w.changes[st.node]
@@ -101,6 +111,13 @@ func (w *Walker) Walk(direction []Move, opts Options) (slope Slope) {
 	return slope
 }
 
+func (w *Walker) buffer(st *stage) *[]float64 {
+	if w.buffers[st.slot] == nil {
+		w.buffers[st.slot] = make([]float64, w.slots[st.slot])
+	}
+	return &w.buffers[st.slot]
+}
+
 // advance takes one op's step.
 func (w *Walker) advance(st *stage, opts Options, slope *Slope) {
 	n, s, moved := &w.program.Nodes[st.node], &w.step, false
@@ -110,7 +127,7 @@ func (w *Walker) advance(st *stage, opts Options, slope *Slope) {
 	}
 	s.Node, s.kernel, s.Out, s.Errs, s.Kinks, s.jumps = st.node, st.kernel, Change{}, nil, s.Kinks[:0], s.jumps[:0]
 	if moved {
-		s.room = [3]*[]float64{&w.buffers[st.slot], &w.spare[0], &w.spare[1]}
+		s.room, s.rough = [3]*[]float64{w.buffer(st), &w.spare[0], &w.spare[1]}, opts.Rough
 		st.kernel.apply(s)
 	}
 	if len(w.leaps) > 0 || len(s.jumps) > 0 {

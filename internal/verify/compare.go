@@ -53,9 +53,9 @@ func (v *verifier) compare(w *replay.Walker, q question) Comparison {
 	var slope replay.Slope
 	settled := false
 	if !q.recheck {
-		slope = w.Walk(q.moves, replay.Options{})
+		slope = w.Walk(q.moves, replay.Options{Rough: q.position < 0})
 		c = v.estimated(q, slope)
-		settled = c.Doubt != NoDoubt || c.Holds() && slope.Blur <= negligible*q.promised
+		settled = c.Doubt == Jump || c.Doubt == Undefined || c.Holds() && slope.Blur <= negligible*q.promised
 	}
 	if !settled {
 		c = v.recheck(w, q)

@@ -9,8 +9,6 @@ import (
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/replay"
-	"github.com/gradcheck/gradcheck/internal/values"
-	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
 // Large inputs are checked together, along random directions. Each input moves by the reciprocal
@@ -57,21 +55,32 @@ func (v *verifier) reach(in *Input) float64 {
 	return 1
 }
 
-// direction returns a random direction for some inputs. Within each, the part along the analytic
-// gradient is not left to chance, so that a wrong factor always shows.
+// randomMove returns a random change in an input, with elements of about the size reach, and the
+// analytic slope along it. The part along the analytic gradient is not left to chance, so that a
+// wrong factor always shows.
+func (v *verifier) randomMove(in *Input, reach float64, seed draw.Seed) (move replay.Move, analytic float64) {
+	if in.Norm < 0x1p-1000 || in.size <= fewElements || v.replay.Masked(in.node) {
+		d := seed.Fill(make([]float64, in.size))
+		floats.Scale(reach, d)
+		v.replay.HoldMasked(in.node, d)
+		return replay.Move{Node: in.node, Change: replay.Change{V: d}}, in.Analytic.Dot(0, d)
+	}
+	along := seed.Weight(-2)
+	along += math.Copysign(0.5, along)
+	return replay.Move{Node: in.node, Fill: func(d []float64) {
+		share := (along - in.Analytic.Dot(0, seed.Direction(d))/in.Norm) / in.Norm
+		in.Analytic.AddTo(d, reach, reach*share)
+	}}, reach * in.Norm * along
+}
+
+// direction returns a random direction for some inputs.
 func (v *verifier) direction(group []int, seed draw.Seed) question {
 	q := question{position: -1, precision: double}
 	for n, k := range group {
 		in, seed := &v.Inputs[k], seed.Sub(k)
-		d, reach := seed.Fill(make([]float64, in.size)), v.reach(in)
-		if in.Norm > 0x1p-1000 && in.size > fewElements {
-			along := seed.Weight(-2)
-			floats.AddScaled(d, (along+math.Copysign(0.5, along)-floats.Dot(d, in.Analytic)/in.Norm)/in.Norm, in.Analytic)
-		}
-		floats.Scale(reach, d)
-		v.replay.HoldMasked(in.node, d)
-		q.moves = append(q.moves, replay.Move{Node: in.node, Change: replay.Change{V: d}})
-		q.Analytic += floats.Dot(in.Analytic, d)
+		reach := v.reach(in)
+		move, analytic := v.randomMove(in, reach, seed)
+		q.moves, q.Analytic = append(q.moves, move), q.Analytic+analytic
 		floor := reach * v.limitsOf(in).floor
 		if n == 0 || v.Tolerance == nil {
 			q.Floor = math.Hypot(q.Floor, floor)
@@ -148,7 +157,7 @@ func (v *verifier) byDirections(large []int) {
 	var sound, zero []int
 	for _, k := range large {
 		switch in := &v.Inputs[k]; {
-		case !vec.Finite(floats.Sum(in.Analytic)) && values.FirstNonFinite(in.Analytic) >= 0:
+		case in.Broken:
 			v.nonFinite(k)
 		case in.Norm == 0: // it has no size to be weighed by
 			zero = append(zero, k)

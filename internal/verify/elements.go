@@ -51,7 +51,7 @@ var one = []float64{1}
 func (v *verifier) element(in *Input, position int) question {
 	typical := in.Norm / math.Sqrt(float64(in.size))
 	q := question{
-		Terms: Terms{Analytic: in.Analytic[position], Rtol: in.rtol(), Floor: in.floor * typical}, Scale: Scale{typical, v.flat},
+		Terms: Terms{Analytic: in.Analytic.At(position), Rtol: in.rtol(), Floor: in.floor * typical}, Scale: Scale{typical, v.flat},
 		position: position, precision: in.precision,
 	}
 	if t := v.Tolerance; t != nil {
@@ -113,7 +113,8 @@ func (v *verifier) byElements(k int, counted bool) {
 	for i := range positions {
 		positions[i] = i
 	}
-	v.compareElements(k, positions, false, func() {
+	// An op that is differenced anew for each element is too slow to walk through twice.
+	v.compareElements(k, positions, v.replay.HasBlackBox(), func() {
 		if counted {
 			v.progress.advance(v.ctx, 1, 0)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/replay"
+	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
@@ -24,7 +25,7 @@ func (c Check) Gradient(ctx context.Context, k int) ([]float64, Input, error) {
 		return nil, in, nil
 	}
 	v := newVerifier(ctx, pt, &progress{report: c.Progress, total: in.size})
-	in.Doubt, in.Analytic, in.precision = NoDoubt, make([]float64, in.size), double
+	in.Doubt, in.Analytic, in.precision = NoDoubt, values.Numbers{Double: []float64{0}}, double
 	gradient, found := make([]float64, in.size), make([]Comparison, in.size)
 	v.each(in.size, pt.replay.Work(in.node), func(w *replay.Walker, i int) {
 		q := v.element(&in, i)

@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/evidence"
 	"github.com/gradcheck/gradcheck/internal/replay"
@@ -32,15 +30,6 @@ func (v *verifier) affordable(in *Input, most int, nanoseconds float64) int {
 
 func (v *verifier) spareTime() float64 { return spare + v.replay.FullWork() }
 
-// largest returns the position of an input's largest analytic element.
-func largest(in *Input) int {
-	lo, hi := floats.MinIdx(in.Analytic), floats.MaxIdx(in.Analytic)
-	if -in.Analytic[lo] > in.Analytic[hi] {
-		return lo
-	}
-	return hi
-}
-
 // guess compares the largest element of each input that lies behind a suspect, or of all if there
 // is none. A fault that reaches many inputs mostly shows there. It returns those of them that are
 // still open, and the inputs that lie behind no suspect.
@@ -62,7 +51,7 @@ func (v *verifier) guess(group []int, suspects []Suspect) (behind, others []int)
 	found := make([]Comparison, len(behind))
 	v.each(len(behind), v.replay.FullWork(), func(w *replay.Walker, i int) {
 		in := &v.Inputs[behind[i]]
-		q := v.element(in, largest(in))
+		q := v.element(in, in.Analytic.Largest())
 		q.recheck = true
 		if found[i].Doubt = Cancelled; v.ctx.Err() == nil {
 			found[i] = v.compare(w, q)
@@ -84,7 +73,7 @@ func (v *verifier) guess(group []int, suspects []Suspect) (behind, others []int)
 // sample compares the k-th input's largest element and up to n others, at random.
 func (v *verifier) sample(k, n int) {
 	in, rng := &v.Inputs[k], v.Seed.Sub(draw.ForInputs).Sub(-1-k).Rand()
-	positions := []int{largest(in)}
+	positions := []int{in.Analytic.Largest()}
 	for range n {
 		positions = append(positions, rng.IntN(in.size))
 	}
@@ -109,8 +98,12 @@ func (v *verifier) locate(k int, s survey) {
 	}
 	q, excess := v.direction([]int{k}, s.leadSeed), s.lead.excess
 	d, steps := q.moves[0].V, math.Log2(float64(in.size))
+	if d == nil {
+		d = make([]float64, in.size)
+		q.moves[0].Fill(d)
+	}
 	for range max(1, v.affordable(in, maxSearches, v.spareTime()/steps)) {
-		i, share := v.bisect(in, q, excess)
+		i, share := v.bisect(in, q, d, excess)
 		v.compareElements(k, in.unseen([]int{i}), true, func() {})
 		found := slices.ContainsFunc(in.Elements, func(e Comparison) bool { return e.Position == i && e.Wrong })
 		if d[i], excess = 0, excess-share; !found || math.Abs(excess) <= 2*s.lead.Allowed() {
@@ -121,13 +114,13 @@ func (v *verifier) locate(k int, s survey) {
 
 // bisect follows the larger half of a direction's excess down to one element, and returns it with
 // its share of the excess.
-func (v *verifier) bisect(in *Input, whole question, excess float64) (position int, share float64) {
-	d, lo, hi := whole.moves[0].V, 0, in.size
+func (v *verifier) bisect(in *Input, whole question, d []float64, excess float64) (position int, share float64) {
+	lo, hi := 0, in.size
 	v.each(1, 0, func(w *replay.Walker, _ int) {
 		for hi-lo > 1 && v.ctx.Err() == nil {
 			mid, half := (lo+hi)/2, whole
 			half.moves = []replay.Move{{Node: in.node, Change: replay.Change{Lo: lo, V: d[lo:mid]}}}
-			half.Analytic = floats.Dot(in.Analytic[lo:mid], d[lo:mid])
+			half.Analytic = in.Analytic.Dot(lo, d[lo:mid])
 			if first := v.recheck(w, half).excess; math.Abs(first) > math.Abs(excess-first) {
 				hi, excess = mid, first
 			} else {
@@ -144,7 +137,7 @@ func (v *verifier) nonFinite(k int) {
 	var positions []int
 	most := max(2, v.affordable(in, sampleSize, v.spareTime()/float64(len(v.Inputs))))
 	for i := 0; i < in.size && len(positions) < most; i++ {
-		if !vec.Finite(in.Analytic[i]) {
+		if !vec.Finite(in.Analytic.At(i)) {
 			positions = append(positions, i)
 		}
 	}

@@ -140,17 +140,19 @@ func (c Check) analytic(ctx context.Context) (*backprop.Result, error) {
 	return backprop.Run(ctx, c.Program, c.Job)
 }
 
-// gradient returns the k-th input's analytic gradient, or nil if its shape does not fit.
-func (pt *Point) gradient(k int) []float64 {
+// gradient returns the k-th input's analytic gradient, which is empty if its shape does not fit.
+func (pt *Point) gradient(k int) values.Numbers {
 	shape, grad := pt.Base[pt.Program.Inputs[k]].Shape(), pt.Run.Grads[k]
 	switch {
 	case grad == nil:
-		return make([]float64, values.Size(shape))
+		return values.Numbers{Double: make([]float64, values.Size(shape))}
 	// Gorgonia's gradients drop and add axes of length 1, which does no harm.
 	case !values.SameLayout(grad.Shape(), shape), pt.Model != nil && !slices.Equal(grad.Shape(), shape):
-		return nil
+		return values.Numbers{}
+	case pt.scale != 1:
+		return values.Numbers{Double: pt.scaled(values.Floats(grad))}
 	}
-	return pt.scaled(values.Floats(grad))
+	return values.NumbersOf(grad)
 }
 
 // Narrow returns the nodes that had to be differenced in float32.

@@ -53,7 +53,7 @@ func (v *verifier) testTies(node int) *TieFault {
 	for k := range all {
 		all[k] = k
 	}
-	if t.describe(all); slices.ContainsFunc(t.Inputs, func(in Input) bool { return in.Analytic == nil }) {
+	if t.describe(all); slices.ContainsFunc(t.Inputs, func(in Input) bool { return in.Analytic.Len() == 0 }) {
 		return nil
 	}
 	w := alone.replay.NewWalker()
@@ -85,7 +85,7 @@ func (v *verifier) tieMoves() (directions [][]replay.Move) {
 		positions, n := v.Seed.Rand().Perm(in.size), max(1, v.affordable(in, tieElements, spare))
 		if in.size > 3*n {
 			random := slices.Clone(positions[:n])
-			slices.SortFunc(positions, func(a, b int) int { return cmp.Compare(in.Analytic[a], in.Analytic[b]) })
+			slices.SortFunc(positions, func(a, b int) int { return cmp.Compare(in.Analytic.At(a), in.Analytic.At(b)) })
 			positions = slices.Concat(positions[:n], positions[in.size-n:], random)
 		}
 		for _, position := range positions {
@@ -100,8 +100,11 @@ func (v *verifier) outsideHull(w *replay.Walker, moves []replay.Move, weights []
 	var t Terms
 	for _, m := range moves {
 		in := &v.Inputs[slices.Index(v.Program.Inputs, m.Node)]
-		sum, _, size := products(in.Analytic[m.Lo:], m.V)
-		t.Analytic, t.Floor = t.Analytic+sum, t.Floor+in.rtol()*(size+in.Norm/math.Sqrt(float64(in.size)))
+		t.Floor += in.rtol() * in.Norm / math.Sqrt(float64(in.size))
+		for e, d := range m.V {
+			term := in.Analytic.At(m.Lo+e) * d
+			t.Analytic, t.Floor = t.Analytic+term, t.Floor+in.rtol()*math.Abs(term)
+		}
 	}
 	w.Walk(moves, replay.Options{Visit: func(s *replay.Step) {
 		_, _, t.Error = products(weights[s.Out.Lo:], s.Errs)
@@ -123,7 +126,7 @@ func (v *verifier) keepTies(in *Input) {
 	d := tiesKept(v.replay.Floats(in.node), v.Seed.Sub(draw.ForProbes), false)
 	v.replay.HoldMasked(in.node, d)
 	q := question{
-		Terms: Terms{Analytic: floats.Dot(in.Analytic, d), Floor: v.limitsOf(in).spread}, Scale: Scale{in.Norm, v.flat}, position: -1, precision: in.precision,
+		Terms: Terms{Analytic: in.Analytic.Dot(0, d), Floor: v.limitsOf(in).spread}, Scale: Scale{in.Norm, v.flat}, position: -1, precision: in.precision,
 		moves: []replay.Move{{Node: in.node, Change: replay.Change{V: d}}},
 	}
 	if c := v.compare(v.replay.NewWalker(), q); c.Wrong && vec.Finite(c.Analytic) {

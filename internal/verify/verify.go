@@ -42,11 +42,12 @@ type Input struct {
 	// Cause is the node behind a doubt or a coarse resolution, or graph.None.
 	Cause int
 
-	At        *Point    // where the verdict was reached
-	Analytic  []float64 // zeros if there is no gradient; nil if it is Misshapen
-	Misshapen []int     // the gradient's shape, if it is not the input's
-	Unreached bool      // no output depends on the input
-	Vanishes  bool      // every numeric slope that was taken is 0
+	At        *Point         // where the verdict was reached
+	Analytic  values.Numbers // zeros if there is no gradient; empty if it is Misshapen
+	Broken    bool           // Analytic holds a NaN or an infinity
+	Misshapen []int          // the gradient's shape, if it is not the input's
+	Unreached bool           // no output depends on the input
+	Vanishes  bool           // every numeric slope that was taken is 0
 
 	Directions int          // 0 for a check element by element
 	Elements   []Comparison // those compared singly
@@ -141,7 +142,7 @@ func (v *verifier) check(todo []int) {
 	v.describe(todo)
 	var open []int
 	for _, k := range todo {
-		if in := &v.Inputs[k]; in.Analytic == nil {
+		if in := &v.Inputs[k]; in.Analytic.Len() == 0 {
 			in.Wrong, in.Misshapen = true, append([]int{}, v.Run.Grads[k].Shape()...)
 		} else {
 			open = append(open, k)
@@ -179,9 +180,9 @@ func (v *verifier) describe(todo []int) {
 				in.precision = single
 			}
 			in.Analytic = v.gradient(todo[j])
-			if in.Norm = vec.Norm(in.Analytic); !vec.Finite(in.Norm) {
-				sound := slices.DeleteFunc(slices.Clone(in.Analytic), func(g float64) bool { return !vec.Finite(g) })
-				in.Norm = min(vec.Norm(sound), math.MaxFloat64)
+			if in.Norm = in.Analytic.Norm(); !vec.Finite(in.Norm) {
+				sound := slices.DeleteFunc(slices.Clone(in.Analytic.Floats()), func(g float64) bool { return !vec.Finite(g) })
+				in.Norm, in.Broken = min(vec.Norm(sound), math.MaxFloat64), len(sound) < in.size
 			}
 			if v.Tolerance == nil {
 				in.Promised = in.promised * in.Norm
