@@ -60,8 +60,7 @@ type Derivatives struct {
 	Irregular    []Irregular // in order
 }
 
-// singleEps is above the Eps of float64 and below that of float32.
-const singleEps = 0x1p-30
+func (p *Problem) isDouble() bool { return p.Eps == ulp }
 
 // Solve estimates the derivatives.
 func Solve(p Problem) Derivatives {
@@ -73,7 +72,7 @@ func Solve(p Problem) Derivatives {
 		}
 	}
 	var flat []int
-	if p.Eps < singleEps { // float32 has too few digits for a short cut
+	if p.isDouble() { // float32 has too few digits for a short cut
 		open, flat = p.quick(&d, open)
 	}
 	if len(open) > 0 {
@@ -101,7 +100,7 @@ func (p *Problem) snap(j int, h float64) float64 {
 	switch {
 	case !p.Separate:
 		return h
-	case p.Eps > singleEps:
+	case !p.isDouble():
 		return float64(float32(p.Own[j]+h)) - p.Own[j]
 	}
 	return (p.Own[j] + h) - p.Own[j]
@@ -125,7 +124,7 @@ func (p *Problem) changes(out []float64, open []int, h []float64, sign float64, 
 // rounding is the least noise that the j-th function has: that of its result.
 func (p *Problem) rounding(j int) float64 {
 	smallest := 0x1p-1022
-	if p.Eps > singleEps {
+	if !p.isDouble() {
 		smallest = 0x1p-126
 	}
 	if y := math.Abs(p.Y[j]); y > 0 {

@@ -23,7 +23,6 @@ type slope struct {
 	step       float64 // the smallest behind it
 	valid      bool
 	resolved   bool // what separates it from its neighbours is only rounding
-	diverges   bool
 }
 
 func (s slope) faint() bool         { return s.err > faintShare*math.Abs(s.value) }
@@ -39,7 +38,7 @@ type derivative struct {
 func estimate(below, above side, noise, eps, wide float64) derivative {
 	left, right := settle(below, noise, eps, 1), settle(above, noise, eps, 1)
 	switch {
-	case left.diverges || right.diverges:
+	case left.diverges(below, right, noise) || right.diverges(above, left, noise):
 		return derivative{kind: Jump}
 	case !left.valid && !right.valid:
 		return derivative{kind: Undefined}
@@ -48,7 +47,7 @@ func estimate(below, above side, noise, eps, wide float64) derivative {
 	case !right.valid:
 		right = left
 	case !left.agrees(right):
-		return derivative{Kink, left.value/2 + right.value/2, max(left.err, right.err), left.value, right.value}
+		return kink(left, right)
 	}
 	best, other, otherSide := left, right, above
 	if right.err < left.err {
@@ -72,6 +71,13 @@ func estimate(below, above side, noise, eps, wide float64) derivative {
 		best.err *= faintMargin
 	}
 	return derivative{slope: best.value, err: best.err}
+}
+
+// kink returns two slopes with the sharper one's error. The other is moved outwards by the rest of
+// its own, since a kink a few places away leaves it little room.
+func kink(left, right slope) derivative {
+	err, outwards := min(left.err, right.err), math.Copysign(1, right.value-left.value)
+	return derivative{Kink, left.value/2 + right.value/2, err, left.value - outwards*(left.err-err), right.value + outwards*(right.err-err)}
 }
 
 // leavesFlatSharply reports whether a side is exactly flat and then at once straight, as it is with
@@ -112,17 +118,21 @@ func settle(s side, noise, eps, power float64) (best slope) {
 		}
 		resolved = next.resolved
 	}
-	best.diverges = best.faint() && grows(s, slices.Index(s.h, best.step), noise)
 	return best
 }
 
-// grows reports whether the slope rises without bound as the step shrinks to that of some rung.
-func grows(s side, from int, noise float64) bool {
+// diverges reports whether a side's slope rises without bound as the step shrinks: to the smallest,
+// or at the edge of the domain to the smallest that stands clear of the noise.
+func (s slope) diverges(on side, other slope, noise float64) bool {
+	from := slices.Index(on.h, s.step)
+	if !s.valid || !s.faint() || other.valid && (from > 0 || s.resolved) {
+		return false
+	}
 	k := from
-	for k < len(s.h)-1 && s.h[k] < growthSpan*s.h[from] {
+	for k < len(on.h)-1 && on.h[k] < growthSpan*on.h[from] {
 		k++
 	}
-	return math.Abs(s.d[from]) > 2*noise && math.Abs(s.d[from]/s.h[from]) > divergence*math.Abs(s.d[k]/s.h[k])
+	return math.Abs(on.d[from]) > 2*noise && math.Abs(on.d[from]/on.h[from]) > divergence*math.Abs(on.d[k]/on.h[k])
 }
 
 // spread returns how much larger the error series' variable is on one rung than on another.

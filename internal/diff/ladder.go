@@ -44,7 +44,13 @@ func (p *Problem) survey(d *Derivatives, open []int) (hidden float64) {
 		if inherited := p.Eps * p.own(j) * math.Abs(e.slope) / 2; inherited > 2*noise[i] {
 			e = estimate(left, right, inherited, p.Eps, p.wide(j))
 		}
-		d.Slopes[j], d.Errs[j], found[i] = e.slope, e.err, Irregular{j, e.kind, e.left, e.right}
+		// The quick estimate stands if it is much the sharper, and the small steps do not contradict it.
+		quickErr := level * d.Errs[j]
+		if found[i] = (Irregular{j, e.kind, e.left, e.right}); p.isDouble() && e.kind == Smooth && quickErr < e.err && math.Abs(e.slope-d.Slopes[j]) <= e.err {
+			d.Errs[j] = quickErr
+		} else {
+			d.Slopes[j], d.Errs[j] = e.slope, e.err
+		}
 	})
 	for _, f := range found {
 		if f.Kind != Smooth {
@@ -57,7 +63,7 @@ func (p *Problem) survey(d *Derivatives, open []int) (hidden float64) {
 func (p *Problem) newLadder(open []int) *ladder {
 	n := len(open)
 	l := &ladder{Problem: p, open: open, ratio: doubleRatio, h: make([][]float64, n), left: make([][]float64, n), right: make([][]float64, n)}
-	if p.Eps > singleEps {
+	if !p.isDouble() {
 		l.ratio = singleRatio
 	}
 	l.span = int(math.Log(1/(4*p.Eps))/math.Log(l.ratio)) + 1
@@ -93,7 +99,7 @@ func (p *Problem) newLadder(open []int) *ladder {
 // to half the wide size. For a minute operand, those between the two spans are left out.
 func (l *ladder) steps(j int) []float64 {
 	own, wide, least := l.own(j), l.wide(j), 0x1p-1000
-	if l.Eps > singleEps {
+	if !l.isDouble() {
 		least = 0x1p-140
 	}
 	if own == 0 {

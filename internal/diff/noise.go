@@ -61,7 +61,25 @@ func (l *ladder) measureNoise() (noise []float64, hidden float64) {
 			hidden = max(hidden, math.Abs(st.height))
 		}
 	}
+	if !l.Separate {
+		l.share(noise)
+	}
 	return noise, hidden
+}
+
+// share gives every function the rounding that most showed beyond their own. Functions that share a
+// step may share a long sum too, whose stairs grow too gently for each to see.
+func (l *ladder) share(noise []float64) {
+	beyond := make([]float64, len(noise))
+	for i, j := range l.open {
+		if noise[i] > level*l.rounding(j) {
+			beyond[i] = noise[i]
+		}
+	}
+	slices.Sort(beyond)
+	for i := range noise {
+		noise[i] = max(noise[i], beyond[(len(beyond)-1)/2])
+	}
 }
 
 // roughness appends the third difference of each four neighbouring rungs, scaled so that it is

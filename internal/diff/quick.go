@@ -32,6 +32,7 @@ func (p *Problem) quick(d *Derivatives, open []int) (rest, flat []int) {
 	s := p.sample(open, p.wide)
 	levelSide := make([]bool, len(p.Y))
 	for i, j := range open {
+		d.Errs[j] = math.MaxFloat64
 		levelSide[j] = s.left[top][i] == 0 || s.right[top][i] == 0
 	}
 	rest, flat = p.accept(d, s, open, levelSide)
@@ -77,9 +78,12 @@ func (p *Problem) sample(open []int, scale func(j int) float64) *stencil {
 func (p *Problem) accept(d *Derivatives, s *stencil, open []int, levelSide []bool) (rest, flat []int) {
 	var sum, count float64
 	for i, j := range open {
-		d.Slopes[j], d.Errs[j] = s.central(i, p.rounding(j))
-		if slope := math.Abs(d.Slopes[j]); d.Errs[j] < slope*tinyAgreement {
-			sum, count = sum+slope, count+1
+		slope, err := s.central(i, p.rounding(j))
+		if err <= d.Errs[j] && !s.still(i) {
+			d.Slopes[j], d.Errs[j] = slope, err
+		}
+		if err < math.Abs(slope)*tinyAgreement {
+			sum, count = sum+math.Abs(slope), count+1
 		}
 	}
 	least := smallSlope * sum / max(count, 1)

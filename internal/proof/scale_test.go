@@ -95,17 +95,16 @@ func TestALargeNetThatCannotBeWidened(t *testing.T) {
 	}
 }
 
-// Steps that float32 can feel cross many of this net's kinks, which blunts the whole. It is
-// Inconclusive if a unit lies nearer to its kink than any such step.
+// Steps that float32 can feel would cross many of this net's kinks, if all units took the same.
 func TestAKinkedNetThatCannotBeWidened(t *testing.T) {
 	skipIfShort(t)
 	scaled := func(factor float64, seed uint64) workload {
 		activation := narrow("selu", selu, func(x float64) float64 { return factor * seluSlope(x) })
 		return net{widths: []int{6, 40, 40, 4}, batch: 36, dtype: f32, activation: activation, seed: seed}.workload("")
 	}
-	for seed, want := range []gradcheck.Verdict{gradcheck.Pass, gradcheck.Inconclusive} {
+	for seed := range 2 {
 		w, option := scaled(1, uint64(seed)), gradcheck.WithSeed(uint64(seed))
-		expect(t, want, w.model, w.inputs, option)
+		expect(t, gradcheck.Pass, w.model, w.inputs, option)
 		w = scaled(1+target[f32], uint64(seed))
 		if r := expect(t, gradcheck.Fail, w.model, w.inputs, option); !slices.Contains(culprits(r), "selu") {
 			t.Errorf("want selu blamed:\n%v", r)

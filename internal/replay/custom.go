@@ -31,13 +31,12 @@ type custom struct {
 	narrow bool // and so must the replay
 }
 
-// goal is the relative error at which a difference is sharp enough: a hundredth of the error that
-// must be caught in the user's dtype, or less.
+// goal returns the relative error at which a difference is sharp enough.
 func (op *custom) goal() float64 {
 	if op.single {
-		return 1e-6
+		return op.goals.Single
 	}
-	return 1e-8
+	return op.goals.Double
 }
 
 func customOf(k kernel) *custom {

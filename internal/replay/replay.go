@@ -41,9 +41,13 @@ type Replay struct {
 	schedule
 }
 
+// Goals are the relative errors at which the differences of an op are sharp enough, if the user runs
+// it in float64 and in float32.
+type Goals struct{ Double, Single float64 }
+
 // New prepares the replay of p at base, the result of p.Evaluate.
-func New(ctx context.Context, p *graph.Program, base []G.Value, weights [][]float64, seed draw.Seed) *Replay {
-	r := newReplay(&runner{ctx: ctx}, p, base, weights, seed)
+func New(ctx context.Context, p *graph.Program, base []G.Value, weights [][]float64, seed draw.Seed, goals Goals) *Replay {
+	r := newReplay(&runner{ctx: ctx, goals: goals}, p, base, weights, seed)
 	size := 0
 	for i := range p.Nodes {
 		size += p.Nodes[i].Form.Size()

@@ -18,6 +18,7 @@ import (
 // runner runs ops on moved operands.
 type runner struct {
 	ctx     context.Context
+	goals   Goals
 	foreign sync.Mutex // held while an op runs that is not known to be stateless
 	crash   atomic.Pointer[error]
 }

@@ -1,6 +1,10 @@
 package replay
 
 import (
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/gradcheck/gradcheck/internal/diff"
 )
 
@@ -105,6 +109,21 @@ func (s *Step) Terms() []float64 {
 		return k.terms(s)
 	}
 	return nil
+}
+
+// Coherence returns, for an op that may take a mean of its elements, how far the changes in them have
+// one sign: from 0 to 1. The mean's error is the same for all, so it adds up with them. It is 0 for
+// other ops.
+func (s *Step) Coherence() (coherence float64) {
+	switch s.kernel.(type) {
+	case *norm, *softmax, *mixing:
+		for _, c := range s.In {
+			if size := floats.Norm(c.V, 1); size > 0 {
+				coherence = max(coherence, math.Abs(floats.Sum(c.V))/size)
+			}
+		}
+	}
+	return coherence
 }
 
 // Only returns the step in which only the operands that keep marks change.

@@ -207,6 +207,9 @@ func (p precision) weighWhole(s *replay.Step, op *backprop.OpTrace, terms []floa
 	depth := s.Depth()
 	random, oneSigned := math.Sqrt(squares+termSquares), (sizes+termSizes)/math.Sqrt(elements)
 	a.slack = p.eps * (math.Sqrt(depth)*(ulps*random+oneSigned/4) + (ulps+depth/4)*math.Sqrt(gradSquares))
+	if coherence := s.Coherence(); coherence > 0 {
+		a.slack += p.eps * (ulps + depth/4) * coherence * termSizes
+	}
 	a.slack += underflow(p, depth*moved*(1+vec.Norm(upstream)), random)
 	a.uncertainty = min(errs, rootSum*math.Sqrt(errSquares))
 	var lo, hi float64

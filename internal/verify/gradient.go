@@ -10,10 +10,14 @@ import (
 	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
+// gradientGoals are sharper than a check's, since the result is the user's to keep.
+var gradientGoals = replay.Goals{Double: 2e-10, Single: 1e-7}
+
 // Gradient returns the numeric gradient of the k-th input, with no use of backprop. On a kink it
 // takes the middle of the two slopes. If an element has none, it returns nil and the doubt.
 func (c Check) Gradient(ctx context.Context, k int) ([]float64, Input, error) {
 	in, pt := Unchecked(c.Program).Inputs[k], c.newPoint(ctx)
+	pt.goals = gradientGoals
 	if err := c.Program.CheckInputs(); err != nil {
 		return nil, in, err
 	}

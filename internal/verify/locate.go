@@ -19,7 +19,7 @@ const (
 	// maxSearches is the most elements that are found by bisection.
 	maxSearches = 8
 	// spare is the nanoseconds, beyond one walk of the whole graph, that a search may take to
-	// find more than one wrong element, and that the pictures of all inputs may take.
+	// find more than one wrong element, and that a picture may take.
 	spare = 4e6
 )
 
@@ -146,23 +146,23 @@ func (v *verifier) nonFinite(k int) {
 	v.progress.advance(v.ctx, 1, 0)
 }
 
-// illustrate compares more elements of the large inputs that are wrong, for as long as there is
-// time to spare: some at random, which show a pattern, and a block around the worst for a picture.
+// illustrate compares more elements of the first large inputs that are wrong, and of the last, which
+// is the cheapest: some at random, which show a pattern, and a block around the worst for a picture.
 func (v *verifier) illustrate(large []int) {
-	left := v.spareTime()
-	for _, k := range slices.Backward(large) {
-		in := &v.Inputs[k]
-		if len(in.Worst()) == 0 || in.Directions == 0 {
-			continue
+	const first = 2
+	wrong := slices.DeleteFunc(slices.Clone(large), func(k int) bool { return v.Inputs[k].Directions == 0 || len(v.Inputs[k].Worst()) == 0 })
+	for n, k := range wrong {
+		in, time := &v.Inputs[k], 0.0
+		if n < first || n == len(wrong)-1 {
+			time = v.spareTime()
 		}
-		before := len(in.Elements)
-		if n := v.affordable(in, sampleSize, left/2); before < n {
+		if n := v.affordable(in, sampleSize, time/4); len(in.Elements) < n {
 			v.sample(k, n)
 		}
 		shape := v.Program.Nodes[in.node].Form.Shape
-		block := evidence.Around(shape, in.Worst()[0].Position, v.affordable(in, evidence.MaxElements, left/2))
+		block := evidence.Around(shape, in.Worst()[0].Position, v.affordable(in, evidence.MaxElements, time))
 		v.compareElements(k, in.unseen(block.Positions(shape)), true, func() {})
-		in.Block, left = &block, left-float64(len(in.Elements)-before)*v.replay.Work(in.node)
+		in.Block = &block
 	}
 }
 

@@ -51,6 +51,7 @@ type Point struct {
 
 	replay   *replay.Replay // nil if an op is unsteady
 	unsteady int
+	goals    replay.Goals
 	// scale turns derivatives of the weighted outputs into those that are compared. For a lone
 	// scalar output it undoes the random weight, so that they are plain derivatives.
 	scale float64
@@ -80,7 +81,7 @@ func (c Check) Prepare(ctx context.Context) (*Point, error) {
 }
 
 func (c Check) newPoint(ctx context.Context) *Point {
-	pt := &Point{Check: c, unsteady: graph.None, scale: 1}
+	pt := &Point{Check: c, unsteady: graph.None, scale: 1, goals: replay.Goals{Double: negligible * double.promised, Single: negligible * single.promised / 10}}
 	if c.IsScalar() && c.RandomWeights {
 		pt.scale = 1 / slices.Concat(c.Job.Weights...)[0]
 	}
@@ -118,7 +119,7 @@ func (pt *Point) forward(ctx context.Context, between func() error) (err error) 
 	if pt.unsteady, err = replay.Unsteady(ctx, p, pt.Base); err != nil || pt.unsteady != graph.None {
 		return err
 	}
-	pt.replay = replay.New(ctx, p, pt.Base, pt.Weights(), pt.Seed)
+	pt.replay = replay.New(ctx, p, pt.Base, pt.Weights(), pt.Seed, pt.goals)
 	return ctx.Err()
 }
 
