@@ -243,7 +243,8 @@ func (l *randomLoop) trainsRight(machine gradcheck.Machine, solver G.Solver) (ri
 		// An error about as large as a check's own tolerance may go either way.
 		ok = ok && within(got, 1e-7) == within(got, 1e-5)
 		right = right && within(got, 1e-7) && slices.Equal(weights, l.weights)
-		if solver.Step(G.NodesToValueGrads(l.learnables)) != nil {
+		// After a wrong step the values may be such that the machine ends the process.
+		if solver.Step(G.NodesToValueGrads(l.learnables)) != nil || !right {
 			break
 		}
 	}
