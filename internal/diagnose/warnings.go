@@ -35,8 +35,8 @@ func warnings(ctx context.Context, c *verify.Check, pt *verify.Point, inputs []v
 	if len(coarse) > 0 {
 		list = append(list, unresolved(p, inputs, coarse))
 	}
-	warn("The result does not depend on %s, so training would not change it. Check that the model uses it.", unreached)
-	warn("The gradient of %s is all zeros. That is right here, but training would not change it, and the check could not resolve a wrong factor in it: look for dead or saturated units, or a term that cancels.", zero)
+	warn("The result does not depend on %s, so training would not change "+itOrThem(unreached)+". Check that the model uses "+itOrThem(unreached)+".", unreached)
+	warn("The gradient of %s is all zeros. That is right here, but training would not change "+itOrThem(zero)+", and the check could not resolve a wrong factor: look for dead or saturated units, or a term that cancels.", zero)
 	warn("The mode of %s cannot be read, so it was left in the mode of this check. Make a machine, or call SetTraining, before you run it again.", p.Switched)
 	if pt == nil {
 		return append(list, hazards(p, c.Job.Lisp, nil)...)
@@ -60,6 +60,13 @@ func warnings(ctx context.Context, c *verify.Check, pt *verify.Point, inputs []v
 		}
 	}
 	return list
+}
+
+func itOrThem(nodes []int) string {
+	if len(nodes) > 1 {
+		return "them"
+	}
+	return "it"
 }
 
 // unresolved warns of inputs that pass at a coarser resolution than is promised, with the figures of

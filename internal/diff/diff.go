@@ -58,6 +58,7 @@ type Irregular struct {
 type Derivatives struct {
 	Slopes, Errs []float64
 	Irregular    []Irregular // in order
+	Surveyed []int // the functions that a few steps did not settle, in order
 }
 
 func (p *Problem) isDouble() bool { return p.Eps == ulp }
@@ -75,7 +76,7 @@ func Solve(p Problem) Derivatives {
 	if p.isDouble() { // float32 has too few digits for a short cut
 		open, flat = p.quick(&d, open)
 	}
-	if len(open) > 0 {
+	if d.Surveyed = open; len(open) > 0 {
 		noise := p.survey(&d, open)
 		for _, j := range flat { // they may be on one stair of the rounding that the others showed
 			d.Errs[j] += noise / (quickSteps[top] * p.wide(j))

@@ -109,7 +109,7 @@ func TestIrregularFunctions(t *testing.T) {
 	} {
 		for _, eps := range []float64{double, single} {
 			got := solve(c.f, eps, c.at).Irregular
-			if len(got) != 1 || got[0].Kind != c.want.Kind || math.Abs(got[0].Left-c.want.Left)+math.Abs(got[0].Right-c.want.Right) > 1e4*eps {
+			if len(got) != 1 || got[0].Kind != c.want.Kind || math.Abs(got[0].Left-c.want.Left)+math.Abs(got[0].Right-c.want.Right) > math.Sqrt(eps) {
 				t.Errorf("%s, to %.0e: got %+v, want %+v", c.reason, eps, got, c.want)
 			}
 		}

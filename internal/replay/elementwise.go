@@ -25,7 +25,8 @@ func (op *custom) asPointwise() *pointwise {
 			varying++
 		}
 	}
-	if !op.isElementwise() {
+	isApart := op.apartness()
+	if isApart == nil || slices.ContainsFunc(op.halves(), func(moves func(int) bool) bool { return !isApart(moves) }) {
 		return nil
 	}
 	k := &pointwise{size: len(op.y), scalar: make([]bool, len(op.x)), slopes: make([]values.Numbers, len(op.x)), errs: make([][]float64, len(op.x)), op: op}
@@ -34,7 +35,9 @@ func (op *custom) asPointwise() *pointwise {
 			continue
 		}
 		d := op.slopesBy(operand)
-		if len(d.Irregular) > 0 && varying > 1 {
+		// A result that depends on another element does not converge, since each has steps of its own.
+		converged := func(e int) bool { _, found := slices.BinarySearch(d.Surveyed, e); return !found }
+		if len(d.Irregular) > 0 && varying > 1 || len(op.y) > thoroughly && len(d.Surveyed) > 0 && !isApart(converged) {
 			return nil
 		}
 		k.slopes[operand].Double, k.errs[operand] = d.Slopes, d.Errs
@@ -62,14 +65,13 @@ func (k *pointwise) addIrregular(operand int, list []diff.Irregular) {
 	}
 }
 
-// thoroughly is the most elements for which every pair is told apart in isElementwise.
+// thoroughly is the most elements of an op for which halves tells every pair apart.
 const thoroughly = 1 << 10
 
-// isElementwise moves all elements, and then half of them at a time. Each result must be, to the
-// bit, what it was with its own element where it is. For a small op each element is at some time
-// still while any other moves. For a large one the halves are random, and the differences
-// themselves show what they miss, since each element gets steps of its own.
-func (op *custom) isElementwise() bool {
+// apartness moves all elements, and returns a test of whether some set of them is apart from the
+// rest: when only those move, each result must be, to the bit, what it was with its own element
+// where it is. It returns nil if no move stays in the domain.
+func (op *custom) apartness() func(moves func(e int) bool) bool {
 	// A tiny element may reach no other result at its own scale; a larger move may leave the domain.
 	for _, least := range []float64{1, 0} {
 		far := op.moved(func(k, e int, x float64) float64 {
@@ -84,13 +86,14 @@ func (op *custom) isElementwise() bool {
 			}))
 		}
 		if all := with(func(int) bool { return true }); all != nil {
-			return !slices.ContainsFunc(op.halves(), func(moves func(int) bool) bool { return !op.isMixOf(with(moves), all, moves) })
+			return func(moves func(int) bool) bool { return op.isMixOf(with(moves), all, moves) }
 		}
 	}
-	return false
+	return nil
 }
 
-// halves returns the sets of elements that isElementwise moves.
+// halves returns sets of elements. For a small op each element is outside one that holds any other.
+// For a large one they are a random half and the rest.
 func (op *custom) halves() (sets []func(e int) bool) {
 	splits, label := bits.Len(uint(len(op.y)-1)), func(e int) int { return e }
 	if len(op.y) > thoroughly {
