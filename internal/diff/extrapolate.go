@@ -87,7 +87,7 @@ func (s side) leavesFlatSharply(noise float64) bool {
 	if k < 1 || k+4 > len(s.h) {
 		return false
 	}
-	return side{s.h[k : k+4], s.d[k : k+4]}.roughness(nil)[0] <= 2*noise && math.Abs(s.d[k+3]) > level*noise
+	return side{s.h[k : k+4], s.d[k : k+4]}.roughness(nil, 0)[0] <= 2*noise && math.Abs(s.d[k+3]) > level*noise
 }
 
 // table is Richardson's: by order and first rung, each estimate and the rounding in it.

@@ -45,7 +45,7 @@ func (l *ladder) measureNoise() (noise []float64, hidden float64) {
 	parallel.Chunks(len(l.open), 512, func(i int) {
 		left, right := l.sides(i)
 		var room [2][maxRungs]float64
-		rough := [2][]float64{left.roughness(room[0][:0]), right.roughness(room[1][:0])}
+		rough := [2][]float64{left.roughness(room[0][:0], l.Eps), right.roughness(room[1][:0], l.Eps)}
 		j := l.open[i]
 		limit := coarsest * max(1, math.Abs(l.Y[j]))
 		noise[i] = max(plateau(rough[0], l.rounding(j), limit), plateau(rough[1], l.rounding(j), limit))
@@ -84,19 +84,19 @@ func (l *ladder) share(noise []float64) {
 
 // roughness appends the third difference of each four neighbouring rungs, scaled so that it is
 // about the size of independent errors in them. It leaves 0 out, so a feature near 0 does not
-// show at larger steps.
-func (s side) roughness(rough []float64) []float64 {
+// show at larger steps, and it leaves out the rounding that a change has for its own size.
+func (s side) roughness(rough []float64, eps float64) []float64 {
 	for k := 0; k+3 < len(s.h); k++ {
 		var x [4]float64
 		for a := range x {
 			x[a] = min(s.h[k+a]/s.h[k], 1e30)
 		}
-		var sum, norm float64
+		var sum, size, norm float64
 		for a := range x {
 			c := 1 / ((x[a] - x[(a+1)%4]) * (x[a] - x[(a+2)%4]) * (x[a] - x[(a+3)%4]))
-			sum, norm = sum+c*s.d[k+a], norm+c*c
+			sum, size, norm = sum+c*s.d[k+a], size+math.Abs(c*s.d[k+a]), norm+c*c
 		}
-		rough = append(rough, math.Abs(sum)/math.Sqrt(norm))
+		rough = append(rough, max(math.Abs(sum)-2*eps*size, 0)/math.Sqrt(norm))
 	}
 	return rough
 }

@@ -24,6 +24,10 @@ import (
 // It is generous, since a larger bound lets no error pass in silence: see Input.Resolution.
 const ulps = 16
 
+// noisy is how many times a custom op's error bound it is excused. The rounding in its forward that
+// blurs the estimate reaches its backward too.
+const noisy = 3
+
 // rootSum is how many times the root of the sum of their squares a sum of errors is taken to be,
 // if that is less than their plain sum.
 const rootSum = 3
@@ -169,7 +173,7 @@ func (p precision) weighEach(s *replay.Step, op *backprop.OpTrace, terms []float
 			kinks = kinks[1:]
 		}
 		slack := ulps*p.eps*size + underflow(p, moved*(1+math.Abs(u)), size)
-		a.excuse(given-u*out, lo, hi, slack+err)
+		a.excuse(given-u*out, lo, hi, slack+noisy*err)
 		errs, errSquares, slackSquares = errs+err, errSquares+err*err, slackSquares+slack*slack
 	}
 	a.uncertainty, a.slack = min(errs, rootSum*math.Sqrt(errSquares)), math.Sqrt(slackSquares)
@@ -217,7 +221,7 @@ func (p precision) weighWhole(s *replay.Step, op *backprop.OpTrace, terms []floa
 		below, above := kinkRange(s, k, op.Upstream)
 		lo, hi = lo+below, hi+above
 	}
-	a.excuse(given-taken, lo, hi, a.slack+errs)
+	a.excuse(given-taken, lo, hi, a.slack+noisy*errs)
 	return a
 }
 

@@ -63,6 +63,8 @@ func (v *verifier) compare(w *replay.Walker, q question) Comparison {
 	if v.ctx.Err() != nil {
 		c.Doubt = Cancelled
 	}
+	// Where large terms cancel, an estimate can be no sharper than the promised share of those.
+	q.Flat = max(q.Flat, q.promised*c.Slack/(ulps*q.eps))
 	c.Wrong, c.Doubt = decide(c.Terms, c.Uncertainty, q.Scale, c.Doubt)
 	return c
 }
