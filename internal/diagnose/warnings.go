@@ -85,6 +85,8 @@ func unresolved(p *graph.Program, inputs []verify.Input, coarse []int) string {
 	}
 	why := "The gradient is that far from the differences, though each element is within its tolerance. Try Exhaustive()."
 	switch {
+	case worst.Cause == graph.None && worst.Directions == 0:
+		why = "The cause is rounding, as where terms cancel. Try values at which the gradient is larger."
 	case worst.Cause == graph.None:
 	case slices.Contains(worst.At.Narrow(), worst.Cause):
 		why = fmt.Sprintf("The cause is %s, which can be differenced only in float32. Let it compute the same in float64, or check it alone.", mention(p, worst.Cause))

@@ -141,7 +141,7 @@ func (op *custom) slopesBy(operand int) diff.Derivatives {
 // innerTerms returns, for each slope, the size of the terms that the op's backward may form it
 // from: those of a saturated op, and in float32 what the rounding of its operands does to it.
 func (op *custom) innerTerms(k *pointwise) [][]float64 {
-	terms, rises := make([][]float64, len(op.x)), op.rises()
+	terms := make([][]float64, len(op.x))
 	var near *custom
 	if op.single {
 		near = op.nudged(op.seed)
@@ -150,9 +150,9 @@ func (op *custom) innerTerms(k *pointwise) [][]float64 {
 		if x == nil {
 			continue
 		}
-		terms[operand] = make([]float64, len(x))
+		terms[operand] = op.rises(func(other int) bool { return other == operand })
 		for j, v := range x {
-			terms[operand][j] = saturation * rises[j] / orOne(v)
+			terms[operand][j] *= saturation / orOne(v)
 		}
 		if near == nil {
 			continue

@@ -28,7 +28,7 @@ func newMixing(op *custom) *mixing {
 	k := &mixing{custom: op}
 	k.ties = sync.OnceValue(k.findTies)
 	k.profile = sync.OnceValue(func() profile {
-		p := profile{op.along(op.random(0)).Slopes, op.rises()}
+		p := profile{op.along(op.random(0)).Slopes, op.rises(func(int) bool { return true })}
 		var size float64
 		for _, x := range op.x {
 			size = max(size, vec.Largest(x))

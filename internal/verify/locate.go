@@ -112,19 +112,39 @@ func (v *verifier) locate(k int, s survey) {
 	}
 }
 
-// bisect follows the larger half of a direction's excess down to one element, and returns it with
-// its share of the excess.
+// zoom is how many times a guess at a lone wrong element narrows the search.
+const zoom = 64
+
+// bisect follows the larger part of a direction's excess down to one element, and returns it with its
+// share of the excess. If one element has most of it, then weighing the direction by position shows
+// about where that is, which saves most of the halvings.
 func (v *verifier) bisect(in *Input, whole question, d []float64, excess float64) (position int, share float64) {
 	lo, hi := 0, in.size
 	v.each(1, 0, func(w *replay.Walker, _ int) {
-		for hi-lo > 1 && v.ctx.Err() == nil {
-			mid, half := (lo+hi)/2, whole
-			half.moves = []replay.Move{{Node: in.node, Change: replay.Change{Lo: lo, V: d[lo:mid]}}}
-			half.Analytic = in.Analytic.Dot(lo, d[lo:mid])
-			if first := v.recheck(w, half).excess; math.Abs(first) > math.Abs(excess-first) {
-				hi, excess = mid, first
-			} else {
-				lo, excess = mid, excess-first
+		excessOf := func(from int, part []float64) float64 {
+			q := whole
+			q.moves, q.Analytic = []replay.Move{{Node: in.node, Change: replay.Change{Lo: from, V: part}}}, in.Analytic.Dot(from, part)
+			return v.recheck(w, q).excess
+		}
+		for lone := true; hi-lo > 1 && v.ctx.Err() == nil; {
+			from, to := lo, (lo+hi)/2
+			if lone = lone && hi-lo > 4; lone {
+				ramp := slices.Clone(d[lo:hi])
+				for j := range ramp {
+					ramp[j] *= float64(j)
+				}
+				width := (hi-lo)/zoom + 1
+				from = lo + int(min(max(excessOf(lo, ramp)/excess+1-float64(width)/2, 0), float64(hi-lo-width)))
+				from = min(max(from, lo), hi-width) // for a NaN
+				to = from + width
+			}
+			switch part := excessOf(from, d[from:to]); {
+			case math.Abs(part) > math.Abs(excess-part):
+				lo, hi, excess = from, to, part
+			case lone:
+				lone = false
+			default:
+				lo, excess = to, excess-part
 			}
 		}
 	})
