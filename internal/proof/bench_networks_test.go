@@ -141,6 +141,9 @@ func BenchmarkNetworkFailing(b *testing.B) {
 			{"start", networks.Config{AtStart: layerOf(scaled)}},
 			{"one-element", networks.Config{OnWeight: onWeight(2, layerOf(oneElement))}},
 		} {
+			if name == "lstm" && fault.place == "start" {
+				continue // the first step's share of the weights' gradients is too small for 1% of it to count
+			}
 			b.Run(name+"/"+fault.place, func(b *testing.B) { measureFailing(b, network(b, name, fault.cfg)) })
 		}
 	}

@@ -255,7 +255,7 @@ func TestAnOpThatIsWrongOnlyWhereAnotherHasAKink(t *testing.T) {
 }
 
 func TestAnInputWithAVeryWideFan(t *testing.T) {
-	skipIfShort(t)
+	skipUnlessLong(t)
 	byScalar := func(s, x *G.Node) (*G.Node, error) { return G.HadamardProd(s, x) }
 	for _, c := range []struct {
 		name    string

@@ -55,7 +55,7 @@ func TestManyKinksThatCannotBeWidenedRaiseNoFalseAlarm(t *testing.T) {
 
 // These inputs are checked along directions, which meet many kinks, edges or bends at once.
 func TestLargeInputsCrowdedWithFeatures(t *testing.T) {
-	skipIfShort(t)
+	skipUnlessLong(t)
 	whole := func(_ int, u float64) float64 { return min(math.Round(math.Abs(2*u)), 3) }
 	for name, c := range map[string]struct {
 		f       layer

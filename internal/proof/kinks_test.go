@@ -40,7 +40,7 @@ func sparseNet(dt tensor.Dtype, relu, hook layer, side int) (gradcheck.Model, []
 }
 
 func TestManyKinksAtOnce(t *testing.T) {
-	skipIfShort(t)
+	skipUnlessLong(t)
 	for name, relu := range relus {
 		eachSetting(t, name, nil, func(t *testing.T, dt tensor.Dtype, machine gradcheck.Option) {
 			for _, side := range []int{4, 24} { // by element, and along directions

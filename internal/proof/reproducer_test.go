@@ -42,7 +42,7 @@ func goTool(t *testing.T, files map[string]string, args ...string) (string, erro
 }
 
 func TestReproducersCompileAndFail(t *testing.T) {
-	skipIfShort(t)
+	skipUnlessLong(t)
 	rng := seeded(1)
 	image, matrix := []G.Value{normal(rng, f64, 1, 3, 4, 12, 12)}, []G.Value{normal(rng, f32, 1, 50, 60)}
 	pair := []G.Value{normal(rng, f64, 1, 30), normal(rng, f64, 1, 30)}

@@ -1,6 +1,7 @@
 package proof
 
 import (
+	"flag"
 	"math"
 	"slices"
 	"strings"
@@ -14,14 +15,22 @@ import (
 	"github.com/gradcheck/gradcheck/ops_extra"
 )
 
+var long = flag.Bool("long", false, "also run the tests that take seconds each")
+
 func skipIfShort(t *testing.T) {
 	if testing.Short() {
 		t.Skip("too slow for -short")
 	}
 }
 
+func skipUnlessLong(t *testing.T) {
+	if !*long {
+		t.Skip("runs with -long")
+	}
+}
+
 func TestOneElementInAMillionIsLocated(t *testing.T) {
-	skipIfShort(t)
+	skipUnlessLong(t)
 	for name, activation := range map[string]layer{"tanh": G.Tanh, "my tanh": myTanh, "rectify": G.Rectify, "relu": ops_extra.Relu} {
 		n, planted := largeNet, -1
 		n.activation = activation
@@ -127,7 +136,7 @@ func TestAnErrorOfTheTargetSizeInALargeInput(t *testing.T) {
 // A sum of many terms is off by far more than one rounding, and a bias before a
 // normalisation has a gradient that is nothing but such rounding.
 func TestLongSums(t *testing.T) {
-	skipIfShort(t)
+	skipUnlessLong(t)
 	centred := func(x []float64) []float64 { // by column
 		var sums [2]float64
 		for i, v := range x {
@@ -170,7 +179,7 @@ func TestExhaustiveChecksEveryElement(t *testing.T) {
 }
 
 func TestAGraphOfFiveThousandNodes(t *testing.T) {
-	skipIfShort(t)
+	skipUnlessLong(t)
 	deep := func(hook layer) gradcheck.Model {
 		return modelOf(func(x *G.Node) (*G.Node, error) {
 			for i := range 1667 {

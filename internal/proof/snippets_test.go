@@ -52,7 +52,7 @@ var _ = []any{context.TODO, fmt.Sprint, math.Pi, os.Stderr, testing.Short, time.
 
 // The snippets of a page are compiled together, and the tests among them must pass.
 func TestTheManualsSnippets(t *testing.T) {
-	skipIfShort(t)
+	skipUnlessLong(t)
 	block := regexp.MustCompile("(?ms)^ *```go\n(.*?)^ *```$")
 	files, packages := map[string]string{}, map[string]bool{}
 	for path, text := range manual(t) {

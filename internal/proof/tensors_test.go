@@ -62,7 +62,7 @@ func manyLayers(dt tensor.Dtype, activation layer, zeros bool, hook func(int, *G
 }
 
 func TestOneWrongElementAmong200Tensors(t *testing.T) {
-	skipIfShort(t)
+	skipUnlessLong(t)
 	for _, c := range []struct {
 		name       string
 		dt         tensor.Dtype

@@ -281,7 +281,10 @@ func (b *balance) close(c *Comparison, blur float64) {
 	if vec.Finite(b.scatter) { // a wrong op gives a wrong weight to the errors of those before it
 		c.Error += (ulps*b.eps + min(blur, confirming)) * b.scatter
 	}
-	if len(b.faults) > 0 && vec.Finite(blur) {
+	switch { // the gradients that weighed the errors above are not the true ones
+	case !vec.Finite(c.Analytic):
+		c.Uncertainty += b.promised * math.Abs(c.Numeric)
+	case len(b.faults) > 0 && vec.Finite(blur):
 		c.Uncertainty += min(blur, b.promised) * math.Abs(c.Numeric)
 	}
 	if b.verifier.Tolerance == nil { // a user's tolerance says how much rounding they accept
