@@ -75,7 +75,9 @@ func stage(ctx context.Context, w *graph.Whole, s Staging) (*rig, error) {
 				g.Op = isolated{g.Op}
 			}
 			g.after = func(output *G.Node) {
-				if isolate || w.PoolsGradient(i) {
+				if w.PoolsGradient(i) {
+					r.replaceGradient(output, n.Form.Zero())
+				} else if isolate {
 					graph.SetGradient(output, n.Form.Zero())
 				}
 			}
@@ -102,6 +104,19 @@ func stage(ctx context.Context, w *graph.Whole, s Staging) (*rig, error) {
 		r.addRoot([]int{w.Cost}, [][]float64{{1}})
 	}
 	return r, nil
+}
+
+// replaceGradient takes n's gradient from all nodes that hold it, as the result of a SoftMax holds
+// its operand's. They go on sharing, but no tensor that the pool may lend to another.
+func (r *rig) replaceGradient(n *G.Node, fresh G.Value) {
+	pooled, _ := n.Grad() // nil if there is none
+	for _, holder := range r.nodes {
+		if holder != nil && graph.HoldsGradient(holder) {
+			if held, _ := holder.Grad(); held == pooled {
+				graph.SetGradient(holder, fresh)
+			}
+		}
+	}
 }
 
 // step runs a new machine, and takes the gradients as a solver does, leaving zeros.

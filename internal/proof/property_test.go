@@ -248,3 +248,14 @@ func TestPropertyWrongGradientsFail(t *testing.T) {
 	summarise(t, outcomes, noVerdict, silentPass, inconclusive, warnedPass, excused, inputMissed, inputAccused, unblamed, misblamed, outside)
 	record(t, outcomes, "wrong")
 }
+
+// Rare graphs, each of which needs one part of a bound or of a workaround.
+func TestRareGraphs(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"a SoftMax that holds a gradient which its operand gives to the pool": 1003368,
+	} {
+		if o := trySeed(t, randgraph.Right, seed); slices.Contains(o.findings, falseAlarm) || slices.Contains(o.findings, noVerdict) {
+			t.Errorf("%s (seed %d): %s", name, seed, o.verdict)
+		}
+	}
+}
