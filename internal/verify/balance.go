@@ -161,19 +161,24 @@ func (p precision) weighEach(s *replay.Step, op *backprop.OpTrace, terms []float
 		if moved == 0 || !vec.Finite(size+u) {
 			continue
 		}
-		var err, lo, hi float64
+		var err float64
 		if size += math.Abs(u * out); terms != nil {
 			size += math.Abs(u) * terms[j-s.Out.Lo]
 		}
 		if s.Errs != nil {
 			err = math.Abs(u) * s.Errs[j-s.Out.Lo]
 		}
-		if len(kinks) > 0 && kinks[0].Position == j {
-			lo, hi = kinkRange(s, kinks[0], op.Upstream)
-			kinks = kinks[1:]
-		}
 		slack := ulps*p.eps*size + underflow(p, moved*(1+math.Abs(u)), size)
-		a.excuse(given-u*out, lo, hi, slack+noisy*err)
+		switch residual, bound := given-u*out, slack+noisy*err; {
+		case len(kinks) > 0 && kinks[0].Position == j:
+			lo, hi := kinkRange(s, kinks[0], op.Upstream)
+			a.excuse(residual, lo, hi, bound)
+			kinks = kinks[1:]
+		case math.Abs(residual) <= bound: // as excuse would find, but far faster
+			a.residual, a.explained = a.residual+residual, a.explained+residual
+		default:
+			a.excuse(residual, 0, 0, bound)
+		}
 		errs, errSquares, slackSquares = errs+err, errSquares+err*err, slackSquares+slack*slack
 	}
 	a.uncertainty, a.slack = min(errs, rootSum*math.Sqrt(errSquares)), math.Sqrt(slackSquares)
