@@ -10,7 +10,7 @@ import (
 	"gorgonia.org/tensor"
 )
 
-// This file is the only one that reaches into Gorgonia's unexported fields.
+// This package reaches Gorgonia's unexported fields through unlock and nodeField.
 // The exported ways round are wrong (ExprGraph.From after a rewrite), write to
 // the user's graph (the same, which fills a cache), or do not exist.
 
