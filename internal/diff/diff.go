@@ -58,7 +58,7 @@ type Irregular struct {
 type Derivatives struct {
 	Slopes, Errs []float64
 	Irregular    []Irregular // in order
-	Surveyed []int // the functions that a few steps did not settle, in order
+	Surveyed     []int       // the functions that a few steps did not settle, in order
 }
 
 func (p *Problem) isDouble() bool { return p.Eps == ulp }

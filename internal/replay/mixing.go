@@ -119,8 +119,6 @@ func (k *mixing) apply(s *Step) {
 	if slices.ContainsFunc(d.Irregular, func(f diff.Irregular) bool { return f.Kind == diff.Undefined }) {
 		d = k.bySign(s.In)
 	}
-	if len(d.Errs) > 30000 {
-	}
 	s.Out, s.Errs = Change{V: d.Slopes}, d.Errs
 	for _, f := range d.Irregular {
 		if f.Kind == diff.Kink {

@@ -302,7 +302,7 @@ func (b *balance) close(c *Comparison, blur float64) {
 		c.Kinks = union(c.Kinks, []int{node})
 		c.needs.add(kinkNeeds{ties: []int{node}, nearby: b.replay.Custom(node), relies: b.replay.Custom(node)})
 	}
-	c.suspects = b.suspects(c.Terms.Tolerance())
+	c.suspects = b.suspects(c.Tolerance())
 }
 
 // minor is the share of the largest fault below which one that is within the tolerance is passed over.
