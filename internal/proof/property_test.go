@@ -253,6 +253,8 @@ func TestPropertyWrongGradientsFail(t *testing.T) {
 func TestRareGraphs(t *testing.T) {
 	for name, seed := range map[string]uint64{
 		"a SoftMax that holds a gradient which its operand gives to the pool": 1003368,
+		"a long sum of changes that cancel":                                   1012636,
+		"a float32 slope that cancels on the flat side of a knee":             1014597,
 	} {
 		if o := trySeed(t, randgraph.Right, seed); slices.Contains(o.findings, falseAlarm) || slices.Contains(o.findings, noVerdict) {
 			t.Errorf("%s (seed %d): %s", name, seed, o.verdict)

@@ -163,17 +163,22 @@ func (op *custom) nudged(seed draw.Seed) *custom {
 // to be. That makes them about 1 for a sigmoid at the end of its range.
 const saturation = 8
 
-// rises returns, for each result, its largest change as the chosen operands shrink towards 0. A saturated
-// op often forms its slope from terms that are as large as the slope is on the way, as in 1 − p.
+// rises returns, for each result, its largest change as the chosen operands shrink to 0 and a little
+// past it. A saturated op often forms its slope from terms that are as large as the slope is on the
+// way, as in 1 − p, or on the other side of its knee, as in 1 + x/√(x² + ε).
 func (op *custom) rises(chosen func(operand int) bool) []float64 {
 	rises := make([]float64, len(op.y))
-	for _, share := range []float64{1.0 / saturation, 0} {
-		for j, y := range op.at(op.moved(func(operand, _ int, x float64) float64 {
+	for _, share := range []float64{1.0 / saturation, 0, -1.0 / saturation} {
+		v, err := op.do(op.moved(func(operand, _ int, x float64) float64 {
 			if chosen(operand) {
 				return share * x
 			}
 			return x
-		})) {
+		}))
+		if err != nil || values.FormOf(v).Size() != len(op.y) { // so far away, even a panic only ends the domain
+			continue
+		}
+		for j, y := range values.Floats(v) {
 			if rise := math.Abs(y - op.y[j]); vec.Finite(rise) {
 				rises[j] = max(rises[j], rise)
 			}

@@ -197,11 +197,11 @@ func underflow(p precision, moved, size float64) float64 {
 // weighWhole balances an op as a whole. The rounding of a sum of n terms grows as √n times their
 // typical size if they have random signs, and as n times the sum if they have one sign.
 func (p precision) weighWhole(s *replay.Step, op *backprop.OpTrace, terms []float64) (a account) {
-	var given, gradSquares, moved, elements float64
+	var given, gradSquares, gradSizes, moved, elements float64
 	for k, c := range s.In {
 		if c.V != nil && op.Given[k] != nil {
-			sum, squares, _ := products(op.Given[k][c.Lo:], c.V)
-			given, gradSquares = given+sum, gradSquares+squares
+			sum, squares, sizes := products(op.Given[k][c.Lo:], c.V)
+			given, gradSquares, gradSizes = given+sum, gradSquares+squares, gradSizes+sizes
 		}
 		if c.V != nil && op.Held[k] != nil {
 			_, squares, _ := products(op.Held[k][c.Lo:], c.V)
@@ -220,13 +220,14 @@ func (p precision) weighWhole(s *replay.Step, op *backprop.OpTrace, terms []floa
 		a.slack += p.eps * (ulps + depth/4) * coherence * termSizes
 	}
 	a.slack += underflow(p, depth*moved*(1+vec.Norm(upstream)), random)
-	a.uncertainty = min(errs, rootSum*math.Sqrt(errSquares))
+	ownSums := double.eps * math.Sqrt(elements) * (gradSizes + sizes) // the rounding of the sums above, and of the replay's
+	a.uncertainty = min(errs, rootSum*math.Sqrt(errSquares)) + ownSums
 	var lo, hi float64
 	for _, k := range s.Kinks {
 		below, above := kinkRange(s, k, op.Upstream)
 		lo, hi = lo+below, hi+above
 	}
-	a.excuse(given-taken, lo, hi, a.slack+noisy*errs)
+	a.excuse(given-taken, lo, hi, a.slack+noisy*errs+ownSums)
 	return a
 }
 
