@@ -255,6 +255,9 @@ func TestRareGraphs(t *testing.T) {
 		"a SoftMax that holds a gradient which its operand gives to the pool": 1003368,
 		"a long sum of changes that cancel":                                   1012636,
 		"a float32 slope that cancels on the flat side of a knee":             1014597,
+		"a point nearby at which a cap hides a NaN":                           1100153,
+		"a point nearby at which a dead zone hides a NaN":                     1103319,
+		"x − x beside a small gradient":                                       1104392,
 	} {
 		if o := trySeed(t, randgraph.Right, seed); slices.Contains(o.findings, falseAlarm) || slices.Contains(o.findings, noVerdict) {
 			t.Errorf("%s (seed %d): %s", name, seed, o.verdict)

@@ -37,6 +37,11 @@ func (r *Replay) newPointwise(i int) *pointwise {
 	for _, operand := range n.Operands {
 		k.scalar = append(k.scalar, r.varies[operand] && r.program.Nodes[operand].Form.Size() < k.size)
 	}
+	if len(n.Operands) == 2 && n.Operands[0] == n.Operands[1] { // in x − x the two gradients cancel
+		k.inner = func(operand, j int) float64 {
+			return math.Abs(k.slopes[operand].At(min(j, k.slopes[operand].Len()-1)))
+		}
+	}
 	return k
 }
 

@@ -139,12 +139,23 @@ func (v *verifier) nearby(open []int) *Point {
 			moved[i] = values.FormOf(v.Base[i]).New(shift(v.replay.Floats(i), distances[attempt/2], attempt%2 == 1, seed))
 		}
 		c.Program = v.Program.WithValues(moved)
-		if near, err := c.Prepare(v.ctx); err == nil && near.replay != nil {
+		if near, err := c.Prepare(v.ctx); err == nil && near.replay != nil && v.hasInDomain(near) {
 			near.Nearby = true
 			return near
 		}
 	}
 	return nil
+}
+
+// hasInDomain reports whether each op that is finite here is so at another point. A finite output
+// does not show that, since a dead zone or a cap further on may hide a NaN.
+func (pt *Point) hasInDomain(other *Point) bool {
+	for i, varies := range pt.replay.Varies() {
+		if varies && other.replay.Masked(i) && !pt.replay.Masked(i) {
+			return false
+		}
+	}
+	return true
 }
 
 // shift moves each element by a share of itself, or of the typical one if it is 0.
