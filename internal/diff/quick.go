@@ -128,7 +128,8 @@ func (s *stencil) central(i int, noise float64) (slope, err float64) {
 	b := (even[top] - even[middle]/m) / (1 - m*m)
 	slope = odd[top] - c
 	miss := math.Abs(odd[low]-slope-c*l*l) + math.Abs(even[low]-l*(even[top]-b+b*l*l))
-	return slope, 2*miss + noise/s.h[low][i] + 4*ulp*math.Abs(slope)
+	// Each change is rounded as a whole, so a large even part can swallow the odd one.
+	return slope, 2*miss + noise/s.h[low][i] + 4*ulp*(math.Abs(slope)+math.Abs(even[middle]))
 }
 
 func (s *stencil) tinyAgrees(i int, slope, size, noise float64) bool {

@@ -258,6 +258,7 @@ func TestRareGraphs(t *testing.T) {
 		"a point nearby at which a cap hides a NaN":                           1100153,
 		"a point nearby at which a dead zone hides a NaN":                     1103319,
 		"x − x beside a small gradient":                                       1104392,
+		"a product of tiny operands, whose slope its curvature swallows":      1113334,
 	} {
 		if o := trySeed(t, randgraph.Right, seed); slices.Contains(o.findings, falseAlarm) || slices.Contains(o.findings, noVerdict) {
 			t.Errorf("%s (seed %d): %s", name, seed, o.verdict)
