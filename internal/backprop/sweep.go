@@ -141,19 +141,13 @@ func operandGradients(n *graph.Node, inputs G.Nodes, output, upstream *G.Node, o
 		return nil, failure.Crash("%s panicked while its gradient was built; mend it, or register a gradient for it: %w", n.OpLabel(), err)
 	case err != nil:
 		return nil, failure.NoGradient("the gradient of %s cannot be built; use an op from ops_extra, or register a gradient for it: %w", n.OpLabel(), err)
-	case len(grads) < len(inputs) || registered && len(grads) > len(inputs):
-		return nil, failure.BadInput("the gradient function of %s returned %d gradients for %d inputs; return one for each, nil for none", n.OpLabel(), len(grads), len(inputs))
+	}
+	if err := graph.ValidateGradients(grads, inputs, output, registered, n.OpLabel); err != nil {
+		return nil, err
 	}
 	for k, grad := range grads[:len(inputs)] {
-		switch {
-		case grad == nil && !registered && overrides.open(n, k):
+		if grad == nil && !registered && overrides.open(n, k) {
 			return nil, noGradient(n, fmt.Sprintf("promises a gradient for its input %d in DiffWRT, but its SymDiff returns nil", k))
-		case grad == nil || !registered:
-		case grad.Graph() != nil && grad.Graph() != output.Graph():
-			return nil, failure.BadInput("the gradient function of %s returned a node of another graph; build it from its arguments", n.OpLabel())
-		case !values.SameLayout(grad.Shape(), inputs[k].Shape()) || grad.Dtype() != inputs[k].Dtype():
-			return nil, failure.BadInput("the gradient function of %s returned %v %v for its input %d, which is %v %v; make them the same",
-				n.OpLabel(), grad.Dtype(), grad.Shape(), k, inputs[k].Dtype(), inputs[k].Shape())
 		}
 	}
 	return grads, nil

@@ -185,21 +185,11 @@ func (a *amended) gradients(inputs G.Nodes, output, upstream *G.Node) (grads G.N
 		return nil, failure.Crash("the gradient function of %s panicked; mend it: %w", OpName(a), err)
 	case err != nil:
 		return nil, failure.NoGradient("the gradient of %s cannot be built: %w", OpName(a), err)
-	case len(grads) < len(inputs) || a.Registered && len(grads) > len(inputs):
-		return nil, failure.BadInput("the gradient function of %s returned %d gradients for %d inputs; return one for each, nil for none", OpName(a), len(grads), len(inputs))
 	}
-	grads = slices.Clone(grads[:len(inputs)])
-	for k, grad := range grads {
-		switch in := inputs[k]; {
-		case grad == nil || !a.Registered:
-		case grad.Graph() != nil && grad.Graph() != output.Graph():
-			return nil, failure.BadInput("the gradient function of %s returned a node of another graph; build it from its arguments", OpName(a))
-		case !values.SameLayout(grad.Shape(), in.Shape()) || grad.Dtype() != in.Dtype():
-			return nil, failure.BadInput("the gradient function of %s returned %v %v for its input %d, which is %v %v; make them the same",
-				OpName(a), grad.Dtype(), grad.Shape(), k, in.Dtype(), in.Shape())
-		}
+	if err := ValidateGradients(grads, inputs, output, a.Registered, func() string { return OpName(a) }); err != nil {
+		return nil, err
 	}
-	return grads, nil
+	return slices.Clone(grads[:len(inputs)]), nil
 }
 
 // DoDiff evaluates what SymDiff builds.
