@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/gradcheck/gradcheck"
-	"github.com/gradcheck/gradcheck/internal/testop"
+	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 )
 
 // The stored report was written by the first release. It is never refreshed.

@@ -6,7 +6,7 @@ import (
 
 	"gorgonia.org/tensor"
 
-	"github.com/gradcheck/gradcheck/internal/golden"
+	"github.com/gradcheck/gradcheck/internal/testkit/golden"
 )
 
 func TestCTCLossOfATargetThatDoesNotFit(t *testing.T) {

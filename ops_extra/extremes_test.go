@@ -8,7 +8,7 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gradcheck/gradcheck/internal/golden"
+	"github.com/gradcheck/gradcheck/internal/testkit/golden"
 )
 
 // These are compared relatively, down to 0, which the goldens' tolerance cannot do.

@@ -7,7 +7,7 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gradcheck/gradcheck/internal/golden"
+	"github.com/gradcheck/gradcheck/internal/testkit/golden"
 )
 
 func vector(dtype tensor.Dtype, data ...float64) G.Value {

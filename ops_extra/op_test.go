@@ -13,8 +13,8 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gradcheck/gradcheck/internal/golden"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/testkit/golden"
 	"github.com/gradcheck/gradcheck/ops_extra"
 )
 

@@ -8,7 +8,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck"
-	"github.com/gradcheck/gradcheck/internal/golden"
+	"github.com/gradcheck/gradcheck/internal/testkit/golden"
 	"github.com/gradcheck/gradcheck/ops_extra"
 )
 

@@ -6,7 +6,7 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gradcheck/gradcheck/internal/golden"
+	"github.com/gradcheck/gradcheck/internal/testkit/golden"
 	"github.com/gradcheck/gradcheck/ops_extra"
 )
 

@@ -12,7 +12,7 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gradcheck/gradcheck/internal/graph/faulttest"
+	"github.com/gradcheck/gradcheck/internal/testkit/faulttest"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/gradcheck/gradcheck"
 	program "github.com/gradcheck/gradcheck/internal/graph"
-	"github.com/gradcheck/gradcheck/internal/testop"
+	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/models"
 )

@@ -12,7 +12,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck"
-	"github.com/gradcheck/gradcheck/internal/testop"
+	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 	"github.com/gradcheck/gradcheck/ops_extra"
 )
 

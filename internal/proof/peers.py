@@ -2,7 +2,7 @@
 
     python internal/proof/peers.py [name ...]
 
-With no names it times them all. The six networks follow internal/networks, but in float64,
+With no names it times them all. The six networks follow internal/testkit/networks, but in float64,
 which PyTorch's checker needs. Both libraries install from conda-forge, as pytorch-cpu and jax.
 """
 

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/gradcheck/gradcheck"
-	"github.com/gradcheck/gradcheck/internal/randgraph"
+	"github.com/gradcheck/gradcheck/internal/testkit/randgraph"
 )
 
 // Package randgraph says what these graphs hold, and when a fault counts.

@@ -13,7 +13,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck"
-	"github.com/gradcheck/gradcheck/internal/testop"
+	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 	"github.com/gradcheck/gradcheck/ops_extra"
 )
 
@@ -107,7 +107,7 @@ func TestReproducersCompileAndFail(t *testing.T) {
 		}
 		source = strings.ReplaceAll(marked.ReplaceAllLiteralString(source, c.fill), "TestGradient", "Test"+c.name)
 		if strings.Contains(c.fill, "testop") {
-			source = strings.Replace(source, "import (", "import (\n\"github.com/gradcheck/gradcheck/internal/testop\"", 1)
+			source = strings.Replace(source, "import (", "import (\n\"github.com/gradcheck/gradcheck/internal/testkit/testop\"", 1)
 		}
 		files[strings.ToLower(c.name)+"_test.go"] = source
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/gradcheck/gradcheck"
 	"github.com/gradcheck/gradcheck/internal/graph"
-	"github.com/gradcheck/gradcheck/internal/networks"
+	"github.com/gradcheck/gradcheck/internal/testkit/networks"
 )
 
 // timedSolver adds up the time that a solver takes.

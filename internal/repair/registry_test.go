@@ -10,7 +10,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck"
-	"github.com/gradcheck/gradcheck/internal/testop"
+	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 )
 
 func registryOf(t *testing.T, kind gradcheck.OpKind, f gradcheck.GradientFunc) gradcheck.Option {

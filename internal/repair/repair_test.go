@@ -13,7 +13,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck"
-	"github.com/gradcheck/gradcheck/internal/networks"
+	"github.com/gradcheck/gradcheck/internal/testkit/networks"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/ops_extra"
 )

@@ -13,7 +13,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/diff"
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/graph"
-	"github.com/gradcheck/gradcheck/internal/testop"
+	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/ops_extra"
 )
