@@ -119,8 +119,8 @@ func (cfg *config) reportOnGraph(read func(*graph.Reader) (*graph.Program, []G.V
 			return nil, err
 		}
 		c, err := cfg.newCheck(p, verify.EqualWeights(p.WeightForms(), cfg.costWeight(p)))
-		if err == nil {
-			c.Given = given
+		if err == nil && given != nil {
+			c.Source = verify.Given(given)
 		}
 		return c, err
 	})

@@ -1,7 +1,6 @@
 package gradcheck
 
 import (
-	"context"
 	"fmt"
 
 	G "gorgonia.org/gorgonia"
@@ -119,13 +118,7 @@ func (cfg *config) compare(model, gradModel Model, inputs []G.Value) (*Report, e
 		if len(grad.Outputs) != len(inputs) {
 			return nil, failure.BadInput("the gradient model returned %d outputs for %d inputs; return one for each, nil for none", len(grad.Outputs), len(inputs))
 		}
-		c.Model = func(ctx context.Context, at *graph.Program) ([]G.Value, error) {
-			leaves := map[int]G.Value{}
-			for k, i := range at.Inputs {
-				leaves[grad.Inputs[k]] = at.Nodes[i].Value
-			}
-			return backprop.Forward(ctx, grad.WithValues(leaves), cfg.machine == Lisp)
-		}
+		c.Source = verify.GradientModel{Program: grad, Lisp: cfg.machine == Lisp}
 		return c, nil
 	})
 }

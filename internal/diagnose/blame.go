@@ -21,7 +21,7 @@ import (
 const examined = 8
 
 func (d *Diagnosis) blame(ctx context.Context, c *verify.Check, result verify.Result) {
-	if c.Model != nil {
+	if !c.UsesOpGradients() {
 		return // a gradient model has no ops to blame
 	}
 	alike := map[string]Fault{}
@@ -43,7 +43,7 @@ func (d *Diagnosis) blame(ctx context.Context, c *verify.Check, result verify.Re
 		d.Faults = append(d.Faults, f)
 	}
 	d.Path = path(c.Program, result.Inputs, d.Faults)
-	if len(d.Faults) == 0 && c.Tolerance == nil && c.Given == nil && ctx.Err() == nil {
+	if len(d.Faults) == 0 && c.Tolerance == nil && c.RunsBackprop() && ctx.Err() == nil {
 		d.Problems = slices.Concat(d.Problems, []string{machineProblem(result.Inputs)}, Suspects(c.Program, c.Job))
 	}
 }
@@ -182,7 +182,7 @@ func machineProblem(inputs []verify.Input) string {
 // comes from.
 func (d *Diagnosis) accountForNonFinite(ctx context.Context, c *verify.Check, inputs []verify.Input) {
 	k := slices.IndexFunc(inputs, func(in verify.Input) bool { return in.Broken })
-	if k < 0 || c.Model != nil || ctx.Err() != nil {
+	if k < 0 || !c.UsesOpGradients() || ctx.Err() != nil {
 		return
 	}
 	if at := inputs[k].At; at.Trace() != nil {

@@ -86,7 +86,7 @@ func (b *balance) visit(s *replay.Step) {
 		return // a NaN or an infinity fails by itself, and is traced to its source apart
 	}
 	isTied := func() bool { return len(b.replay.Ties(s.Node)) > 0 }
-	if !b.Nearby && b.Model == nil && (math.Abs(a.kinks) > a.slack && isTied() || math.Abs(excess) > a.slack && b.replay.Custom(s.Node) && isTied()) {
+	if !b.Nearby && b.UsesOpGradients() && (math.Abs(a.kinks) > a.slack && isTied() || math.Abs(excess) > a.slack && b.replay.Custom(s.Node) && isTied()) {
 		// One direction cannot judge a tie, and shows only some slopes of a custom op's.
 		if b.ties = append(b.ties, s.Node); b.replay.Custom(s.Node) {
 			a.kinks, excess = a.kinks+excess, 0
@@ -115,7 +115,7 @@ func (b *balance) weigh(s *replay.Step) account {
 		weigh = p.weighEach
 	}
 	a := weigh(s, op, nil)
-	if math.Abs(a.excess()) > ulps*double.eps*math.Abs(a.residual) || b.Model != nil {
+	if math.Abs(a.excess()) > ulps*double.eps*math.Abs(a.residual) || !b.UsesOpGradients() {
 		if terms := s.Terms(); terms != nil {
 			a = weigh(s, op, terms)
 		}
@@ -274,7 +274,7 @@ func (b *balance) close(c *Comparison, blur float64) {
 	// that computes in another order. It is held to the rounding of all ops together.
 	rest := c.Analytic - c.Numeric - b.residuals
 	c.Numeric, c.Shift = c.Numeric+b.kinks, b.kinks
-	if b.Model != nil {
+	if !b.UsesOpGradients() {
 		b.explained, rest = 0, c.Analytic-c.Numeric
 		b.slack += b.uncertainty
 	}

@@ -97,7 +97,7 @@ func (v *verifier) recheck(w *replay.Walker, q question) Comparison {
 		b.uncertainty = v.shaken(w, q.moves, slope)
 		b.explained = b.uncertainty
 	}
-	if v.Model != nil && slope.Sites > 0 {
+	if !v.UsesOpGradients() && slope.Sites > 0 {
 		b.kinks = v.otherSubgradient(w, q, slope, &c.needs)
 	}
 	b.close(&c, slope.Blur)

@@ -36,7 +36,7 @@ func (v *verifier) needsOf(q question, slope replay.Slope) (needs kinkNeeds) {
 	needs.nearby = q.position >= 0 || slope.Crowd >= crowded
 	for _, node := range slope.Kinks {
 		// The replay's own choice at a custom op's tie need not be a subgradient.
-		if v.replay.Custom(node) && v.Model == nil && len(v.replay.Ties(node)) > 0 {
+		if v.replay.Custom(node) && v.UsesOpGradients() && len(v.replay.Ties(node)) > 0 {
 			needs.ties = append(needs.ties, node)
 		}
 	}
@@ -88,7 +88,7 @@ func (v *verifier) recheckKinks(todo []int) {
 				v.suspect(Suspect{v.Point, node, in.Tie.operands})
 			}
 		}
-		if in.Right() && v.Model != nil && len(in.Kinks) > 0 {
+		if in.Right() && !v.UsesOpGradients() && len(in.Kinks) > 0 {
 			v.keepTies(in)
 		}
 		if in.Right() && in.onKinks.nearby {
@@ -131,7 +131,9 @@ var distances = []float64{0x1p-8, 0x1p-16, 0x1p-28}
 // nil if it finds none that is.
 func (v *verifier) nearby(open []int) *Point {
 	c := v.Check
-	c.Given = nil
+	if _, given := c.Source.(Given); given {
+		c.Source = nil
+	}
 	for attempt := 0; attempt < 2*len(distances) && v.ctx.Err() == nil; attempt++ {
 		moved := map[int]G.Value{}
 		for _, k := range open {

@@ -31,11 +31,8 @@ type Check struct {
 	// RandomWeights says that Job.Weights are not the user's, nor ones.
 	RandomWeights bool
 
-	// Given, if not nil, is the gradient of each input at the program's own values, in place of
-	// backprop's. It is what some run of the same graph gave. A nil one is all zeros.
-	Given []G.Value
-	// Model, if not nil, computes the gradients of a program in place of backprop, in any way.
-	Model func(ctx context.Context, p *graph.Program) ([]G.Value, error)
+	// Source gives the analytic side. If it is nil, backprop runs Job on a copy.
+	Source Source
 }
 
 // Point is a check's two sides at one set of values.
@@ -69,7 +66,7 @@ func (c Check) Prepare(ctx context.Context) (*Point, error) {
 	}
 	pt := c.newPoint(ctx)
 	var err, refusal error
-	if c.Model == nil && c.Job.Overrides == nil && p.Trusted() {
+	if c.UsesOpGradients() && c.Job.Overrides == nil && p.Trusted() {
 		parallel.Both(true, func() { err = pt.forward(ctx, nil) }, func() { pt.Run, refusal = c.analytic(ctx) })
 	} else {
 		err = pt.forward(ctx, func() (err error) { pt.Run, err = c.analytic(ctx); return err })
@@ -131,12 +128,8 @@ func (pt *Point) scaled(x []float64) []float64 {
 }
 
 func (c Check) analytic(ctx context.Context) (*backprop.Result, error) {
-	switch {
-	case c.Given != nil:
-		return &backprop.Result{Grads: c.Given}, nil
-	case c.Model != nil:
-		grads, err := c.Model(ctx, c.Program)
-		return &backprop.Result{Grads: grads}, err
+	if c.Source != nil {
+		return c.Source.Gradients(ctx, c.Program)
 	}
 	return backprop.Run(ctx, c.Program, c.Job)
 }
@@ -148,7 +141,7 @@ func (pt *Point) gradient(k int) values.Numbers {
 	case grad == nil:
 		return values.Numbers{Double: make([]float64, values.Size(shape))}
 	// Gorgonia's gradients drop and add axes of length 1, which does no harm.
-	case !values.SameLayout(grad.Shape(), shape), pt.Model != nil && !slices.Equal(grad.Shape(), shape):
+	case !values.SameLayout(grad.Shape(), shape), !pt.UsesOpGradients() && !slices.Equal(grad.Shape(), shape):
 		return values.Numbers{}
 	case pt.scale != 1:
 		return values.Numbers{Double: pt.scaled(values.Floats(grad))}

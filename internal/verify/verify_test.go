@@ -72,7 +72,7 @@ func TestAGivenGradientIsJudgedAndNoOpBlamedForIt(t *testing.T) {
 	for factor, wrong := range map[float64]bool{1: false, 2: true} {
 		c := sumOfSines(t, 3, testop.Scale(1))
 		x := c.Program.Nodes[c.Program.Inputs[0]].Value
-		c.Given = []G.Value{values.FormOf(x).New(testop.Map(values.Floats(x), func(_ int, v float64) float64 { return factor * math.Cos(v) }))}
+		c.Source = Given([]G.Value{values.FormOf(x).New(testop.Map(values.Floats(x), func(_ int, v float64) float64 { return factor * math.Cos(v) }))})
 		if r := verified(t, c); r.Inputs[0].Wrong != wrong || len(r.Suspects) > 0 {
 			t.Errorf("%v times the gradient: wrong %v, with the suspects %+v", factor, r.Inputs[0].Wrong, r.Suspects)
 		}
