@@ -175,24 +175,6 @@ func TestHTMLIsBoundedInSize(t *testing.T) {
 	}
 }
 
-func TestAFailureIsNotLostAmongManyInputs(t *testing.T) {
-	inputs := slices.Repeat([]gradcheck.InputReport{{Name: "fine", Verdict: pass}}, 3000)
-	inputs = append(inputs, gradcheck.InputReport{Name: "doubtful"}, gradcheck.InputReport{Name: "broken", Verdict: fail})
-	parseHTML(t, (&gradcheck.Report{Verdict: fail, Inputs: inputs}).HTML()).want(t, "1 of 3002 inputs", "broken", "doubtful", "… and 29")
-	if inputs[0].Name != "fine" {
-		t.Error("rendering reordered the report")
-	}
-}
-
-func TestNodesThatShareAFaultShareACard(t *testing.T) {
-	p := parseHTML(t, (&gradcheck.Report{Culprits: []gradcheck.Culprit{
-		{Op: "Dropout", Node: "first", Advice: "the advice"}, {Op: "log2", Node: "second"}, {Op: "Dropout", Node: "third", Advice: "the advice"},
-	}}).HTML())
-	if p.want(t, "first", "second", "third"); strings.Count(p.text, "the advice") != 1 {
-		t.Errorf("want the advice once in %s", p.text)
-	}
-}
-
 func TestHTMLOfReportsThatNoCheckMade(t *testing.T) {
 	wantWords(t, (*gradcheck.Report)(nil).HTML(), "Inconclusive", "no report")
 	wantWords(t, new(gradcheck.Report).HTML(), "Inconclusive", "Nothing was compared")

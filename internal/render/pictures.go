@@ -1,0 +1,182 @@
+package render
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/gradcheck/gradcheck/internal/evidence"
+	"github.com/gradcheck/gradcheck/internal/plot"
+	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/vec"
+)
+
+// pictures are the drawings of one input's evidence. Any of them may be empty.
+type pictures struct {
+	Gradient   plot.Image
+	Difference plot.Image
+	Curve      plot.Image
+	Caption    string
+}
+
+func (in *Input) pictures() pictures {
+	e := in.Evidence
+	if e == nil || len(e.Block.Shape) != len(in.Shape) {
+		return pictures{}
+	}
+	gradients := plot.HeatMaps{
+		Grid:   gridOf(e.Block),
+		Panels: []plot.Panel{{Title: "Backprop", Values: e.Analytic}},
+		Marked: -1,
+	}
+	if e.Numeric == nil || len(in.Mismatches) == 0 {
+		const ofWhat = " If the result is not one number, this is the gradient of its elements' weighted sum."
+		return pictures{Gradient: gradients.Draw(), Caption: caption(in.Shape, e.Block, gradients) + ofWhat}
+	}
+
+	worst := in.Mismatches[0]
+	gradients.Marked = e.Block.Find(worst.Index)
+	gradients.Panels = append(gradients.Panels, plot.Panel{Title: "Numerical", Values: e.Numeric})
+	difference := plot.HeatMaps{
+		Grid:   gradients.Grid,
+		Panels: []plot.Panel{{Title: "Difference, where wrong", Values: differenceWhereWrong(e)}},
+		Marked: gradients.Marked,
+	}
+	return pictures{
+		Gradient:   gradients.Draw(),
+		Difference: difference.Draw(),
+		Curve:      errorCurve(e.Curve, worst),
+		Caption:    caption(in.Shape, e.Block, gradients),
+	}
+}
+
+// differenceWhereWrong is backprop's value less the numerical one for each wrong element, and 0 for the others.
+func differenceWhereWrong(e *evidence.Input) []float64 {
+	difference := make([]float64, len(e.Wrong))
+	for i, wrong := range e.Wrong {
+		if wrong {
+			difference[i] = e.Analytic[i] - e.Numeric[i]
+		}
+	}
+	return difference
+}
+
+const (
+	// A vector of up to shortVector elements stands upright, with room for its numbers.
+	shortVector = 9
+	// One of up to mediumVector is wrapped in rows of mediumWidth, which are easy to count.
+	mediumVector = 200
+	mediumWidth  = 10
+)
+
+// gridOf lays out a block. If it is longer than 1 along any axis before the last two,
+// those two make tiles, as the filters of a convolution do.
+func gridOf(b evidence.Block) plot.Grid {
+	grid := plot.Grid{Rows: plot.Axis{Length: 1}, Cols: plot.Axis{Length: 1}, TileRows: 1, TileCols: 1}
+	outer := b.Shape
+	rank := len(b.Shape)
+	if rank > 2 && values.Size(b.Shape[:rank-2]) > 1 {
+		outer = b.Shape[:rank-2]
+		grid.TileRows = b.Shape[rank-2]
+		grid.TileCols = b.Shape[rank-1]
+	}
+
+	var axes []plot.Axis
+	for axis, length := range outer {
+		if length > 1 {
+			title := fmt.Sprint("axis ", axis)
+			axes = append(axes, plot.Axis{Title: title, Length: length, First: b.Origin[axis], Every: 1})
+		}
+	}
+	if len(axes) == 0 {
+		return grid
+	}
+
+	size := values.Size(b.Shape)
+	isVector := size == axes[0].Length
+	switch {
+	case len(axes) == 2:
+		grid.Rows = axes[0]
+		grid.Cols = axes[1]
+	case isVector && size <= shortVector:
+		grid.Rows = axes[0]
+	case isVector && size <= mediumVector:
+		grid.Rows, grid.Cols = wrap(axes[0], mediumWidth)
+	default:
+		grid.Rows, grid.Cols = wrap(axes[0], evidence.MaxSide/grid.TileCols)
+	}
+	return grid
+}
+
+// wrap breaks one axis into rows of some width.
+func wrap(a plot.Axis, width int) (rows, cols plot.Axis) {
+	if a.Length <= width {
+		return plot.Axis{Length: 1}, a
+	}
+	rows = plot.Axis{Title: a.Title, Length: (a.Length + width - 1) / width, First: a.First, Every: width}
+	cols = plot.Axis{Title: a.Title + ", along the row", Length: width, Every: 1, Prefix: "+"}
+	return rows, cols
+}
+
+// caption tells how to read the heat maps of a block of an input.
+func caption(shape []int, b evidence.Block, maps plot.HeatMaps) string {
+	var sentences []string
+	if !slices.Equal(b.Shape, shape) {
+		ranges := make([]string, len(shape))
+		for axis, from := range b.Origin {
+			ranges[axis] = fmt.Sprintf("%d:%d", from, from+b.Shape[axis])
+		}
+		sentences = append(sentences, fmt.Sprintf("Shown is the part [%s].", strings.Join(ranges, ", ")))
+	}
+	if maps.Grid.TileRows*maps.Grid.TileCols > 1 {
+		tile := fmt.Sprintf("%d×%d", maps.Grid.TileRows, maps.Grid.TileCols)
+		sentences = append(sentences, "Each "+tile+" tile spans the last two axes, as a filter does.")
+	}
+	if maps.Marked >= 0 {
+		sentences = append(sentences, "The ring marks the worst element.")
+	}
+	if slices.ContainsFunc(maps.Panels, hasNonFinite) {
+		sentences = append(sentences, "A cross is NaN or infinite.")
+	}
+	return strings.Join(sentences, " ")
+}
+
+func hasNonFinite(p plot.Panel) bool { return values.FirstNonFinite(p.Values) >= 0 }
+
+// errorCurve plots, against the step, how far the central difference of the worst element
+// lies from backprop's value and from the numerical one. The first line levels off at the
+// size of the fault. The second dips to where truncation meets rounding, which shows that
+// the differences can be trusted.
+func errorCurve(differences []evidence.Rung, worst Mismatch) plot.Image {
+	if len(differences) < 2 || !vec.Finite(worst.Analytic) || !vec.Finite(worst.Numeric) {
+		return plot.Image{}
+	}
+	// A logarithmic axis has no zero, so exact agreement is drawn at the last digit.
+	const lastDigit = 0x1p-53
+	floor := lastDigit * math.Abs(worst.Numeric)
+	if floor == 0 {
+		floor = lastDigit * math.Abs(worst.Analytic)
+	}
+	distance := func(name string, from float64) plot.Series {
+		series := plot.Series{Name: name}
+		for _, d := range differences {
+			series.X = append(series.X, d.Step)
+			series.Y = append(series.Y, max(math.Abs(d.Slope-from), floor))
+		}
+		return series
+	}
+	chart := plot.Chart{
+		Title:  "Error against step size",
+		XLabel: "step",
+		YLabel: "distance of the central difference",
+		LogX:   true,
+		LogY:   true,
+		Width:  420,
+		Series: []plot.Series{
+			distance("from backprop", worst.Analytic),
+			distance("from the numerical value", worst.Numeric),
+		},
+	}
+	return chart.Draw()
+}
