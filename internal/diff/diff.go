@@ -2,10 +2,13 @@
 // bound on its error. It takes many at once, since one run of an op gives all its results,
 // and it knows only float64.
 //
-// A few central differences settle most (quick.go). The others are surveyed on a ladder of
-// steps that spans all scales (ladder.go), from which their rounding is read (noise.go), and
-// then their slopes from the left and from the right, by Richardson extrapolation
-// (extrapolate.go).
+// The variable is called the step, h, and f(h) − f(0) is called the change. Solve works in two stages:
+//
+//  1. Central differences at four steps settle most functions (quick.go).
+//  2. The others are surveyed (survey.go). They are sampled on a ladder, a geometric series of steps
+//     that spans all scales (ladder.go); each of its steps is a rung. The samples show the noise, which
+//     is the function's rounding error (noise.go, stairs.go). Richardson extrapolation then gives the
+//     slope from the left and from the right (richardson.go), and these give the result (estimate.go).
 package diff
 
 import (
@@ -14,19 +17,28 @@ import (
 	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
+// The spacing at 1, and the smallest normal numbers, of the two precisions.
+const (
+	float64Eps       = 0x1p-52
+	float64MinNormal = 0x1p-1022
+	float32MinNormal = 0x1p-126
+)
+
 // Problem is a list of functions of a step. Either each has a step of its own, as the results
 // of an elementwise op have, or they all share one.
 type Problem struct {
 	// Y holds the values at a step of 0.
 	Y []float64
-	// At returns the values after the steps, of which there are as many as Wide has. It returns
-	// nil, or NaN for single functions, outside the domain.
+	// At returns the values after the steps, of which there are as many as WideScale has. Outside the
+	// domain it returns nil, or NaN for single functions.
 	At func(steps []float64) []float64
-	// Own is the step that doubles an operand, and Wide the one that does so or moves it by 1,
-	// whichever is larger. An Own of 0 stands for an operand of 0. Each has one element for
-	// each function, or one for all.
-	Own, Wide []float64
-	// Separate says that each function has its own operand, of the size Own. Its steps are then
+	// OperandScale is the step that doubles an operand, |x|. It is 0 for an operand of 0.
+	// It has one element for each function, or one for all.
+	OperandScale []float64
+	// WideScale is the step that doubles an operand or moves it by 1, whichever is larger: max(|x|, 1).
+	// It has as many elements as OperandScale.
+	WideScale []float64
+	// Separate says that each function has its own operand, of the size OperandScale. Its steps are then
 	// rounded so that the operand can take them exactly.
 	Separate bool
 	// Eps is the spacing at 1 of the numbers that the functions compute in.
@@ -41,7 +53,7 @@ type Kind int
 // The kinds.
 const (
 	Smooth    Kind = iota // one slope, perhaps seen from one side only
-	Kink                  // two finite slopes
+	Kink                  // two finite slopes that differ
 	Jump                  // a jump, or an infinite slope
 	Undefined             // no step on either side stays in the domain
 )
@@ -53,83 +65,111 @@ type Irregular struct {
 	Left, Right float64 // the slopes of a Kink
 }
 
-// Derivatives holds the slope of each function, and a bound on its error. On a Kink the slope
-// is the middle of the two, and where there is none it is 0.
+// Derivatives is the result of Solve.
 type Derivatives struct {
-	Slopes, Errs []float64
-	Irregular    []Irregular // in order
-	Surveyed     []int       // the functions that a few steps did not settle, in order
+	// Slopes holds each function's slope. On a Kink it is the mean of the two, and where there is none it is 0.
+	Slopes []float64
+	// ErrorBounds bounds the absolute error of each slope.
+	ErrorBounds []float64
+	// Irregular lists, in order, the functions that are not Smooth.
+	Irregular []Irregular
+	// Surveyed lists, in order, the functions that the first stage did not settle.
+	Surveyed []int
 }
 
-func (p *Problem) isDouble() bool { return p.Eps == ulp }
-
-// Solve estimates the derivatives.
+// Solve estimates the derivatives. A function whose value is not finite, as under a mask of −Inf, gets the slope 0.
 func Solve(p Problem) Derivatives {
-	d := Derivatives{Slopes: make([]float64, len(p.Y)), Errs: make([]float64, len(p.Y))}
-	open := make([]int, 0, len(p.Y))
-	for j, y := range p.Y {
-		if vec.Finite(y) { // an infinite result, as under a mask, is held still
-			open = append(open, j)
+	result := Derivatives{
+		Slopes:      make([]float64, len(p.Y)),
+		ErrorBounds: make([]float64, len(p.Y)),
+	}
+	pending := make([]int, 0, len(p.Y))
+	for fn, y := range p.Y {
+		if vec.Finite(y) {
+			pending = append(pending, fn)
 		}
 	}
+
 	var flat []int
-	if p.isDouble() { // float32 has too few digits for a short cut
-		open, flat = p.quick(&d, open)
+	if p.isFloat64() { // float32 has too few digits for the first stage
+		pending, flat = p.quick(&result, pending)
 	}
-	if d.Surveyed = open; len(open) > 0 {
-		noise := p.survey(&d, open)
-		for _, j := range flat { // they may be on one stair of the rounding that the others showed
-			d.Errs[j] += noise / (quickSteps[top] * p.wide(j))
-		}
+	result.Surveyed = pending
+	if len(pending) == 0 {
+		return result
 	}
-	return d
+
+	stairHeight := p.survey(&result, pending)
+	// A function that looked flat may lie on one stair of the rounding that the others showed.
+	for _, fn := range flat {
+		result.ErrorBounds[fn] += stairHeight / p.largestQuickStep(fn)
+	}
+	return result
 }
 
-// slot returns the position of the j-th function's step.
-func (p *Problem) slot(j int) int {
+func (p *Problem) isFloat64() bool { return p.Eps == float64Eps }
+
+// stepIndex returns the position of a function's step in the argument of At.
+func (p *Problem) stepIndex(fn int) int {
 	if p.Separate {
-		return j
+		return fn
 	}
 	return 0
 }
 
-func (p *Problem) wide(j int) float64 { return p.Wide[p.slot(j)] }
-func (p *Problem) own(j int) float64  { return p.Own[p.slot(j)] }
+func (p *Problem) wideScale(fn int) float64    { return p.WideScale[p.stepIndex(fn)] }
+func (p *Problem) operandScale(fn int) float64 { return p.OperandScale[p.stepIndex(fn)] }
 
-// snap returns the step near h that the j-th function's operand can take both ways.
-func (p *Problem) snap(j int, h float64) float64 {
-	switch {
-	case !p.Separate:
+// exactStep returns the step near h that a function's operand x can take both ways with no rounding:
+// (|x| + h) − |x|, in the function's precision.
+func (p *Problem) exactStep(fn int, h float64) float64 {
+	if !p.Separate {
 		return h
-	case !p.isDouble():
-		return float64(float32(p.Own[j]+h)) - p.Own[j]
 	}
-	return (p.Own[j] + h) - p.Own[j]
+	x := p.OperandScale[fn]
+	if p.isFloat64() {
+		return (x + h) - x
+	}
+	return float64(float32(x+h)) - x
 }
 
-// changes takes the steps h, times sign, for the functions in open. It writes their changes to
-// out, NaN where a step leaves the domain. steps is room for At's argument, and is left zero.
-func (p *Problem) changes(out []float64, open []int, h []float64, sign float64, steps []float64) {
-	for i, j := range open {
-		steps[p.slot(j)] = sign * h[i]
+// resultRounding returns the least noise that a function has: the rounding of its result, ε·|y|.
+func (p *Problem) resultRounding(fn int) float64 {
+	minNormal := float64MinNormal
+	if !p.isFloat64() {
+		minNormal = float32MinNormal
 	}
-	y := p.At(steps)
-	clear(steps)
-	for i, j := range open {
-		if out[i] = math.NaN(); y != nil && vec.Finite(y[j]) {
-			out[i] = y[j] - p.Y[j]
+	size := math.Abs(p.Y[fn])
+	if size > 0 {
+		return p.Eps * max(size, minNormal) // subnormal numbers are evenly spaced
+	}
+	return 0
+}
+
+// sampler evaluates some of a problem's functions.
+type sampler struct {
+	problem   *Problem
+	functions []int
+	steps     []float64 // the argument of At; zero between calls
+}
+
+func (p *Problem) newSampler(functions []int) sampler {
+	return sampler{problem: p, functions: functions, steps: make([]float64, len(p.WideScale))}
+}
+
+// changes sets out[i] to f(sign·h[i]) − f(0) for the i-th function, or to NaN if the step leaves the domain.
+func (s sampler) changes(out, h []float64, sign float64) {
+	p := s.problem
+	for i, fn := range s.functions {
+		s.steps[p.stepIndex(fn)] = sign * h[i]
+	}
+	y := p.At(s.steps)
+	clear(s.steps)
+	for i, fn := range s.functions {
+		if y != nil && vec.Finite(y[fn]) {
+			out[i] = y[fn] - p.Y[fn]
+		} else {
+			out[i] = math.NaN()
 		}
 	}
-}
-
-// rounding is the least noise that the j-th function has: that of its result.
-func (p *Problem) rounding(j int) float64 {
-	smallest := 0x1p-1022
-	if !p.isDouble() {
-		smallest = 0x1p-126
-	}
-	if y := math.Abs(p.Y[j]); y > 0 {
-		return p.Eps * max(y, smallest)
-	}
-	return 0
 }

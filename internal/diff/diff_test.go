@@ -24,7 +24,7 @@ func solve(f func(float64) float64, eps float64, x ...float64) Derivatives {
 	}}
 	for j := range x {
 		x[j] = round(x[j])
-		p.Y, p.Own, p.Wide = append(p.Y, round(f(x[j]))), append(p.Own, math.Abs(x[j])), append(p.Wide, max(math.Abs(x[j]), 1))
+		p.Y, p.OperandScale, p.WideScale = append(p.Y, round(f(x[j]))), append(p.OperandScale, math.Abs(x[j])), append(p.WideScale, max(math.Abs(x[j]), 1))
 	}
 	return Solve(p)
 }
@@ -77,10 +77,10 @@ func TestSlopesLieWithinSharpBounds(t *testing.T) {
 		}
 		d, outside, blunt := solve(c.f, c.eps, x...), 0, 0
 		for j, v := range x {
-			if want := c.df(v); !(math.Abs(d.Slopes[j]-want) <= d.Errs[j]+1e-9*math.Abs(want)) {
+			if want := c.df(v); !(math.Abs(d.Slopes[j]-want) <= d.ErrorBounds[j]+1e-9*math.Abs(want)) {
 				outside++
-				t.Logf("%s: at %v got %v ± %v, want %v", c.reason, v, d.Slopes[j], d.Errs[j], want)
-			} else if d.Errs[j] > c.sharp*max(math.Abs(want), 1) {
+				t.Logf("%s: at %v got %v ± %v, want %v", c.reason, v, d.Slopes[j], d.ErrorBounds[j], want)
+			} else if d.ErrorBounds[j] > c.sharp*max(math.Abs(want), 1) {
 				blunt++
 			}
 		}
@@ -118,10 +118,10 @@ func TestIrregularFunctions(t *testing.T) {
 
 func TestFunctionsThatShareAStep(t *testing.T) {
 	at := func(t float64) []float64 { return []float64{math.Exp(2 + t), math.Abs(t), 5, math.Inf(-1)} }
-	d := Solve(Problem{Y: at(0), At: func(steps []float64) []float64 { return at(steps[0]) }, Own: []float64{2}, Wide: []float64{2}, Eps: double, Goal: 1e-8})
+	d := Solve(Problem{Y: at(0), At: func(steps []float64) []float64 { return at(steps[0]) }, OperandScale: []float64{2}, WideScale: []float64{2}, Eps: double, Goal: 1e-8})
 	for j, want := range []float64{math.Exp(2), 0, 0, 0} {
-		if !(math.Abs(d.Slopes[j]-want) <= d.Errs[j]) || d.Errs[j] > 1e-8 {
-			t.Errorf("function %d: got %v ± %v, want %v", j, d.Slopes[j], d.Errs[j], want)
+		if !(math.Abs(d.Slopes[j]-want) <= d.ErrorBounds[j]) || d.ErrorBounds[j] > 1e-8 {
+			t.Errorf("function %d: got %v ± %v, want %v", j, d.Slopes[j], d.ErrorBounds[j], want)
 		}
 	}
 	if len(d.Irregular) != 1 || d.Irregular[0].Index != 1 {

@@ -3,126 +3,145 @@ package diff
 import (
 	"math"
 
-	"github.com/gradcheck/gradcheck/internal/parallel"
 	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
 const (
 	// The ratios of neighbouring steps are not whole numbers, or a fast oscillation that one
 	// rung mistook for a slow one would fool all above it. float32 has fewer scales to cover.
-	doubleRatio, singleRatio = 3.7, 2.17
-	// maxRungs holds two spans, from a few units in the last place up to the operand's size:
-	// one for its own size, and one for the wide size.
+	float64Ratio = 3.7
+	float32Ratio = 2.17
+
+	// No step is smaller than these, which leave a little room above underflow.
+	float64MinStep = 0x1p-1000
+	float32MinStep = 0x1p-140
+
+	// firstStepUlps is the smallest step, in units in the last place of the operand.
+	firstStepUlps = 2
+	// spanUlps is where a span starts: it covers the steps from this many units in the last place of
+	// some size up to that size.
+	spanUlps = 4
+	// maxRungs holds two spans: one for the operand's own scale, and one for the wide scale.
 	maxRungs = 56
-	ulp      = 0x1p-52
 )
 
-// side is one function's changes d at the steps h, from the smallest up to the last that stays
-// in the domain. Left of 0 the changes are negated, so that d/h is a slope on both sides.
-type side struct{ h, d []float64 }
+// side is one function's samples on one side of 0, from the smallest step up to the last that stays
+// in the domain. Left of 0 the changes are negated, so that change/h is a slope on both sides.
+type side struct {
+	h      []float64
+	change []float64
+}
+
+// quotient returns the difference quotient on a rung.
+func (s side) quotient(rung int) float64 { return s.change[rung] / s.h[rung] }
 
 // ladder holds the changes of some functions on every rung.
 type ladder struct {
-	*Problem
-	open           []int
-	ratio          float64
-	span           int         // the rungs from an operand's last place to its size
-	h, left, right [][]float64 // by function, then by rung
+	problem   *Problem
+	functions []int
+	ratio     float64 // of neighbouring steps
+	spanRungs int     // the number of rungs in a span
+
+	// These are indexed by position in functions, and then by rung.
+	h     [][]float64
+	left  [][]float64 // f(0) − f(−h)
+	right [][]float64 // f(h) − f(0)
 }
 
-// survey estimates the derivatives of the functions in open, and returns the largest rounding
-// that it found hidden in one.
-func (p *Problem) survey(d *Derivatives, open []int) (hidden float64) {
-	l := p.newLadder(open)
-	noise, hidden := l.measureNoise()
-	found := make([]Irregular, len(open))
-	parallel.Chunks(len(open), 512, func(i int) {
-		j := open[i]
-		left, right := l.sides(i)
-		e := estimate(left, right, noise[i], p.Eps, p.wide(j))
-		// An op may round its operand, as 1 − x² does near 1, on stairs that curvature hides.
-		if inherited := p.Eps * p.own(j) * math.Abs(e.slope) / 2; inherited > 2*noise[i] {
-			e = estimate(left, right, inherited, p.Eps, p.wide(j))
-		}
-		// The quick estimate stands if it is much the sharper, and the small steps do not contradict it.
-		quickErr := level * d.Errs[j]
-		if found[i] = (Irregular{j, e.kind, e.left, e.right}); p.isDouble() && e.kind == Smooth && quickErr < e.err && math.Abs(e.slope-d.Slopes[j]) <= e.err {
-			d.Errs[j] = quickErr
+// newLadder samples some functions on every rung.
+func (p *Problem) newLadder(functions []int) *ladder {
+	l := &ladder{
+		problem:   p,
+		functions: functions,
+		ratio:     float64Ratio,
+		h:         make([][]float64, len(functions)),
+		left:      make([][]float64, len(functions)),
+		right:     make([][]float64, len(functions)),
+	}
+	if !p.isFloat64() {
+		l.ratio = float32Ratio
+	}
+	l.spanRungs = int(math.Log(1/(spanUlps*p.Eps))/math.Log(l.ratio)) + 1
+
+	mostRungs := 0
+	for i, fn := range functions {
+		if p.Separate || i == 0 {
+			l.h[i] = l.steps(fn)
 		} else {
-			d.Slopes[j], d.Errs[j] = e.slope, e.err
+			l.h[i] = l.h[0]
 		}
-	})
-	for _, f := range found {
-		if f.Kind != Smooth {
-			d.Irregular = append(d.Irregular, f)
-		}
+		rungs := len(l.h[i])
+		storage := make([]float64, 2*rungs)
+		l.left[i] = storage[:rungs]
+		l.right[i] = storage[rungs:]
+		mostRungs = max(mostRungs, rungs)
 	}
-	return hidden
-}
-
-func (p *Problem) newLadder(open []int) *ladder {
-	n := len(open)
-	l := &ladder{Problem: p, open: open, ratio: doubleRatio, h: make([][]float64, n), left: make([][]float64, n), right: make([][]float64, n)}
-	if !p.isDouble() {
-		l.ratio = singleRatio
-	}
-	l.span = int(math.Log(1/(4*p.Eps))/math.Log(l.ratio)) + 1
-	rungs := 0
-	for i, j := range open {
-		if l.h[i] = l.h[0]; p.Separate || i == 0 {
-			l.h[i] = l.steps(j)
-		}
-		room := make([]float64, 2*len(l.h[i]))
-		l.left[i], l.right[i], rungs = room[:len(l.h[i])], room[len(l.h[i]):], max(rungs, len(l.h[i]))
-	}
-	steps, h, d := make([]float64, len(p.Wide)), make([]float64, n), make([]float64, n)
-	for k := range rungs {
-		for i := range h {
-			if h[i] = 0; k < len(l.h[i]) {
-				h[i] = l.h[i][k]
-			}
-		}
-		for s, to := range [2][][]float64{l.left, l.right} {
-			sign := float64(2*s - 1)
-			p.changes(d, open, h, sign, steps)
-			for i := range d {
-				if k < len(to[i]) {
-					to[i][k] = sign * d[i]
-				}
-			}
-		}
-	}
+	l.sample(mostRungs)
 	return l
 }
 
-// steps returns the j-th function's steps, from two units in the last place of its operand up
-// to half the wide size. For a minute operand, those between the two spans are left out.
-func (l *ladder) steps(j int) []float64 {
-	own, wide, least := l.own(j), l.wide(j), 0x1p-1000
-	if !l.isDouble() {
-		least = 0x1p-140
-	}
-	if own == 0 {
-		own = 4 * l.Eps * wide
-	}
-	steps := make([]float64, 0, l.span+4)
-	for h := max(2*l.Eps*own, least); h <= wide/2 && len(steps) < maxRungs; h *= l.ratio {
-		if len(steps) == l.span {
-			h = max(h, 2*l.Eps*wide)
+// sample fills in the changes, with two evaluations of all functions for each rung.
+func (l *ladder) sample(rungs int) {
+	sampler := l.problem.newSampler(l.functions)
+	h := make([]float64, len(l.functions))
+	changes := make([]float64, len(l.functions))
+	sampleSide := func(into [][]float64, rung int, sign float64) {
+		sampler.changes(changes, h, sign)
+		for i, change := range changes {
+			if rung < len(into[i]) {
+				into[i][rung] = sign * change
+			}
 		}
-		steps = append(steps, l.snap(j, h))
+	}
+	for rung := range rungs {
+		for i, steps := range l.h {
+			h[i] = 0 // for a function whose ladder has ended
+			if rung < len(steps) {
+				h[i] = steps[rung]
+			}
+		}
+		sampleSide(l.left, rung, -1)
+		sampleSide(l.right, rung, 1)
+	}
+}
+
+// steps returns a function's steps, from the last places of its operand up to half the wide scale.
+// For a minute operand, those between its own span and the wide one are left out.
+func (l *ladder) steps(fn int) []float64 {
+	p := l.problem
+	wide := p.wideScale(fn)
+	operand := p.operandScale(fn)
+	if operand == 0 { // 0 has no last place, so its span ends where the wide one starts
+		operand = spanUlps * p.Eps * wide
+	}
+	minStep := float64MinStep
+	if !p.isFloat64() {
+		minStep = float32MinStep
+	}
+
+	const spareRungs = 4 // enough for most operands that are somewhat below 1
+	steps := make([]float64, 0, l.spanRungs+spareRungs)
+	h := max(firstStepUlps*p.Eps*operand, minStep)
+	for h <= wide/2 && len(steps) < maxRungs {
+		if len(steps) == l.spanRungs {
+			h = max(h, firstStepUlps*p.Eps*wide)
+		}
+		steps = append(steps, p.exactStep(fn, h))
+		h *= l.ratio
 	}
 	return steps
 }
 
-// sides returns the i-th function's rungs that lie in its domain.
+// sides returns the i-th function's samples that lie in its domain.
 func (l *ladder) sides(i int) (left, right side) {
-	within := func(d []float64) side {
-		n := 0
-		for n < len(d) && vec.Finite(d[n]/l.h[i][n]) {
-			n++
-		}
-		return side{l.h[i][:n], d[:n]}
+	return withinDomain(l.h[i], l.left[i]), withinDomain(l.h[i], l.right[i])
+}
+
+// withinDomain returns the samples below the first whose difference quotient is not finite.
+func withinDomain(h, change []float64) side {
+	n := 0
+	for n < len(change) && vec.Finite(change[n]/h[n]) {
+		n++
 	}
-	return within(l.left[i]), within(l.right[i])
+	return side{h: h[:n], change: change[:n]}
 }

@@ -1,7 +1,6 @@
 package diff
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -9,180 +8,133 @@ import (
 )
 
 // A function can round far more coarsely than its result suggests, as (1e6 + sin x) − 1e6 does.
-// As in Moré and Wild's ECNoise, that rounding is read from high-order differences. What tells
-// it from the function's own features is that it is made of jumps, and that it is the same at
-// every larger step: a threshold or a kink is met once, and curvature keeps growing.
+// As in Moré and Wild's ECNoise, that noise is read from high-order differences. What tells
+// it from the function's own features is that it is made of jumps (see stairs.go), and that it is the
+// same at every larger step: a threshold or a kink is met once, and curvature keeps growing.
 
 const (
-	// coarsest is the largest rounding that is believed, as a share of the result or of 1.
-	coarsest = 1e-3
-	// ownStair is the height from which a stair is the function's own, as floor's is, however large
-	// the result, unless it is in the result's last places.
-	ownStair = 0.25
-	// mild is how many times the result's own rounding may be taken for rounding with no proof.
-	mild = 256
-	// level is the factor within which the roughness at two scales counts as the same.
-	level = 16
-	// lingers is the share of a stair's height that the roughness beyond it must keep.
-	lingers = 1.0 / 256
-	// halvings of the interval around a stair leave a kink in it a thousandth of its height.
-	halvings = 10
+	// aboveNoise is how many times the noise a quantity must be to count as more than noise.
+	aboveNoise = 2
+	// maxNoiseShare is the largest noise that is believed, as a share of the larger of the result and 1.
+	maxNoiseShare = 1e-3
+	// ordinaryNoiseUlps is the noise that is ordinary for a result, in units in its last place.
+	ordinaryNoiseUlps = 16
+	// plausibleNoiseUlps is the largest noise, in those units, that is believed although the smallest
+	// steps do not show it.
+	plausibleNoiseUlps = 256
+
+	// roughnessRungs is the number of rungs in a third difference.
+	roughnessRungs = 4
+	// maxStepRatio keeps the weights of a third difference from underflowing across the gap between two spans.
+	maxStepRatio = 1e30
+
+	// A plateau is three groups of plateauGroup rungs, in which the largest roughness is the same within
+	// the factor plateauSpread. The smallest of the three, times plateauSafety, bounds the noise.
+	plateauGroup  = 3
+	plateauSpread = 16
+	plateauSafety = 3
 )
 
-// stair is a sudden departure from the line that smaller steps followed.
-type stair struct {
-	function     int     // its position in open
-	sign         float64 // its side
-	from, to     float64 // the steps between which it lies
-	start, slope float64 // the change at from, and the line's slope
-	height       float64
-}
-
-// measureNoise returns each function's rounding error, and the largest that its stairs showed.
-func (l *ladder) measureNoise() (noise []float64, hidden float64) {
-	noise = make([]float64, len(l.open))
-	found := [2][]stair{make([]stair, len(l.open)), make([]stair, len(l.open))}
-	parallel.Chunks(len(l.open), 512, func(i int) {
+// measureNoise returns a bound on each function's rounding error, and the height of the tallest stair of rounding.
+func (l *ladder) measureNoise() (noise []float64, stairHeight float64) {
+	p := l.problem
+	noise = make([]float64, len(l.functions))
+	leftStairs := make([]stair, len(l.functions))
+	rightStairs := make([]stair, len(l.functions))
+	parallel.Chunks(len(l.functions), functionsPerChunk, func(i int) {
 		left, right := l.sides(i)
-		var room [2][maxRungs]float64
-		rough := [2][]float64{left.roughness(room[0][:0], l.Eps), right.roughness(room[1][:0], l.Eps)}
-		j := l.open[i]
-		limit := coarsest * max(1, math.Abs(l.Y[j]))
-		noise[i] = max(plateau(rough[0], l.rounding(j), limit), plateau(rough[1], l.rounding(j), limit))
-		for s, side := range [2]side{left, right} {
-			found[s][i] = l.tallestStair(j, side, rough[s], noise[i])
-			found[s][i].function, found[s][i].sign = i, float64(2*s-1)
-		}
+		var leftStorage, rightStorage [maxRungs]float64
+		leftRoughness := left.roughness(leftStorage[:0], p.Eps)
+		rightRoughness := right.roughness(rightStorage[:0], p.Eps)
+
+		least := p.resultRounding(l.functions[i])
+		most := p.maxNoise(l.functions[i])
+		noise[i] = max(plateauNoise(leftRoughness, least, most), plateauNoise(rightRoughness, least, most))
+
+		leftStairs[i] = l.tallestStair(i, -1, left, leftRoughness, noise[i])
+		rightStairs[i] = l.tallestStair(i, 1, right, rightRoughness, noise[i])
 	})
-	for _, stairs := range found {
-		stairs = slices.DeleteFunc(stairs, func(st stair) bool { return math.Abs(st.height) <= 2*noise[st.function] })
-		for _, st := range l.jumps(stairs) {
-			noise[st.function] = math.Abs(st.height)
-			hidden = max(hidden, math.Abs(st.height))
+
+	for _, stairs := range [][]stair{leftStairs, rightStairs} {
+		stairs = slices.DeleteFunc(stairs, func(st stair) bool {
+			return math.Abs(st.height) <= aboveNoise*noise[st.position]
+		})
+		for _, st := range l.confirmJumps(stairs) {
+			noise[st.position] = math.Abs(st.height)
+			stairHeight = max(stairHeight, math.Abs(st.height))
 		}
 	}
-	if !l.Separate {
-		l.share(noise)
+	if !p.Separate {
+		l.shareNoise(noise)
 	}
-	return noise, hidden
+	return noise, stairHeight
 }
 
-// share gives every function the rounding that most showed beyond their own. Functions that share a
-// step may share a long sum too, whose stairs grow too gently for each to see.
-func (l *ladder) share(noise []float64) {
-	beyond := make([]float64, len(noise))
-	for i, j := range l.open {
-		if noise[i] > level*l.rounding(j) {
-			beyond[i] = noise[i]
+// maxNoise returns the largest noise that is believed of a function.
+func (p *Problem) maxNoise(fn int) float64 { return maxNoiseShare * max(1, math.Abs(p.Y[fn])) }
+
+// shareNoise raises each function's noise to the median of all, in which ordinary noise counts as 0.
+// Functions that share a step may share a long sum too, whose stairs grow too gently for each to show.
+func (l *ladder) shareNoise(noise []float64) {
+	unusual := make([]float64, len(noise))
+	for i, fn := range l.functions {
+		if noise[i] > ordinaryNoiseUlps*l.problem.resultRounding(fn) {
+			unusual[i] = noise[i]
 		}
 	}
-	slices.Sort(beyond)
+	slices.Sort(unusual)
+	median := unusual[(len(unusual)-1)/2]
 	for i := range noise {
-		noise[i] = max(noise[i], beyond[(len(beyond)-1)/2])
+		noise[i] = max(noise[i], median)
 	}
 }
 
-// roughness appends the third difference of each four neighbouring rungs, scaled so that it is
-// about the size of independent errors in them. It leaves 0 out, so a feature near 0 does not
-// show at larger steps, and it leaves out the rounding that a change has for its own size.
-func (s side) roughness(rough []float64, eps float64) []float64 {
-	for k := 0; k+3 < len(s.h); k++ {
-		var x [4]float64
-		for a := range x {
-			x[a] = min(s.h[k+a]/s.h[k], 1e30)
+// roughness appends to out the third divided difference of each four neighbouring rungs, scaled so that it is
+// about the size of independent errors in them:
+//
+//	|Σ wᵢ·changeᵢ| / √(Σ wᵢ²),  wᵢ = 1 / Π_{j≠i} (hᵢ − hⱼ)
+//
+// It does not use the point 0, so a feature near 0 does not show at larger steps. It also leaves out the
+// rounding that a change has for its own size.
+func (s side) roughness(out []float64, eps float64) []float64 {
+	const n = roughnessRungs
+	for first := 0; first+n <= len(s.h); first++ {
+		var h [n]float64 // relative to the first
+		for i := range h {
+			h[i] = min(s.h[first+i]/s.h[first], maxStepRatio)
 		}
-		var sum, size, norm float64
-		for a := range x {
-			c := 1 / ((x[a] - x[(a+1)%4]) * (x[a] - x[(a+2)%4]) * (x[a] - x[(a+3)%4]))
-			sum, size, norm = sum+c*s.d[k+a], size+math.Abs(c*s.d[k+a]), norm+c*c
+		var difference, termSizes, squaredWeights float64
+		for i := range h {
+			weight := 1 / ((h[i] - h[(i+1)%n]) * (h[i] - h[(i+2)%n]) * (h[i] - h[(i+3)%n]))
+			term := weight * s.change[first+i]
+			difference += term
+			termSizes += math.Abs(term)
+			squaredWeights += weight * weight
 		}
-		rough = append(rough, max(math.Abs(sum)-2*eps*size, 0)/math.Sqrt(norm))
+		beyondRounding := max(math.Abs(difference)-changeUlps*eps*termSizes, 0)
+		out = append(out, beyondRounding/math.Sqrt(squaredWeights))
 	}
-	return rough
+	return out
 }
 
-// plateau raises noise to any roughness that stays level over nine rungs, if it is mild or is
-// there from the smallest steps on.
-func plateau(rough []float64, noise, limit float64) float64 {
-	least := noise
-	for k := 0; k+9 <= len(rough); k++ {
-		a, b, c := slices.Max(rough[k:k+3]), slices.Max(rough[k+3:k+6]), slices.Max(rough[k+6:k+9])
-		height := max(a, b)
-		// A root's roughness grows, if slowly, and that of a bend dies away beyond it.
-		isLevel := height <= level*min(a, b, c) && !slices.IsSorted(rough[k:k+6])
-		if isLevel && height <= limit && (k == 0 || height <= mild*least) {
-			noise = max(noise, 3*min(a, b, c))
+// plateauNoise returns the noise that the highest plateau of roughness shows, or least if that is more.
+// A plateau above most is a feature of the function. So is one far above least that the smallest steps lack.
+func plateauNoise(roughness []float64, least, most float64) float64 {
+	noise := least
+	for first := 0; first+3*plateauGroup <= len(roughness); first++ {
+		window := roughness[first:]
+		lower := slices.Max(window[:plateauGroup])
+		middle := slices.Max(window[plateauGroup : 2*plateauGroup])
+		upper := slices.Max(window[2*plateauGroup : 3*plateauGroup])
+		height := max(lower, middle)
+		floor := min(lower, middle, upper)
+
+		// The roughness of a bend dies away beyond it, and that of a root grows steadily, if slowly.
+		isLevel := height <= plateauSpread*floor && !slices.IsSorted(window[:2*plateauGroup])
+		isPlausible := first == 0 || height <= plausibleNoiseUlps*least
+		if isLevel && isPlausible && height <= most {
+			noise = max(noise, plateauSafety*floor)
 		}
 	}
 	return noise
-}
-
-// tallestStair returns the tallest stair of the j-th function that could be rounding.
-func (l *ladder) tallestStair(j int, s side, rough []float64, noise float64) (tallest stair) {
-	var h, d, last, beforeLast, highest float64 // the rung before, and the departures so far
-	for k := 0; k+1 < len(s.h); k++ {
-		st := stair{from: s.h[k], to: s.h[k+1], start: s.d[k], slope: (s.d[k] - d) / (s.h[k] - h)}
-		st.height = s.d[k+1] - st.start - st.slope*(st.to-st.from)
-		height, r := math.Abs(st.height), min(st.to/st.from, 2*l.ratio)
-		expected := (r+1)*(noise+2*l.Eps*math.Abs(s.d[k+1])) + r*r*r*max(last, r*beforeLast)
-		limit := max(min(coarsest*max(1, math.Abs(l.Y[j])), ownStair), level*l.rounding(j))
-		if st.from > quickSteps[top]*l.wide(j) { // so wide a stair is rounding only in terms near 1
-			limit = 8 * l.Eps * max(l.wide(j), math.Abs(l.Y[j]))
-		}
-		lasts := k+2 >= len(rough) || max(rough[k+1], rough[k+2]) >= lingers*height
-		if height > 2*max(expected, level*highest) && height <= limit && lasts {
-			tallest = st
-		}
-		h, d, beforeLast, last, highest = s.h[k], s.d[k], last, height, max(highest, height)
-	}
-	return tallest
-}
-
-// jumps returns the stairs that are jumps, and not kinks that lie close together, as those of
-// a sort or a table do. Functions that share their step cannot be examined at once, so the
-// tallest stair and a middling one speak for all.
-func (l *ladder) jumps(stairs []stair) []stair {
-	if l.Separate || len(stairs) == 0 {
-		return l.closeIn(stairs)
-	}
-	slices.SortFunc(stairs, func(a, b stair) int { return cmp.Compare(math.Abs(b.height), math.Abs(a.height)) })
-	for _, k := range slices.Compact([]int{0, len(stairs) / 2}) {
-		if len(l.closeIn(stairs[k:k+1])) > 0 {
-			return stairs[k:]
-		}
-	}
-	return nil
-}
-
-// closeIn halves the interval around each stair, keeping the half that rises more, and returns
-// those that still rise by a good part of their height.
-func (l *ladder) closeIn(stairs []stair) (jumps []stair) {
-	if len(stairs) == 0 {
-		return nil
-	}
-	n := len(stairs)
-	narrowed, open := slices.Clone(stairs), make([]int, n)
-	steps, h, d := make([]float64, len(l.Wide)), make([]float64, n), make([]float64, n)
-	for range halvings {
-		for i, st := range narrowed {
-			open[i] = l.open[st.function]
-			h[i] = st.sign * l.snap(open[i], st.from/2+st.to/2)
-		}
-		l.changes(d, open, h, 1, steps)
-		for i := range narrowed {
-			st := &narrowed[i]
-			mid, change := st.sign*h[i], st.sign*d[i]
-			if first := change - st.start - st.slope*(mid-st.from); math.Abs(first) > math.Abs(st.height-first) {
-				st.to, st.height = mid, first
-			} else {
-				st.from, st.start, st.height = mid, change, st.height-first
-			}
-		}
-	}
-	for i, st := range stairs {
-		if math.Abs(narrowed[i].height) > math.Abs(st.height)/level {
-			jumps = append(jumps, st)
-		}
-	}
-	return jumps
 }

@@ -7,133 +7,205 @@ import (
 	"github.com/gradcheck/gradcheck/internal/draw"
 )
 
-// The slope comes from the two largest of four steps. The third confirms it, and the smallest
-// would show a narrow dead zone around the point.
-const tiny, low, middle, top = 0, 1, 2, 3
-
-var quickSteps = [...]float64{tiny: 0x1p-36, low: 0x1p-17, middle: 0x1p-12, top: 0x1p-7}
-
+// The four steps of the first stage. The slope comes from the two largest. The small one confirms it,
+// and the tiny one would show a narrow dead zone around the point.
 const (
-	// zeroStep is the smallest step from an operand of 0, which has no size to take a share of.
-	zeroStep = 0x1p-100
-	// tinyAgreement is the share of the slope by which the smallest step may differ.
-	tinyAgreement = 1e-3
-	// smallSlope is the share of the typical slope below which the goal stops shrinking.
-	smallSlope = 1.0 / 16
+	tinyStep = iota
+	smallStep
+	mediumStep
+	largeStep
+	quickStepCount
 )
 
-// stencil holds the changes of some functions at quickSteps, on both sides.
-type stencil struct{ h, left, right [len(quickSteps)][]float64 }
-
-// quick settles the functions that are smooth at the wide scale, and then those that are so at
-// their operand's own, as beside a kink or a pole at 0. It returns the others, and those that
-// it found flat.
-func (p *Problem) quick(d *Derivatives, open []int) (rest, flat []int) {
-	s := p.sample(open, p.wide)
-	levelSide := make([]bool, len(p.Y))
-	for i, j := range open {
-		d.Errs[j] = math.MaxFloat64
-		levelSide[j] = s.left[top][i] == 0 || s.right[top][i] == 0
-	}
-	rest, flat = p.accept(d, s, open, levelSide)
-	var small, others []int
-	for _, j := range rest {
-		if own := p.own(j); own > 0 && own < p.wide(j)/4 {
-			small = append(small, j)
-		} else {
-			others = append(others, j)
-		}
-	}
-	if len(small) == 0 {
-		return others, flat
-	}
-	rest, level := p.accept(d, p.sample(small, p.own), small, levelSide)
-	rest = append(rest, others...)
-	slices.Sort(rest)
-	return rest, append(flat, level...)
+// quickSteps holds those steps, as shares of a scale.
+var quickSteps = [quickStepCount]float64{
+	tinyStep:   0x1p-36,
+	smallStep:  0x1p-17,
+	mediumStep: 0x1p-12,
+	largeStep:  0x1p-7,
 }
 
-// sample takes quickSteps at some scale. Separate functions get steps in unequal proportions,
-// so one that also depends on another's operand does not converge.
-func (p *Problem) sample(open []int, scale func(j int) float64) *stencil {
-	s, steps, n := new(stencil), make([]float64, len(p.Wide)), len(open)
-	for k, step := range quickSteps {
-		room := make([]float64, 3*n)
-		s.h[k], s.left[k], s.right[k] = room[:n], room[n:2*n], room[2*n:]
-		for i, j := range open {
-			h := step * scale(j) * (1 + draw.Seed(k).Uniform(p.slot(j))/4)
-			if k == tiny && p.own(j) == 0 {
-				h = zeroStep * scale(j)
-			}
-			s.h[k][i] = p.snap(j, h)
+const (
+	// tinyStepFromZero replaces the tiny step for an operand of 0, which can take a step of any size.
+	tinyStepFromZero = 0x1p-100
+	// stepJitter is the largest share by which a step is lengthened at random.
+	stepJitter = 0.25
+	// smallOperandShare is the share of the wide scale below which an operand's own scale is worth a second try.
+	smallOperandShare = 0.25
+	// tinyStepTolerance is the share of the slope by which the slope at the tiny step may differ from it.
+	tinyStepTolerance = 1e-3
+	// tinyStepUlps is the rounding allowed in the change at the tiny step, in units in the last place.
+	tinyStepUlps = 16
+	// typicalSlopeTolerance is the relative error below which a slope counts towards the typical slope.
+	typicalSlopeTolerance = 1e-3
+	// smallSlopeShare is the share of the typical slope below which the goal stops shrinking with the slope.
+	// A slope near 0 could never reach a relative goal.
+	smallSlopeShare = 1.0 / 16
+	// residualSafety scales the residual of a fit into a bound on its error.
+	residualSafety = 2
+	// fitUlps is the rounding of the arithmetic that forms a central slope, in units in the last place.
+	fitUlps = 4
+)
+
+// largestQuickStep returns about the largest step that the first stage takes for a function.
+func (p *Problem) largestQuickStep(fn int) float64 { return quickSteps[largeStep] * p.wideScale(fn) }
+
+// quick settles the functions that are smooth at the wide scale, and then those that are smooth at
+// their operand's own scale, as beside a kink or a pole at 0. It returns, in order, the functions that it
+// did not settle, and also those that it found flat.
+func (p *Problem) quick(result *Derivatives, functions []int) (unsettled, flat []int) {
+	wide := p.sampleStencil(functions, p.wideScale)
+	hasFlatSide := make([]bool, len(p.Y))
+	for i, fn := range functions {
+		result.ErrorBounds[fn] = math.MaxFloat64
+		hasFlatSide[fn] = wide.left[largeStep][i] == 0 || wide.right[largeStep][i] == 0
+	}
+	remaining, flat := p.accept(result, wide, hasFlatSide)
+
+	var retry []int
+	for _, fn := range remaining {
+		scale := p.operandScale(fn)
+		if scale > 0 && scale < smallOperandShare*p.wideScale(fn) {
+			retry = append(retry, fn)
+		} else {
+			unsettled = append(unsettled, fn)
 		}
-		p.changes(s.left[k], open, s.h[k], -1, steps)
-		p.changes(s.right[k], open, s.h[k], 1, steps)
+	}
+	if len(retry) == 0 {
+		return unsettled, flat
+	}
+
+	remaining, alsoFlat := p.accept(result, p.sampleStencil(retry, p.operandScale), hasFlatSide)
+	unsettled = append(unsettled, remaining...)
+	slices.Sort(unsettled)
+	return unsettled, append(flat, alsoFlat...)
+}
+
+// accept stores each of a stencil's estimates that is better than the one in result. It returns the
+// functions that do not reach the goal, and those that are flat.
+//
+// A function that no small step changes may only be rounded coarsely. It counts as flat if one side
+// is also unchanged at the largest step, by which rounding would have moved. hasFlatSide marks those.
+func (p *Problem) accept(result *Derivatives, s *stencil, hasFlatSide []bool) (unsettled, flat []int) {
+	var slopeSum, slopeCount float64
+	for i, fn := range s.functions {
+		slope, bound := s.centralSlope(i, p.resultRounding(fn))
+		if bound <= result.ErrorBounds[fn] && !s.isUnchanged(i) {
+			result.Slopes[fn] = slope
+			result.ErrorBounds[fn] = bound
+		}
+		if bound < math.Abs(slope)*typicalSlopeTolerance {
+			slopeSum += math.Abs(slope)
+			slopeCount++
+		}
+	}
+	smallSlope := smallSlopeShare * slopeSum / max(slopeCount, 1)
+
+	for i, fn := range s.functions {
+		var settled bool
+		switch {
+		case !s.isUnchanged(i):
+			slope := result.Slopes[fn]
+			size := max(math.Abs(slope), smallSlope)
+			reachesGoal := result.ErrorBounds[fn] <= p.Goal*size
+			settled = reachesGoal && s.tinyStepAgrees(i, slope, size, p.tinyStepNoise(fn))
+		case hasFlatSide[fn]:
+			result.Slopes[fn] = 0
+			result.ErrorBounds[fn] = p.resultRounding(fn) / p.largestQuickStep(fn)
+			flat = append(flat, fn)
+			settled = true
+		}
+		if !settled {
+			unsettled = append(unsettled, fn)
+		}
+	}
+	return unsettled, flat
+}
+
+// tinyStepNoise returns the rounding that is allowed at the tiny step: that of terms of size 1, unless
+// the operand is 0. The step from 0 is so small that such an allowance would accept anything.
+func (p *Problem) tinyStepNoise(fn int) float64 {
+	if p.operandScale(fn) == 0 {
+		return tinyStepUlps * p.resultRounding(fn)
+	}
+	return tinyStepUlps * max(p.resultRounding(fn), p.Eps)
+}
+
+// stencil holds the changes of some functions at the four quick steps, on both sides.
+// The arrays are indexed by step, and then by position in functions.
+type stencil struct {
+	functions []int
+	h         [quickStepCount][]float64
+	left      [quickStepCount][]float64 // f(−h) − f(0)
+	right     [quickStepCount][]float64 // f(h) − f(0)
+}
+
+// sampleStencil takes the quick steps at some scale. Separate functions get steps in unequal proportions,
+// so one that also depends on another's operand does not converge.
+func (p *Problem) sampleStencil(functions []int, scale func(fn int) float64) *stencil {
+	s := &stencil{functions: functions}
+	sampler := p.newSampler(functions)
+	n := len(functions)
+	for step, share := range quickSteps {
+		storage := make([]float64, 3*n)
+		s.h[step] = storage[:n]
+		s.left[step] = storage[n : 2*n]
+		s.right[step] = storage[2*n:]
+		for i, fn := range functions {
+			jitter := 1 + stepJitter*draw.Seed(step).Uniform(p.stepIndex(fn))
+			h := share * scale(fn) * jitter
+			if step == tinyStep && p.operandScale(fn) == 0 {
+				h = tinyStepFromZero * scale(fn)
+			}
+			s.h[step][i] = p.exactStep(fn, h)
+		}
+		sampler.changes(s.left[step], s.h[step], -1)
+		sampler.changes(s.right[step], s.h[step], 1)
 	}
 	return s
 }
 
-// accept keeps the estimates that reach the goal. A function that no small step changes counts
-// as flat only if it has a levelSide, far enough out that rounding would have stepped.
-func (p *Problem) accept(d *Derivatives, s *stencil, open []int, levelSide []bool) (rest, flat []int) {
-	var sum, count float64
-	for i, j := range open {
-		slope, err := s.central(i, p.rounding(j))
-		if err <= d.Errs[j] && !s.still(i) {
-			d.Slopes[j], d.Errs[j] = slope, err
-		}
-		if err < math.Abs(slope)*tinyAgreement {
-			sum, count = sum+math.Abs(slope), count+1
-		}
-	}
-	least := smallSlope * sum / max(count, 1)
-	for i, j := range open {
-		slope := math.Abs(d.Slopes[j])
-		switch {
-		case s.still(i) && levelSide[j]:
-			d.Slopes[j], d.Errs[j] = 0, p.rounding(j)/(quickSteps[top]*p.wide(j))
-			flat = append(flat, j)
-		case !s.still(i) && d.Errs[j] <= p.Goal*max(slope, least) && s.tinyAgrees(i, d.Slopes[j], max(slope, least), p.tinyNoise(j)):
-		default:
-			rest = append(rest, j)
-		}
-	}
-	return rest, flat
+// isUnchanged reports whether the two smallest steps leave the i-th function as it is, on both sides.
+func (s *stencil) isUnchanged(i int) bool {
+	return s.left[tinyStep][i] == 0 && s.right[tinyStep][i] == 0 &&
+		s.left[smallStep][i] == 0 && s.right[smallStep][i] == 0
 }
 
-// tinyNoise is the rounding that the smallest step is allowed: that of terms of size 1, unless
-// the operand is 0, where any step can be felt.
-func (p *Problem) tinyNoise(j int) float64 {
-	if p.own(j) == 0 {
-		return 16 * p.rounding(j)
+// centralSlope returns the i-th slope and a bound on its error. For a smooth function, with t = h/h_large,
+//
+//	odd(t)  = (f(h) − f(−h)) / 2h         ≈ slope + cubic·t²
+//	even(t) = (f(h) + f(−h) − 2f(0)) / 2h ≈ quadratic·t + quartic·t³
+//
+// Both are fitted at the two largest steps, and the error follows from what they miss at the small one.
+// A kink shows in the even part, which then does not shrink with t.
+func (s *stencil) centralSlope(i int, noise float64) (slope, bound float64) {
+	var odd, even [quickStepCount]float64
+	for step := smallStep; step <= largeStep; step++ {
+		perWidth := 0.5 / s.h[step][i]
+		odd[step] = (s.right[step][i] - s.left[step][i]) * perWidth
+		even[step] = (s.right[step][i] + s.left[step][i]) * perWidth
 	}
-	return 16 * max(p.rounding(j), p.Eps)
-}
+	tSmall := s.h[smallStep][i] / s.h[largeStep][i]
+	tMedium := s.h[mediumStep][i] / s.h[largeStep][i]
 
-func (s *stencil) still(i int) bool {
-	return s.left[tiny][i] == 0 && s.right[tiny][i] == 0 && s.left[low][i] == 0 && s.right[low][i] == 0
-}
+	cubic := (odd[largeStep] - odd[mediumStep]) / (1 - tMedium*tMedium)
+	slope = odd[largeStep] - cubic
+	quartic := (even[largeStep] - even[mediumStep]/tMedium) / (1 - tMedium*tMedium)
+	quadratic := even[largeStep] - quartic
 
-// central returns the i-th slope and its error. For a smooth function the odd part of the
-// change is slope·h + c·h³, and the even part a·h² + b·h⁴. Both are fitted at the two largest
-// steps, and the error is what they miss at the third.
-func (s *stencil) central(i int, noise float64) (slope, err float64) {
-	var odd, even [len(quickSteps)]float64 // as slopes
-	for k := low; k <= top; k++ {
-		half := 0.5 / s.h[k][i]
-		odd[k], even[k] = (s.right[k][i]-s.left[k][i])*half, (s.right[k][i]+s.left[k][i])*half
-	}
-	l, m := s.h[low][i]/s.h[top][i], s.h[middle][i]/s.h[top][i]
-	c := (odd[top] - odd[middle]) / (1 - m*m)
-	b := (even[top] - even[middle]/m) / (1 - m*m)
-	slope = odd[top] - c
-	miss := math.Abs(odd[low]-slope-c*l*l) + math.Abs(even[low]-l*(even[top]-b+b*l*l))
+	oddResidual := math.Abs(odd[smallStep] - slope - cubic*tSmall*tSmall)
+	evenResidual := math.Abs(even[smallStep] - tSmall*(quadratic+quartic*tSmall*tSmall))
 	// Each change is rounded as a whole, so a large even part can swallow the odd one.
-	return slope, 2*miss + noise/s.h[low][i] + 4*ulp*(math.Abs(slope)+math.Abs(even[middle]))
+	fitRounding := fitUlps * float64Eps * (math.Abs(slope) + math.Abs(even[mediumStep]))
+	return slope, residualSafety*(oddResidual+evenResidual) + noise/s.h[smallStep][i] + fitRounding
 }
 
-func (s *stencil) tinyAgrees(i int, slope, size, noise float64) bool {
-	h := s.h[tiny][i]
-	limit := tinyAgreement*size*h + noise
-	return math.Abs(s.right[tiny][i]-slope*h) <= limit && math.Abs(s.left[tiny][i]+slope*h) <= limit
+// tinyStepAgrees reports whether the i-th function changes by ±slope·h at the tiny step.
+// size is what the tolerance is relative to.
+func (s *stencil) tinyStepAgrees(i int, slope, size, noise float64) bool {
+	h := s.h[tinyStep][i]
+	limit := tinyStepTolerance*size*h + noise
+	rightAgrees := math.Abs(s.right[tinyStep][i]-slope*h) <= limit
+	leftAgrees := math.Abs(s.left[tinyStep][i]+slope*h) <= limit
+	return rightAgrees && leftAgrees
 }

@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"math"
 	"slices"
 	"sync"
 
@@ -14,175 +13,165 @@ import (
 	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
-// custom is an op of which nothing is known but what running it shows.
+// custom is an op of which nothing is known but what running it shows, at one point.
 type custom struct {
-	*runner
-	node *graph.Node
-	run  graph.Func
-	lock *sync.Mutex // nil if the op may run concurrently
-	seed draw.Seed
+	runner  *runner
+	node    *graph.Node
+	forward graph.Func
+	lock    *sync.Mutex // nil if the op may run concurrently
+	seed    draw.Seed
 
-	forms []values.Form // of the operands, as the op is run
-	fixed []G.Value     // the operands, in those forms
-	x     [][]float64   // the float operands that vary; nil for the others
-	y     []float64     // the result
+	forms    []values.Form // of the operands, as the op is run
+	operands []G.Value     // in those forms
+	x        [][]float64   // the elements of each float operand that varies; nil for the others
+	y        []float64     // the result
 
-	single bool // the user runs the op in float32
-	narrow bool // and so must the replay
+	userFloat32   bool // the user runs the op in float32
+	runsInFloat32 bool // the replay must do so too
 }
 
-// goal returns the relative error at which a difference is sharp enough.
-func (op *custom) goal() float64 {
-	if op.single {
-		return op.goals.Single
+// newCustomKernel returns a kernel that differences a node's op: in float64 if that is the same function,
+// and once for all directions if the op is elementwise.
+func (r *Replay) newCustomKernel(node int) kernel {
+	op := r.newCustom(node)
+	if op.userFloat32 {
+		op = op.inFloat64IfSame()
 	}
-	return op.goals.Double
-}
-
-func customOf(k kernel) *custom {
-	switch k := k.(type) {
-	case *pointwise:
-		return k.op
-	case *mixing:
-		return k.custom
-	}
-	return nil
-}
-
-func (r *Replay) newCustom(i int) kernel {
-	n := &r.program.Nodes[i]
-	op := &custom{runner: r.runner, node: n, run: n.Func(), seed: r.seed.Sub(i), y: r.at(i), x: make([][]float64, len(n.Operands))}
-	switch {
-	case !graph.Trusted(n.Op):
-		op.lock = &r.foreign
-	case graph.HasState(n.Op):
-		op.lock = new(sync.Mutex)
-	}
-	op.single = r.base[i].Dtype() == tensor.Float32
-	for k, operand := range n.Operands {
-		v := r.base[operand]
-		op.forms, op.fixed, op.single = append(op.forms, values.FormOf(v)), append(op.fixed, v), op.single || v.Dtype() == tensor.Float32
-		if r.varies[operand] && values.IsFloat(v.Dtype()) {
-			op.x[k] = r.at(operand)
-		}
-	}
-	if op.narrow = op.single; op.single {
-		op = op.widened()
-	}
-	if k := op.asPointwise(); k != nil {
+	k := op.asPointwise()
+	if k != nil {
 		return k
 	}
 	return newMixing(op)
 }
 
-// eps is that of the dtype in which the op is run.
-func (op *custom) eps() float64 {
-	if op.narrow {
-		return epsOf(tensor.Float32)
+// newCustom returns a node's op, as the user runs it.
+func (r *Replay) newCustom(node int) *custom {
+	n := &r.program.Nodes[node]
+	op := &custom{
+		runner:      r.runner,
+		node:        n,
+		forward:     n.Func(),
+		seed:        r.seed.Sub(node),
+		x:           make([][]float64, len(n.Operands)),
+		y:           r.Floats(node),
+		userFloat32: r.base[node].Dtype() == tensor.Float32,
 	}
-	return epsOf(tensor.Float64)
+	switch {
+	case !isTrusted(n): // it may share state with any other such op
+		op.lock = &r.runner.untrusted
+	case hasState(n):
+		op.lock = new(sync.Mutex)
+	}
+	for operand, source := range n.Operands {
+		v := r.base[source]
+		op.forms = append(op.forms, values.FormOf(v))
+		op.operands = append(op.operands, v)
+		if v.Dtype() == tensor.Float32 {
+			op.userFloat32 = true
+		}
+		if r.varies[source] && values.IsFloat(v.Dtype()) {
+			op.x[operand] = r.Floats(source)
+		}
+	}
+	op.runsInFloat32 = op.userFloat32
+	return op
 }
 
-// do runs the op on the operands x, which it may overwrite, and on the fixed ones where x has nil.
-func (op *custom) do(x [][]float64) (G.Value, error) {
-	operands := slices.Clone(op.fixed)
-	for k, data := range x {
-		if data != nil {
-			operands[k] = op.forms[k].New(data)
-		} else if op.lock != nil {
-			operands[k] = values.Clone(operands[k])
+// customOf returns the op that a kernel differences, or nil for an exact kernel.
+func customOf(k kernel) *custom {
+	switch k := k.(type) {
+	case *pointwise:
+		return k.op
+	case *mixing:
+		return k.op
+	}
+	return nil
+}
+
+// goal returns the relative error at which a difference is precise enough.
+func (op *custom) goal() float64 {
+	if op.userFloat32 {
+		return op.runner.goals.Single
+	}
+	return op.runner.goals.Double
+}
+
+// eps is that of the dtype in which the op is run.
+func (op *custom) eps() float64 {
+	if op.runsInFloat32 {
+		return float32Eps
+	}
+	return float64Eps
+}
+
+// run runs the op with the elements x in place of its operands. Where x has nil, the operand stays.
+// The op may overwrite x.
+func (op *custom) run(x [][]float64) (G.Value, error) {
+	operands := slices.Clone(op.operands)
+	for operand, elements := range x {
+		switch {
+		case elements != nil:
+			operands[operand] = op.forms[operand].New(elements)
+		case op.lock != nil: // such an op may also write to its operands
+			operands[operand] = values.Clone(operands[operand])
 		}
 	}
 	if op.lock != nil {
 		op.lock.Lock()
 		defer op.lock.Unlock()
 	}
-	if err := op.ctx.Err(); err != nil {
+	err := op.runner.ctx.Err()
+	if err != nil {
 		return nil, err
 	}
-	return op.run(operands)
+	return op.forward(operands)
 }
 
-// at returns the op's result for the operands of do, or nil outside its domain.
-func (op *custom) at(x [][]float64) []float64 {
-	v, err := op.do(x)
+// unmoved returns the argument of run that replaces no operand.
+func (op *custom) unmoved() [][]float64 { return make([][]float64, len(op.x)) }
+
+// resultAt is like run, but returns nil outside the op's domain, and records a panic.
+func (op *custom) resultAt(x [][]float64) []float64 {
+	v, err := op.run(x)
 	if err != nil {
-		op.recordCrash(op.node, err)
+		op.runner.recordCrash(op.node, err)
 		return nil
 	}
-	if y := values.Floats(v); len(y) == len(op.y) {
-		return y
-	}
-	return nil
-}
-
-// moved returns the varying operands with each finite element x, the e-th of operand k, replaced
-// by to(k, e, x).
-func (op *custom) moved(to func(k, e int, x float64) float64) [][]float64 {
-	all := make([][]float64, len(op.x))
-	for k, x := range op.x {
-		all[k] = slices.Clone(x)
-		for e, v := range x {
-			if vec.Finite(v) {
-				all[k][e] = to(k, e, v)
-			}
-		}
-	}
-	return all
-}
-
-// around returns the op with other varying operands, or nil if they are outside its domain.
-func (op *custom) around(x [][]float64) *custom {
-	near := *op
-	near.x, near.fixed = x, slices.Clone(op.fixed)
-	for k, data := range x {
-		if data != nil {
-			near.fixed[k] = op.forms[k].New(data)
-			near.x[k] = values.Floats(near.fixed[k]) // as the op's dtype holds them
-		}
-	}
-	if near.y = near.at(make([][]float64, len(x))); near.y == nil {
+	y := values.Floats(v)
+	if len(y) != len(op.y) {
 		return nil
 	}
-	return &near
+	return y
 }
 
-// nudge is a move of a few units in float32's last place.
-const nudge = 0x1p-21
-
-// conditioning turns what a nudge does to a slope into the size of a term. An op's backward is taken
-// to round its operands by a quarter of what any other term is allowed.
-const conditioning = 1 / nudge / 4
-
-// nudged returns the op a nudge away, with equal elements kept equal, or nil.
-func (op *custom) nudged(seed draw.Seed) *custom {
-	return op.around(op.moved(func(_, _ int, x float64) float64 { return x + x*nudge*seed.WeightOf(x) }))
-}
-
-// saturation is how many times its steepest secant towards 0 the terms of an op's slope are taken
-// to be. That makes them about 1 for a sigmoid at the end of its range.
-const saturation = 8
-
-// rises returns, for each result, its largest change as the chosen operands shrink to 0 and a little
-// past it. A saturated op often forms its slope from terms that are as large as the slope is on the
-// way, as in 1 − p, or on the other side of its knee, as in 1 + x/√(x² + ε).
-func (op *custom) rises(chosen func(operand int) bool) []float64 {
-	rises := make([]float64, len(op.y))
-	for _, share := range []float64{1.0 / saturation, 0, -1.0 / saturation} {
-		v, err := op.do(op.moved(func(operand, _ int, x float64) float64 {
-			if chosen(operand) {
-				return share * x
-			}
-			return x
-		}))
-		if err != nil || values.FormOf(v).Size() != len(op.y) { // so far away, even a panic only ends the domain
-			continue
-		}
-		for j, y := range values.Floats(v) {
-			if rise := math.Abs(y - op.y[j]); vec.Finite(rise) {
-				rises[j] = max(rises[j], rise)
+// mapOperands returns a copy of the varying operands, with each finite element x replaced by f of it.
+func (op *custom) mapOperands(f func(operand, position int, x float64) float64) [][]float64 {
+	mapped := make([][]float64, len(op.x))
+	for operand, elements := range op.x {
+		mapped[operand] = slices.Clone(elements)
+		for position, x := range elements {
+			if vec.Finite(x) {
+				mapped[operand][position] = f(operand, position, x)
 			}
 		}
 	}
-	return rises
+	return mapped
+}
+
+// movedTo returns the op at other varying operands, or nil if they are outside its domain. It keeps x.
+func (op *custom) movedTo(x [][]float64) *custom {
+	moved := *op
+	moved.x = x
+	moved.operands = slices.Clone(op.operands)
+	for operand, elements := range x {
+		if elements != nil {
+			moved.operands[operand] = op.forms[operand].New(elements)
+			moved.x[operand] = values.Floats(moved.operands[operand]) // as the op's dtype holds them
+		}
+	}
+	moved.y = moved.resultAt(moved.unmoved())
+	if moved.y == nil {
+		return nil
+	}
+	return &moved
 }

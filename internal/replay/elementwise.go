@@ -11,157 +11,198 @@ import (
 	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
-// An op that proves to be elementwise is differenced once, for all its elements at a time and
+// A custom op that proves to be elementwise is differenced once, for all its elements at a time and
 // with steps that suit each.
+
+const (
+	// smallOpElements is the most results of an op that is cheap enough to be examined thoroughly.
+	smallOpElements = 1 << 10
+	// independenceMoveShare is how far the elements move in a test of independence, as a share of their size.
+	independenceMoveShare = 0x1p-3
+)
+
+// elementSet reports whether a position belongs to a set.
+type elementSet func(position int) bool
 
 // asPointwise returns the op's slopes, or nil if it mixes its elements. It also returns nil if it
 // has several operands and a kink, since the slopes by each do not then add up.
 func (op *custom) asPointwise() *pointwise {
-	varying := 0
-	for _, x := range op.x {
-		if x != nil && len(x) != len(op.y) {
-			return nil
-		} else if x != nil {
-			varying++
+	varyingOperands := 0
+	for _, elements := range op.x {
+		if elements == nil {
+			continue
 		}
+		if len(elements) != len(op.y) {
+			return nil
+		}
+		varyingOperands++
 	}
-	isApart := op.apartness()
-	if isApart == nil || slices.ContainsFunc(op.halves(), func(moves func(int) bool) bool { return !isApart(moves) }) {
+
+	test := op.newIndependenceTest()
+	if test == nil {
 		return nil
 	}
-	k := &pointwise{size: len(op.y), scalar: make([]bool, len(op.x)), slopes: make([]values.Numbers, len(op.x)), errs: make([][]float64, len(op.x)), op: op}
-	for operand, x := range op.x {
-		if x == nil {
+	for _, set := range op.separatingSets() {
+		if !test.isIndependent(set) {
+			return nil
+		}
+	}
+
+	k := &pointwise{
+		size:        len(op.y),
+		isBroadcast: make([]bool, len(op.x)),
+		slopes:      make([]values.Numbers, len(op.x)),
+		slopeBounds: make([][]float64, len(op.x)),
+		op:          op,
+	}
+	for operand, elements := range op.x {
+		if elements == nil {
 			continue
 		}
 		d := op.slopesBy(operand)
-		// A result that depends on another element does not converge, since each has steps of its own.
-		converged := func(e int) bool { _, found := slices.BinarySearch(d.Surveyed, e); return !found }
-		if len(d.Irregular) > 0 && varying > 1 || len(op.y) > thoroughly && len(d.Surveyed) > 0 && !isApart(converged) {
+		if len(d.Irregular) > 0 && varyingOperands > 1 {
 			return nil
 		}
-		k.slopes[operand].Double, k.errs[operand] = d.Slopes, d.Errs
-		k.addIrregular(operand, d.Irregular)
+		// The sets of a large op can miss that one result depends on another element. But such a result does
+		// not converge, since each element has steps of its own. So those that did are one more set to test.
+		if len(op.y) > smallOpElements && len(d.Surveyed) > 0 && !test.isIndependent(allExcept(d.Surveyed)) {
+			return nil
+		}
+		k.slopes[operand].Double = d.Slopes
+		k.slopeBounds[operand] = d.ErrorBounds
+		k.setIrregular(operand, d.Irregular)
 	}
-	inner := sync.OnceValue(func() [][]float64 { return op.innerTerms(k) })
-	k.inner = func(operand, j int) float64 { return inner()[operand][j] }
+	terms := sync.OnceValue(func() [][]float64 { return op.pointwiseTerms(k) })
+	k.termSize = func(operand, position int) float64 { return terms()[operand][position] }
 	return k
 }
 
-func (k *pointwise) addIrregular(operand int, list []diff.Irregular) {
+// allExcept returns the set of the positions that are not in a sorted list.
+func allExcept(sorted []int) elementSet {
+	return func(position int) bool {
+		_, found := slices.BinarySearch(sorted, position)
+		return !found
+	}
+}
+
+// setIrregular marks the results that are not smooth in an operand. Only one operand may have any.
+func (k *pointwise) setIrregular(operand int, list []diff.Irregular) {
 	for _, f := range list {
 		k.irregular = append(k.irregular, f.Index)
 	}
-	k.sides = func(j int, in []float64) (ahead, behind float64, kind diff.Kind) {
-		at, _ := slices.BinarySearch(k.irregular, j)
-		switch f, d := list[at], in[operand]; {
+	k.sides = func(position int, in []float64) (ahead, behind float64, kind diff.Kind) {
+		rank, _ := slices.BinarySearch(k.irregular, position)
+		f := list[rank]
+		change := in[operand]
+		switch {
 		case f.Kind != diff.Kink:
-			return 1, 0, f.Kind
-		case d > 0:
-			return f.Right * d, f.Left * d, f.Kind
+			return unknownHeight, 0, f.Kind
+		case change > 0:
+			return f.Right * change, f.Left * change, diff.Kink
 		default:
-			return f.Left * d, f.Right * d, f.Kind
+			return f.Left * change, f.Right * change, diff.Kink
 		}
 	}
 }
 
-// thoroughly is the most elements of an op for which halves tells every pair apart.
-const thoroughly = 1 << 10
-
-// apartness moves all elements, and returns a test of whether some set of them is apart from the
-// rest: when only those move, each result must be, to the bit, what it was with its own element
-// where it is. It returns nil if no move stays in the domain.
-func (op *custom) apartness() func(moves func(e int) bool) bool {
-	// A tiny element may reach no other result at its own scale; a larger move may leave the domain.
-	for _, least := range []float64{1, 0} {
-		far := op.moved(func(k, e int, x float64) float64 {
-			return x - math.Copysign(0x1p-3*max(math.Abs(x), least)*op.seed.Sub(k).Weight(e), x)
-		})
-		with := func(moves func(e int) bool) []float64 {
-			return op.at(op.moved(func(k, e int, x float64) float64 {
-				if moves(e) {
-					return far[k][e]
-				}
-				return x
-			}))
+// slopesBy differences each result by its own element of one operand.
+func (op *custom) slopesBy(operand int) diff.Derivatives {
+	elements := op.x[operand]
+	operandScale := make([]float64, len(elements))
+	wideScale := make([]float64, len(elements))
+	for position, x := range elements {
+		if vec.Finite(x) {
+			operandScale[position] = math.Abs(x)
 		}
-		if all := with(func(int) bool { return true }); all != nil {
-			return func(moves func(int) bool) bool { return op.isMixOf(with(moves), all, moves) }
+		wideScale[position] = max(operandScale[position], 1)
+	}
+
+	moved := op.unmoved()
+	moved[operand] = make([]float64, len(elements))
+	at := func(steps []float64) []float64 {
+		for position, x := range elements {
+			moved[operand][position] = x + steps[position]
+		}
+		return op.resultAt(moved)
+	}
+	return diff.Solve(diff.Problem{
+		Y:            op.y,
+		At:           at,
+		OperandScale: operandScale,
+		WideScale:    wideScale,
+		Separate:     true,
+		Eps:          op.eps(),
+		Goal:         op.goal(),
+	})
+}
+
+// independenceTest finds out whether the elements in a set and those outside it affect each other's results.
+type independenceTest struct {
+	op     *custom
+	movedX [][]float64 // the operands with every element moved
+	movedY []float64   // the result there
+}
+
+// newIndependenceTest returns nil if it finds no move that stays in the op's domain.
+func (op *custom) newIndependenceTest() *independenceTest {
+	// At its own scale a tiny element may reach no other result, so each first moves as if its size were at
+	// least 1. That may leave the domain.
+	for _, leastSize := range []float64{1, 0} {
+		test := &independenceTest{op: op}
+		test.movedX = op.mapOperands(func(operand, position int, x float64) float64 {
+			distance := independenceMoveShare * max(math.Abs(x), leastSize) * op.seed.Sub(operand).Weight(position)
+			return x - math.Copysign(distance, x) // towards 0
+		})
+		test.movedY = test.resultMoving(func(int) bool { return true })
+		if test.movedY != nil {
+			return test
 		}
 	}
 	return nil
 }
 
-// halves returns sets of elements. For a small op each element is outside one that holds any other.
-// For a large one they are a random half and the rest.
-func (op *custom) halves() (sets []func(e int) bool) {
-	splits, label := bits.Len(uint(len(op.y)-1)), func(e int) int { return e }
-	if len(op.y) > thoroughly {
-		splits, label = 1, func(e int) int { return int(op.seed.Sub(e)) }
-	}
-	for n := range 2 * splits {
-		sets = append(sets, func(e int) bool { return label(e)>>(n/2)&1 == n%2 })
-	}
-	return sets
+// resultMoving returns the op's result when only a set of elements moves, or nil.
+func (t *independenceTest) resultMoving(set elementSet) []float64 {
+	return t.op.resultAt(t.op.mapOperands(func(operand, position int, x float64) float64 {
+		if set(position) {
+			return t.movedX[operand][position]
+		}
+		return x
+	}))
 }
 
-// isMixOf reports whether y is moved where moves holds, and the op's own result elsewhere.
-func (op *custom) isMixOf(y, moved []float64, moves func(e int) bool) bool {
-	for j, want := range op.y {
-		if moves(j) {
-			want = moved[j]
+// isIndependent moves only a set of elements. To the bit, the results in the set must then be what they
+// are when all elements move, and the others what they are when none does.
+func (t *independenceTest) isIndependent(set elementSet) bool {
+	got := t.resultMoving(set)
+	for position, want := range t.op.y {
+		if got == nil {
+			return false
 		}
-		if y == nil || y[j] != want && !math.IsNaN(want) {
+		if set(position) {
+			want = t.movedY[position]
+		}
+		if got[position] != want && !math.IsNaN(want) {
 			return false
 		}
 	}
 	return true
 }
 
-// slopesBy differences each result by its own element of one operand.
-func (op *custom) slopesBy(operand int) diff.Derivatives {
-	x := op.x[operand]
-	p := diff.Problem{Y: op.y, Own: make([]float64, len(x)), Wide: make([]float64, len(x)), Separate: true, Eps: op.eps(), Goal: op.goal()}
-	for j, v := range x {
-		if p.Wide[j] = 1; vec.Finite(v) {
-			p.Own[j], p.Wide[j] = math.Abs(v), max(math.Abs(v), 1)
+// separatingSets returns the sets to test. Each element has a label, and each bit of the labels gives two sets.
+// In a small op the label is the position, so that for any two elements some set holds the first and not the second.
+// In a large op it is one random bit.
+func (op *custom) separatingSets() (sets []elementSet) {
+	labelBits := bits.Len(uint(len(op.y) - 1))
+	label := func(position int) int { return position }
+	if len(op.y) > smallOpElements {
+		labelBits = 1
+		label = func(position int) int { return int(op.seed.Sub(position)) }
+	}
+	for bit := range labelBits {
+		for _, value := range []int{0, 1} {
+			sets = append(sets, func(position int) bool { return (label(position)>>bit)&1 == value })
 		}
 	}
-	moved := make([][]float64, len(op.x))
-	p.At = func(steps []float64) []float64 {
-		moved[operand] = slices.Grow(moved[operand][:0], len(x))[:len(x)]
-		for j, v := range x {
-			moved[operand][j] = v + steps[j]
-		}
-		return op.at(moved)
-	}
-	return diff.Solve(p)
-}
-
-// innerTerms returns, for each slope, the size of the terms that the op's backward may form it
-// from: those of a saturated op, and in float32 what the rounding of its operands does to it.
-func (op *custom) innerTerms(k *pointwise) [][]float64 {
-	terms := make([][]float64, len(op.x))
-	var near *custom
-	if op.single {
-		near = op.nudged(op.seed)
-	}
-	for operand, x := range op.x {
-		if x == nil {
-			continue
-		}
-		terms[operand] = op.rises(func(other int) bool { return other == operand })
-		for j, v := range x {
-			terms[operand][j] *= saturation / orOne(v)
-		}
-		if near == nil {
-			continue
-		}
-		for j, slope := range near.slopesBy(operand).Slopes {
-			if _, irregular := slices.BinarySearch(k.irregular, j); !irregular {
-				terms[operand][j] += math.Abs(slope-k.slopes[operand].Double[j]) * conditioning
-			}
-		}
-	}
-	return terms
+	return sets
 }

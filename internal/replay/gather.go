@@ -8,115 +8,150 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
+// float32Integers is where float32 stops holding every integer.
+const float32Integers = 1 << 24
+
 // gather is an op that only copies elements, as a transposition, a slice, a broadcast, a
-// concatenation and Im2Col do. Running it once on the elements' own numbers shows where each goes.
+// concatenation and Im2Col do. The operands that it copies from are its sources. Their elements are
+// numbered from 0, end to end.
 type gather struct {
-	from   []int32 // for each result: its element, among the sources end to end; -1 for padding
-	starts []int   // of each source among those elements, and the end
+	from   []int32 // for each result, the number of its element; −1 for padding
+	starts []int   // the number of each source's first element, and lastly the count of all
 }
 
-// newGather returns the kernel of an op whose first operands, the sources, are copied from.
-func (r *Replay) newGather(i, sources int) kernel {
-	n, k := &r.program.Nodes[i], &gather{starts: []int{0}}
-	key := fmt.Sprintf("%#v %v", graph.Unamended(n.Op), n.Form.Shape)
-	for j, operand := range n.Operands {
-		switch v := r.base[operand]; {
-		case j < sources:
-			k.starts, key = append(k.starts, k.starts[j]+values.Size(v.Shape())), fmt.Sprint(key, v.Shape())
-		case r.varies[operand]:
+// newGather returns the kernel of an op whose first operands are its sources, or nil.
+func (r *Replay) newGather(node, sourceCount int) kernel {
+	n := &r.program.Nodes[node]
+	k := &gather{starts: []int{0}}
+	key := fmt.Sprint(opKey(n), " ", n.Form.Shape) // all that the map depends on
+	var sources []values.Numbers
+	for operand, source := range n.Operands {
+		v := r.base[source]
+		switch {
+		case operand < sourceCount:
+			sources = append(sources, r.numbers(source))
+			k.starts = append(k.starts, k.elementCount()+values.Size(v.Shape()))
+			key = fmt.Sprint(key, v.Shape())
+		case r.varies[source]: // the map itself would move
 			return nil
 		default:
 			key = fmt.Sprint(key, values.Floats(v))
 		}
 	}
-	from, _ := r.indices.LoadOrStore(key, sync.OnceValue(func() []int32 { return r.traceElements(n, k.starts) }))
-	if k.from = from.(func() []int32)(); len(k.from) != n.Form.Size() {
+
+	trace := sync.OnceValue(func() []int32 { return r.traceElements(node, k) })
+	shared, _ := r.gatherMaps.LoadOrStore(key, trace)
+	k.from = shared.(func() []int32)()
+	if len(k.from) != n.Form.Size() || !k.matches(sources, r.numbers(node)) {
 		return nil
-	}
-	x, y := make([]values.Numbers, sources), r.numbers(i)
-	for j := range x {
-		x[j] = r.numbers(n.Operands[j])
-	}
-	source := 0
-	for j, e := range k.from {
-		var want float64
-		if e >= 0 {
-			if int(e) < k.starts[source] || int(e) >= k.starts[source+1] {
-				source = k.source(e)
-			}
-			want = x[source].At(int(e) - k.starts[source])
-		}
-		if got := y.At(j); got != want && !math.IsNaN(got) {
-			return nil
-		}
 	}
 	return k
 }
 
-// traceElements returns the map of n's op, or nil if it does more than copy.
-func (r *Replay) traceElements(n *graph.Node, starts []int) []int32 {
-	operands, count := make([]G.Value, len(n.Operands)), starts[len(starts)-1]
-	for j, operand := range n.Operands {
-		if operands[j] = r.base[operand]; j+1 < len(starts) {
-			if form := values.FormOf(operands[j]); count < 1<<24 { // float32 holds those exactly
-				operands[j] = form.As(tensor.Float32).Wrap(counting[float32](starts[j], starts[j+1]))
-			} else {
-				operands[j] = form.As(tensor.Float64).Wrap(counting[float64](starts[j], starts[j+1]))
-			}
+func (k *gather) sourceCount() int  { return len(k.starts) - 1 }
+func (k *gather) elementCount() int { return k.starts[k.sourceCount()] }
+
+// traceElements runs a node's op on labels, to see where each element goes. A label is the element's number
+// plus 1, since padding is 0. It returns the map for k.from, or nil if the op does more than copy.
+func (r *Replay) traceElements(node int, k *gather) []int32 {
+	n := &r.program.Nodes[node]
+	count := k.elementCount()
+	operands := make([]G.Value, len(n.Operands))
+	for operand, source := range n.Operands {
+		operands[operand] = r.base[source]
+	}
+	for source := range k.sourceCount() {
+		form := values.FormOf(operands[source])
+		start := k.starts[source]
+		end := k.starts[source+1]
+		if count < float32Integers { // half the memory
+			operands[source] = form.As(tensor.Float32).Wrap(labels[float32](start, end))
+		} else {
+			operands[source] = form.As(tensor.Float64).Wrap(labels[float64](start, end))
 		}
 	}
 	v, err := n.Func()(operands)
 	if err != nil || count > math.MaxInt32 {
 		return nil
 	}
-	numbered := values.NumbersOf(v)
-	from := make([]int32, numbered.Len())
-	for j := range from {
-		e := numbered.At(j)
-		if from[j] = int32(e) - 1; float64(from[j]+1) != e || e < 0 || e > float64(count) {
+
+	result := values.NumbersOf(v)
+	from := make([]int32, result.Len())
+	for position := range from {
+		label := result.At(position)
+		isWhole := float64(int32(label)) == label
+		if !isWhole || label < 0 || label > float64(count) {
 			return nil
 		}
+		from[position] = int32(label) - 1
 	}
 	return from
 }
 
-// counting returns the numbers after lo, up to hi.
-func counting[T float32 | float64](lo, hi int) []T {
-	numbers := make([]T, hi-lo)
-	for e := range numbers {
-		numbers[e] = T(lo + e + 1)
+// labels returns the labels of the elements from start to end.
+func labels[T float32 | float64](start, end int) []T {
+	out := make([]T, end-start)
+	for offset := range out {
+		out[offset] = T(start + offset + 1)
 	}
-	return numbers
+	return out
 }
 
-func (k *gather) source(e int32) (source int) {
-	for k.starts[source+1] <= int(e) {
+// matches reports whether the map turns the op's real sources into its real result.
+func (k *gather) matches(sources []values.Numbers, result values.Numbers) bool {
+	source := 0 // of the element before, which most elements share
+	for position, number := range k.from {
+		element := int(number)
+		var want float64
+		if element >= 0 {
+			if element < k.starts[source] || element >= k.starts[source+1] {
+				source = k.sourceOf(element)
+			}
+			want = sources[source].At(element - k.starts[source])
+		}
+		got := result.At(position)
+		if got != want && !math.IsNaN(got) {
+			return false
+		}
+	}
+	return true
+}
+
+func (k *gather) sourceOf(element int) (source int) {
+	for k.starts[source+1] <= element {
 		source++
 	}
 	return source
 }
 
 func (k *gather) apply(s *Step) {
-	in, out := s.In[0], s.buffer(forResult, len(k.from))
-	if sources := len(k.starts) - 1; sources > 1 {
-		in = Change{V: s.buffer(forScratch, k.starts[sources])}
-		clear(in.V)
-		for j, c := range s.In[:sources] {
-			copy(in.V[k.starts[j]+c.Lo:], c.V)
-		}
-	}
-	for j, e := range k.from {
-		out[j] = in.At(int(e))
+	in := k.joinSources(s)
+	out := s.resultBuffer(len(k.from))
+	for position, element := range k.from {
+		out[position] = in.At(int(element))
 	}
 	s.Out = Change{V: out}
 }
 
-func (k *gather) depth(*Step) float64 {
-	return max(1, float64(len(k.from))/float64(k.starts[len(k.starts)-1]))
+// joinSources returns the changes in the sources, end to end.
+func (k *gather) joinSources(s *Step) Change {
+	if k.sourceCount() <= 1 {
+		return s.In[0]
+	}
+	joined := s.scratch(k.elementCount())
+	clear(joined)
+	for source, c := range s.In[:k.sourceCount()] {
+		copy(joined[k.starts[source]+c.Lo:], c.V)
+	}
+	return Change{V: joined}
 }
 
-func (k *gather) cost() float64 { return perStage + perElement*float64(len(k.from)) }
+// depth is the mean number of copies of an element.
+func (k *gather) depth(*Step) float64 {
+	return max(1, float64(len(k.from))/float64(k.elementCount()))
+}
+
+func (k *gather) cost() float64 { return costPerStage + costPerElement*float64(len(k.from)) }

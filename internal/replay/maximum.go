@@ -3,61 +3,65 @@ package replay
 import (
 	"cmp"
 	"slices"
-
-	"github.com/gradcheck/gradcheck/internal/graph"
 )
+
+// noWinner marks a result that no element of its group equals.
+const noWinner = -1
 
 // maximum is the largest element of each of some groups.
 type maximum struct {
-	winner []int // for each result, the first largest element
-	ties   []tie // the other largest elements, in the order of the results
+	winners []int // for each result, the first largest element
+	ties    []tie // the other largest elements, in the order of the results
 }
 
+// tie is an element that equals a result's winner.
 type tie struct{ result, element int32 }
 
 // grouping calls visit for each element of each result's group.
 type grouping func(visit func(result, element int))
 
-func (r *Replay) newMaximum(i int, info graph.Info) kernel {
-	n := &r.program.Nodes[i]
-	x, y, shape := r.numbers(n.Operands[0]), r.numbers(i), []int(r.base[n.Operands[0]].Shape())
-	groups := alongAxes(shape, info.Axes)
-	if info.Class == graph.MaxPool {
-		groups = inWindows(shape, n.Form.Shape, info.Window)
-	}
-	k, restated := &maximum{winner: slices.Repeat([]int{-1}, y.Len())}, true
-	groups(func(j, e int) {
-		switch v := x.At(e); {
-		case j >= len(k.winner) || v > y.At(j):
-			restated = false
-		case v != y.At(j):
-		case k.winner[j] < 0:
-			k.winner[j] = e
+// newMaximum returns the kernel of a node, or nil if its results are not the maxima of the groups.
+func (r *Replay) newMaximum(node int, groups grouping) kernel {
+	x := r.numbers(r.operandsOf(node)[0])
+	y := r.numbers(node)
+	k := &maximum{winners: slices.Repeat([]int{noWinner}, y.Len())}
+	matches := true
+	groups(func(result, element int) {
+		value := x.At(element)
+		switch {
+		case result >= len(k.winners) || value > y.At(result):
+			matches = false
+		case value != y.At(result): // it lost
+		case k.winners[result] == noWinner:
+			k.winners[result] = element
 		default:
-			k.ties = append(k.ties, tie{int32(j), int32(e)})
+			k.ties = append(k.ties, tie{result: int32(result), element: int32(element)})
 		}
 	})
-	if !restated || slices.Contains(k.winner, -1) {
+	if !matches || slices.Contains(k.winners, noWinner) {
 		return nil
 	}
 	slices.SortStableFunc(k.ties, func(a, b tie) int { return cmp.Compare(a.result, b.result) })
 	return k
 }
 
+// alongAxes groups the elements of a tensor that differ only along some axes.
 func alongAxes(shape, axes []int) grouping {
 	return func(visit func(result, element int)) {
-		var descend func(axis, j, e int)
-		descend = func(axis, j, e int) {
+		// result and element are row-major positions over the axes before axis.
+		var descend func(axis, result, element int)
+		descend = func(axis, result, element int) {
 			if axis == len(shape) {
-				visit(j, e)
+				visit(result, element)
 				return
 			}
-			reduced := slices.Contains(axes, axis)
-			for at := range shape[axis] {
-				if reduced {
-					descend(axis+1, j, e*shape[axis]+at)
+			length := shape[axis]
+			isReduced := slices.Contains(axes, axis)
+			for index := range length {
+				if isReduced {
+					descend(axis+1, result, element*length+index)
 				} else {
-					descend(axis+1, j*shape[axis]+at, e*shape[axis]+at)
+					descend(axis+1, result*length+index, element*length+index)
 				}
 			}
 		}
@@ -65,40 +69,64 @@ func alongAxes(shape, axes []int) grouping {
 	}
 }
 
-func inWindows(in, out []int, w graph.Window) grouping {
+// poolWindow is the window of a pooling. Each pair holds the vertical and then the horizontal number.
+type poolWindow struct{ size, stride, pad [2]int }
+
+// span returns the rows (axis 0) or the columns (axis 1) that the index-th window covers, in an image of some length.
+func (w poolWindow) span(axis, index, length int) (start, end int) {
+	start = index*w.stride[axis] - w.pad[axis]
+	return max(start, 0), min(start+w.size[axis], length)
+}
+
+// inWindows groups the elements under each window. Both shapes are (batch, channel, height, width).
+func inWindows(inShape, outShape []int, w poolWindow) grouping {
 	return func(visit func(result, element int)) {
-		for line := range out[0] * out[1] * out[2] {
-			plane, top := line/out[2], line%out[2]*w.Stride[0]-w.Pad[0]
-			for at := range out[3] {
-				left := at*w.Stride[1] - w.Pad[1]
-				for row := max(top, 0); row < min(top+w.Size[0], in[2]); row++ {
-					for col := max(left, 0); col < min(left+w.Size[1], in[3]); col++ {
-						visit(line*out[3]+at, (plane*in[2]+row)*in[3]+col)
+		height, width := inShape[2], inShape[3]
+		outHeight, outWidth := outShape[2], outShape[3]
+		result := 0
+		for image := range outShape[0] * outShape[1] {
+			for outRow := range outHeight {
+				top, bottom := w.span(0, outRow, height)
+				for outCol := range outWidth {
+					left, right := w.span(1, outCol, width)
+					for row := top; row < bottom; row++ {
+						for col := left; col < right; col++ {
+							visit(result, (image*height+row)*width+col)
+						}
 					}
+					result++
 				}
 			}
 		}
 	}
 }
 
+// apply passes on each winner's change. Among tied elements, the one that rises most wins a step ahead,
+// and the one that rises least wins a step back.
 func (k *maximum) apply(s *Step) {
-	in, out := s.In[0], s.buffer(forResult, len(k.winner))
-	for j, e := range k.winner {
-		out[j] = in.At(e)
-	}
-	for t := 0; t < len(k.ties); {
-		j := int(k.ties[t].result)
-		ahead, behind := out[j], out[j]
-		for ; t < len(k.ties) && int(k.ties[t].result) == j; t++ {
-			d := in.At(int(k.ties[t].element))
-			ahead, behind = max(ahead, d), min(behind, d)
-		}
-		s.kink(j, ahead, behind)
+	in := s.In[0]
+	out := s.resultBuffer(len(k.winners))
+	for result, element := range k.winners {
+		out[result] = in.At(element)
 	}
 	s.Out = Change{V: out}
+
+	ties := k.ties
+	for len(ties) > 0 {
+		result := ties[0].result
+		ahead := out[result]
+		behind := out[result]
+		for len(ties) > 0 && ties[0].result == result {
+			change := in.At(int(ties[0].element))
+			ahead = max(ahead, change)
+			behind = min(behind, change)
+			ties = ties[1:]
+		}
+		s.addKink(int(result), ahead, behind)
+	}
 }
 
-func (k *maximum) tied() (results []int) {
+func (k *maximum) tiedResults() (results []int) {
 	for _, t := range k.ties {
 		results = append(results, int(t.result))
 	}
@@ -106,4 +134,7 @@ func (k *maximum) tied() (results []int) {
 }
 
 func (k *maximum) depth(*Step) float64 { return 1 }
-func (k *maximum) cost() float64       { return perStage + perElement*float64(len(k.winner)+len(k.ties)) }
+
+func (k *maximum) cost() float64 {
+	return costPerStage + costPerElement*float64(len(k.winners)+len(k.ties))
+}

@@ -5,243 +5,172 @@ import (
 	"slices"
 	"sync"
 
-	"gonum.org/v1/gonum/floats"
-
 	"github.com/gradcheck/gradcheck/internal/diff"
 	"github.com/gradcheck/gradcheck/internal/vec"
+)
+
+const (
+	// runsPerDirection is how often diff.Solve runs an op that is smooth, in float64.
+	runsPerDirection = 8
+	// float32CostFactor is how many times that work it takes in float32, where it always tries all scales.
+	float32CostFactor = 16
 )
 
 // mixing is a custom op whose results depend on several elements. It is differenced along each
 // direction, with the steps that suit each result.
 type mixing struct {
-	*custom
-	profile func() profile
-	near    func() []*custom
-	ties    func() []int
-}
+	op *custom
 
-// profile holds, for each result, the size of its slope along a random direction, and of its
-// steepest secant towards 0.
-type profile struct{ slopes, secants []float64 }
+	// These are computed on first use.
+	profile   func() slopeProfile
+	perturbed func() []*custom
+	ties      func() []int
+}
 
 func newMixing(op *custom) *mixing {
-	k := &mixing{custom: op}
-	k.ties = sync.OnceValue(k.findTies)
-	k.profile = sync.OnceValue(func() profile {
-		p := profile{op.along(op.random(0)).Slopes, op.rises(func(int) bool { return true })}
-		var size float64
-		for _, x := range op.x {
-			size = max(size, vec.Largest(x))
-		}
-		for j := range p.secants {
-			p.secants[j] /= orOne(size)
-		}
-		return p
-	})
-	k.near = sync.OnceValue(func() []*custom {
-		if !op.single {
-			return nil
-		}
-		return slices.DeleteFunc([]*custom{op.nudged(op.seed), op.nudged(op.seed.Sub(1))}, func(near *custom) bool { return near == nil })
-	})
-	return k
-}
-
-// random returns one of a series of random directions.
-func (op *custom) random(which int) []Change {
-	in := make([]Change, len(op.x))
-	for k, x := range op.x {
-		if x != nil {
-			in[k].V = op.seed.Sub(-1 - which).Sub(k).Fill(make([]float64, len(x)))
-		}
+	return &mixing{
+		op:        op,
+		profile:   sync.OnceValue(op.measureProfile),
+		perturbed: sync.OnceValue(op.perturbedTwice),
+		ties:      sync.OnceValue(op.findTies),
 	}
-	return in
-}
-
-// along differences the op along a direction.
-func (op *custom) along(in []Change) diff.Derivatives {
-	own, wide := math.Inf(1), math.Inf(1)
-	for k, c := range in {
-		for e := 0; op.x[k] != nil && e < len(c.V); e++ {
-			if x, d := math.Abs(op.x[k][c.Lo+e]), math.Abs(c.V[e]); d != 0 && vec.Finite(x) {
-				if wide = min(wide, max(x, 1)/d); x != 0 {
-					own = min(own, x/d)
-				}
-			}
-		}
-	}
-	if !vec.Finite(wide) { // nothing moves
-		return diff.Derivatives{Slopes: make([]float64, len(op.y)), Errs: make([]float64, len(op.y))}
-	}
-	if !vec.Finite(own) {
-		own = 0
-	}
-	moved := make([][]float64, len(op.x))
-	return diff.Solve(diff.Problem{
-		Y: op.y, Own: []float64{min(own, wide)}, Wide: []float64{wide}, Eps: op.eps(), Goal: op.goal(),
-		At: func(steps []float64) []float64 {
-			for k, c := range in {
-				if c.V != nil && op.x[k] != nil {
-					moved[k] = append(moved[k][:0], op.x[k]...)
-					for e, d := range c.V {
-						moved[k][c.Lo+e] += steps[0] * d
-					}
-				}
-			}
-			return op.at(moved)
-		},
-	})
-}
-
-// bySign differences the op along the positive and the negative part of a direction in turn, so
-// that a domain which ends at the operands is left on one side only.
-func (op *custom) bySign(in []Change) (sum diff.Derivatives) {
-	for _, part := range []func(d, zero float64) float64{math.Max, math.Min} {
-		half := make([]Change, len(in))
-		for k, c := range in {
-			half[k] = Change{c.Lo, slices.Clone(c.V)}
-			for e, d := range c.V {
-				half[k].V[e] = part(d, 0)
-			}
-		}
-		d := op.along(half)
-		for j := range sum.Slopes {
-			d.Slopes[j], d.Errs[j] = d.Slopes[j]+sum.Slopes[j], d.Errs[j]+sum.Errs[j]
-		}
-		d.Irregular = slices.DeleteFunc(append(d.Irregular, sum.Irregular...), func(f diff.Irregular) bool { return f.Kind == diff.Kink })
-		sum = d
-	}
-	return sum
 }
 
 func (k *mixing) apply(s *Step) {
-	d := k.along(s.In)
-	if slices.ContainsFunc(d.Irregular, func(f diff.Irregular) bool { return f.Kind == diff.Undefined }) {
-		d = k.bySign(s.In)
+	d := k.op.along(s.In)
+	if slices.ContainsFunc(d.Irregular, isUndefined) {
+		d = k.op.alongEachSign(s.In)
 	}
-	s.Out, s.Errs = Change{V: d.Slopes}, d.Errs
+	s.Out = Change{V: d.Slopes}
+	s.Errs = d.ErrorBounds
 	for _, f := range d.Irregular {
-		if f.Kind == diff.Kink {
-			s.kink(f.Index, f.Right, f.Left)
+		if isKink(f) {
+			s.addKink(f.Index, f.Right, f.Left)
 		} else {
-			s.jumps, s.cause = append(s.jumps, Sides{f.Index, 1, 0}), f.Kind
+			s.addJump(f.Index, unknownHeight, 0, f.Kind)
 		}
 	}
 }
 
-// terms gives each result the slope that a typical change of this size causes, saturated or not,
-// and in float32 what the rounding of the operands does to its slope.
-func (k *mixing) terms(s *Step) []float64 {
-	p, terms := k.profile(), make([]float64, len(k.y))
-	var typical float64
-	for operand, c := range s.In {
-		if k.x[operand] != nil {
-			typical += vec.Norm(c.V) / math.Sqrt(float64(len(k.x[operand])))
-		}
-	}
-	for j := range terms {
-		terms[j] = typical * (math.Abs(p.slopes[j]) + saturation*p.secants[j])
-	}
-	for _, near := range k.near() {
-		d := near.along(s.In)
-		for j, slope := range d.Slopes {
-			if _, tied := slices.BinarySearch(k.ties(), j); !tied {
-				terms[j] += max(math.Abs(slope-s.Out.V[j])-d.Errs[j]-s.Errs[j], 0) * conditioning
-			}
-		}
-	}
-	return terms
-}
+func isKink(f diff.Irregular) bool      { return f.Kind == diff.Kink }
+func isUndefined(f diff.Irregular) bool { return f.Kind == diff.Undefined }
 
-// findTies returns the results whose slopes along some directions do not add up to that along their
-// sum. That finds a kink which looks straight along every line, as a median's does, unless the same
-// element wins along each.
-func (k *mixing) findTies() (results []int) {
-	directions := 2
-	if len(k.y) <= thoroughly {
-		directions = 8
-	}
-	total, left, slack := k.random(0), make([]float64, len(k.y)), make([]float64, len(k.y))
-	add := func(in []Change, sign float64) {
-		d := k.along(in)
-		for j, slope := range d.Slopes {
-			left[j], slack[j] = left[j]+sign*slope, slack[j]+ulps*(d.Errs[j]+k.goal()*math.Abs(slope))
-		}
-		for _, f := range d.Irregular {
-			if f.Kind == diff.Kink {
-				results = append(results, f.Index)
-			}
-		}
-	}
-	add(total, 1)
-	for n := 1; n < directions; n++ {
-		in := k.random(n)
-		add(in, 1)
-		for operand, c := range in {
-			floats.Add(total[operand].V, c.V)
-		}
-	}
-	add(total, -1)
-	for j := range left {
-		if math.Abs(left[j]) > slack[j] {
-			results = append(results, j)
-		}
-	}
-	slices.Sort(results)
-	return slices.Compact(results)
-}
+func (k *mixing) tiedResults() []int { return k.ties() }
 
-func (k *mixing) tied() []int { return k.ties() }
-
-// Around a tie, the slopes are sampled at tieSamples points, tieReach of the operands away.
-const tieSamples, tieReach = 48, 0x1p-12
-
-// Hull returns, for each element of Out.V, the least and the greatest slope that the result has
-// along the step's direction: on either side or, if thorough, at points all around.
-func (s *Step) Hull(thorough bool) (least, greatest []float64) {
-	least, greatest = slices.Clone(s.Out.V), slices.Clone(s.Out.V)
-	widen := func(e int, slope float64) { least[e], greatest[e] = min(least[e], slope), max(greatest[e], slope) }
-	for _, k := range s.Kinks {
-		widen(k.Position-s.Out.Lo, k.Ahead)
-		widen(k.Position-s.Out.Lo, k.Behind)
-	}
-	k, ok := s.kernel.(*mixing)
-	for sample := 0; thorough && ok && sample < tieSamples; sample++ {
-		seed := k.seed.Sub(sample)
-		if near := k.around(k.moved(func(operand, e int, x float64) float64 {
-			return x + tieReach*max(math.Abs(x), 1)*(2*seed.Sub(operand).Uniform(e)-1)
-		})); near != nil {
-			for j, slope := range near.along(s.In).Slopes {
-				widen(j, slope)
-			}
-		}
-	}
-	return least, greatest
-}
-
+// depth guesses that the backward sums along an operand's longest axis, or over the results that one element feeds.
 func (k *mixing) depth(s *Step) float64 {
 	depth := 1.0
-	for operand, form := range k.forms {
+	for operand, form := range k.op.forms {
 		for _, length := range form.Shape {
 			depth = max(depth, float64(length))
 		}
-		if s.In[operand].V != nil {
-			depth = max(depth, float64(len(k.y))/float64(form.Size()))
+		if s.In[operand].moves() {
+			depth = max(depth, float64(len(k.op.y))/float64(form.Size()))
 		}
 	}
 	return depth
 }
 
-// runsPerDirection is how often diff.Solve runs an op that is smooth.
-const runsPerDirection = 8
-
 func (k *mixing) cost() float64 {
-	size := len(k.y)
-	for _, form := range k.forms {
-		size += form.Size()
+	elements := len(k.op.y)
+	for _, form := range k.op.forms {
+		elements += form.Size()
 	}
-	if k.narrow { // which always takes the whole ladder
-		size *= 2 * runsPerDirection
+	if k.op.runsInFloat32 {
+		elements *= float32CostFactor
 	}
-	return runsPerDirection * (perRun + perRunItem*float64(size))
+	return runsPerDirection * (costPerRun + costPerRunElement*float64(elements))
+}
+
+// randomDirection returns the index-th of a series of random directions.
+func (op *custom) randomDirection(index int) []Change {
+	seed := op.seed.Sub(-1 - index) // the seeds from 0 up have other uses
+	direction := make([]Change, len(op.x))
+	for operand, elements := range op.x {
+		if elements != nil {
+			direction[operand].V = seed.Sub(operand).Fill(make([]float64, len(elements)))
+		}
+	}
+	return direction
+}
+
+// along differences the op along a direction: it finds the derivative of op(x + step·direction) at a step of 0.
+func (op *custom) along(direction []Change) diff.Derivatives {
+	operandScale, wideScale := op.scalesAlong(direction)
+	if !vec.Finite(wideScale) { // nothing moves
+		return diff.Derivatives{Slopes: make([]float64, len(op.y)), ErrorBounds: make([]float64, len(op.y))}
+	}
+
+	moved := op.unmoved()
+	at := func(steps []float64) []float64 {
+		for operand, c := range direction {
+			if !c.moves() || op.x[operand] == nil {
+				continue
+			}
+			moved[operand] = append(moved[operand][:0], op.x[operand]...)
+			addScaled(moved[operand][c.Lo:], steps[0], c.V)
+		}
+		return op.resultAt(moved)
+	}
+	return diff.Solve(diff.Problem{
+		Y:            op.y,
+		At:           at,
+		OperandScale: []float64{operandScale},
+		WideScale:    []float64{wideScale},
+		Eps:          op.eps(),
+		Goal:         op.goal(),
+	})
+}
+
+// scalesAlong returns the scales of a diff.Problem: the smallest step that moves some element x by |x|, and the
+// smallest that moves one by max(|x|, 1). The first is 0 if only zeros move. The second is +Inf if nothing does.
+func (op *custom) scalesAlong(direction []Change) (operandScale, wideScale float64) {
+	operandScale = math.Inf(1)
+	wideScale = math.Inf(1)
+	for operand, c := range direction {
+		if op.x[operand] == nil {
+			continue
+		}
+		for offset, change := range c.V {
+			size := math.Abs(op.x[operand][c.Lo+offset])
+			if change == 0 || !vec.Finite(size) {
+				continue
+			}
+			wideScale = min(wideScale, max(size, 1)/math.Abs(change))
+			if size != 0 {
+				operandScale = min(operandScale, size/math.Abs(change))
+			}
+		}
+	}
+	if !vec.Finite(operandScale) {
+		return 0, wideScale
+	}
+	return min(operandScale, wideScale), wideScale
+}
+
+// alongEachSign differences the op along the positive and the negative part of a direction, and adds the two.
+// If the domain ends at the operands, each part leaves it on one side only, where the whole leaves it on both.
+func (op *custom) alongEachSign(direction []Change) diff.Derivatives {
+	positive := op.along(clampAtZero(direction, math.Max))
+	negative := op.along(clampAtZero(direction, math.Min))
+	sum := diff.Derivatives{Slopes: negative.Slopes, ErrorBounds: negative.ErrorBounds}
+	for position := range sum.Slopes {
+		sum.Slopes[position] += positive.Slopes[position]
+		sum.ErrorBounds[position] += positive.ErrorBounds[position]
+	}
+	// The two slopes of a kink along one part are not those along the whole.
+	sum.Irregular = slices.DeleteFunc(slices.Concat(negative.Irregular, positive.Irregular), isKink)
+	return sum
+}
+
+// clampAtZero returns a copy of a direction, with clamp(change, 0) in place of each change.
+func clampAtZero(direction []Change, clamp func(a, b float64) float64) []Change {
+	part := make([]Change, len(direction))
+	for operand, c := range direction {
+		part[operand] = Change{Lo: c.Lo, V: slices.Clone(c.V)}
+		for offset, change := range c.V {
+			part[operand].V[offset] = clamp(change, 0)
+		}
+	}
+	return part
 }

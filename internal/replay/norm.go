@@ -3,104 +3,139 @@ package replay
 import (
 	"math"
 
-	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
-// norm is Gorgonia's BatchNorm in train mode or its GroupNorm, before the scale and the bias.
+// norm is Gorgonia's BatchNorm in train mode or its GroupNorm, before the scale and the bias. In each group,
+//
+//	y  = scale·(x − mean(x)),  scale = 1/√(variance + ε)
+//	dy = scale·(dx − mean(dx) − y·mean(dx·y))
+//
+// The elements come in runs of equal length, which belong to the groups in turn.
 type norm struct {
-	run, groups   int       // the elements come in runs, which are dealt to the groups in turn
-	y             []float64 // the normalised elements
-	scales, means []float64 // of each group: the reciprocal of its deviation, and its mean
+	runLength int
+	groups    int
+	y         []float64
+	scales    []float64 // by group
+	means     []float64 // by group
 }
 
-func (r *Replay) newNorm(i int, info graph.Normalisation) kernel {
-	n := &r.program.Nodes[i]
-	shape, x, seen := n.Form.Shape, r.numbers(n.Operands[0]), r.numbers(i)
-	if len(shape) < 2 || info.Groups < 1 || shape[1]%info.Groups != 0 || info.Variances != nil {
+// newNorm returns the kernel of a normalisation, or nil. The channels, on axis 1, form channelGroups
+// groups. If perSample is set, each sample has its own groups.
+func (r *Replay) newNorm(node, channelGroups int, perSample bool, epsilon float64) kernel {
+	shape := r.program.Nodes[node].Form.Shape
+	if len(shape) < 2 || channelGroups < 1 || shape[1]%channelGroups != 0 {
 		return nil
 	}
-	k := &norm{run: values.Size(shape[1:]) / info.Groups, groups: info.Groups, y: make([]float64, x.Len())}
-	if info.PerSample {
+	k := &norm{runLength: values.Size(shape[1:]) / channelGroups, groups: channelGroups}
+	if perSample {
 		k.groups *= shape[0]
 	}
-	for j := range k.y {
-		k.y[j] = x.At(j)
-	}
-	k.means, _ = k.moments(k.y)
-	k.eachRun(func(g, lo, hi int) {
-		for j := lo; j < hi; j++ {
-			k.y[j] -= k.means[g]
-		}
-	})
-	_, k.scales = k.moments(k.y)
-	for g, variance := range k.scales {
-		k.scales[g] = 1 / math.Sqrt(variance+info.Epsilon)
-	}
-	p, restated := r.precisionOf(i), true
-	k.eachRun(func(g, lo, hi int) {
-		terms := k.offCentre(g) * summed(k.count())
-		for j := lo; j < hi; j++ {
-			k.y[j] *= k.scales[g]
-			restated = restated && p.restates(k.y[j], seen.At(j), terms*(1+math.Abs(k.y[j])))
-		}
-	})
-	if !restated {
+	k.normalise(r.numbers(r.operandsOf(node)[0]), epsilon)
+	if !k.matches(r.numbers(node), r.precisionAt(node)) {
 		return nil
 	}
 	return k
 }
 
-func (k *norm) count() int { return len(k.y) / k.groups }
+// normalise computes the means, the scales and y.
+func (k *norm) normalise(x values.Numbers, epsilon float64) {
+	k.y = make([]float64, x.Len())
+	for i := range k.y {
+		k.y[i] = x.At(i)
+	}
+	k.means, _ = k.moments(k.y)
+	k.eachRun(func(group, start, end int) {
+		for i := start; i < end; i++ {
+			k.y[i] -= k.means[group]
+		}
+	})
 
-// offCentre is the size of a group's elements before centring, in deviations. Rounding follows it.
-func (k *norm) offCentre(g int) float64 { return 1 + k.scales[g]*math.Abs(k.means[g]) }
+	_, variances := k.moments(k.y) // y is centred, so the mean of y·y is the variance
+	k.scales = make([]float64, k.groups)
+	for group, variance := range variances {
+		k.scales[group] = 1 / math.Sqrt(variance+epsilon)
+	}
+	k.eachRun(func(group, start, end int) {
+		for i := start; i < end; i++ {
+			k.y[i] *= k.scales[group]
+		}
+	})
+}
 
-func (k *norm) eachRun(visit func(group, lo, hi int)) {
-	for run := range len(k.y) / k.run {
-		visit(run%k.groups, run*k.run, (run+1)*k.run)
+// matches reports whether y is the op's result, to rounding.
+func (k *norm) matches(result values.Numbers, p precision) bool {
+	matches := true
+	k.eachRun(func(group, start, end int) {
+		termSize := k.uncentredSize(group) * sumGrowth(k.groupSize())
+		for i := start; i < end; i++ {
+			if !p.matches(k.y[i], result.At(i), termSize*(1+math.Abs(k.y[i]))) {
+				matches = false
+			}
+		}
+	})
+	return matches
+}
+
+func (k *norm) groupSize() int { return len(k.y) / k.groups }
+
+// uncentredSize is the size of a group's elements before centring, in standard deviations. Rounding follows it.
+func (k *norm) uncentredSize(group int) float64 { return 1 + k.scales[group]*math.Abs(k.means[group]) }
+
+func (k *norm) eachRun(visit func(group, start, end int)) {
+	for run := range len(k.y) / k.runLength {
+		visit(run%k.groups, run*k.runLength, (run+1)*k.runLength)
 	}
 }
 
-// moments returns each group's mean of d, and of d times y.
-func (k *norm) moments(d []float64) (plain, withY []float64) {
-	plain, withY = make([]float64, k.groups), make([]float64, k.groups)
-	share := 1 / float64(k.count())
-	k.eachRun(func(g, lo, hi int) {
+// moments returns each group's mean of v, and its mean of v·y.
+func (k *norm) moments(v []float64) (means, meansWithY []float64) {
+	means = make([]float64, k.groups)
+	meansWithY = make([]float64, k.groups)
+	share := 1 / float64(k.groupSize())
+	k.eachRun(func(group, start, end int) {
 		var sum, dot float64
-		for j, v := range d[lo:hi] {
-			sum, dot = sum+v, dot+v*k.y[lo+j]
+		for offset, element := range v[start:end] {
+			sum += element
+			dot += element * k.y[start+offset]
 		}
-		plain[g], withY[g] = plain[g]+share*sum, withY[g]+share*dot
+		means[group] += share * sum
+		meansWithY[group] += share * dot
 	})
-	return plain, withY
+	return means, meansWithY
 }
 
 func (k *norm) apply(s *Step) {
-	in, out := s.padded(s.In[0], 0, len(k.y)), s.buffer(forResult, len(k.y))
-	shifts, spreads := k.moments(in)
-	k.eachRun(func(g, lo, hi int) {
-		scale, shift, spread := k.scales[g], shifts[g], spreads[g]
-		for j := lo; j < hi; j++ {
-			out[j] = scale * (in[j] - shift - k.y[j]*spread)
+	in := s.padded(s.In[0], 0, len(k.y))
+	out := s.resultBuffer(len(k.y))
+	means, meansWithY := k.moments(in)
+	k.eachRun(func(group, start, end int) {
+		scale := k.scales[group]
+		mean := means[group]
+		meanWithY := meansWithY[group]
+		for i := start; i < end; i++ {
+			out[i] = scale * (in[i] - mean - k.y[i]*meanWithY)
 		}
 	})
 	s.Out = Change{V: out}
 }
 
+// terms is scale·(|dx| + mean |dx|), magnified by the cancellation in x − mean(x).
 func (k *norm) terms(s *Step) []float64 {
 	terms := make([]float64, len(k.y))
-	for j := range terms {
-		terms[j] = math.Abs(s.In[0].At(j))
+	for i := range terms {
+		terms[i] = math.Abs(s.In[0].At(i))
 	}
-	typical, _ := k.moments(terms)
-	k.eachRun(func(g, lo, hi int) {
-		for j := lo; j < hi; j++ {
-			terms[j] = k.scales[g] * k.offCentre(g) * (terms[j] + typical[g])
+	means, _ := k.moments(terms)
+	k.eachRun(func(group, start, end int) {
+		for i := start; i < end; i++ {
+			terms[i] = k.scales[group] * k.uncentredSize(group) * (terms[i] + means[group])
 		}
 	})
 	return terms
 }
 
-func (k *norm) depth(*Step) float64 { return float64(k.count()) }
-func (k *norm) cost() float64       { return 4*perStage + 2*perElement*float64(len(k.y)) }
+func (k *norm) depth(*Step) float64 { return float64(k.groupSize()) }
+
+// cost counts two passes over the elements.
+func (k *norm) cost() float64 { return costPerHeavyStage + 2*costPerElement*float64(len(k.y)) }

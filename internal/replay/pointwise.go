@@ -9,186 +9,257 @@ import (
 	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
-// pointwise is an op whose j-th result depends only on the j-th element of each operand, so that
-// its slopes can be found once for all directions. An operand of one element is paired with all.
+// pointwise is an op each of whose results depends only on the element at the same position in each operand,
+// so that its slopes can be found once for all directions:
+//
+//	out[i] = Σ slopes[operand][i] · in[operand][i]
+//
+// An operand of one element is paired with all results.
 type pointwise struct {
-	size    int
-	scalar  []bool           // for each operand: it varies, and is one element for many results
-	slopes  []values.Numbers // for each operand; empty for a slope of 0
-	errs    [][]float64      // bounds on the errors of slopes, if they come from differences
-	product bool             // the result is the product of two operands
+	size      int  // of the result
+	isProduct bool // the result is the product of two operands
 
-	// inner returns the size of the terms from which the op's backward forms a slope. It is nil
+	// These are indexed by operand.
+	isBroadcast []bool           // it varies, and is one element for many results
+	slopes      []values.Numbers // one for each result, or one for all, or none for a slope of 0
+	slopeBounds [][]float64      // on the errors of slopes; nil unless they come from differences
+
+	// termSize returns the size of the terms from which the op's backward forms a slope. It is nil
 	// if that is the slope's own.
-	inner func(operand, j int) float64
+	termSize func(operand, position int) float64
 
-	// irregular lists, in order, the results that are not smooth. sides is given the changes
-	// in one's operands, and returns its two slopes or, if it has none, the heights of its jump.
-	irregular []int
-	sides     func(j int, in []float64) (ahead, behind float64, kind diff.Kind)
-	ties      bool // they are ties between two operands
+	irregular        []int // the results that are not smooth, in order
+	sides            sidesFunc
+	irregularAreTies bool // they are ties between two operands
 
 	op *custom // nil for an exact kernel
 }
 
-func (r *Replay) newPointwise(i int) *pointwise {
-	n := &r.program.Nodes[i]
-	k := &pointwise{size: n.Form.Size(), slopes: make([]values.Numbers, len(n.Operands))}
-	for _, operand := range n.Operands {
-		k.scalar = append(k.scalar, r.varies[operand] && r.program.Nodes[operand].Form.Size() < k.size)
+// sidesFunc describes a result that is not smooth, given the change in each of its operands. It returns
+// the two slopes of a diff.Kink, and otherwise the heights of a jump.
+type sidesFunc func(position int, in []float64) (ahead, behind float64, kind diff.Kind)
+
+// newPointwise returns a node's kernel, with no slopes yet.
+func (r *Replay) newPointwise(node int) *pointwise {
+	operands := r.operandsOf(node)
+	k := &pointwise{
+		size:        r.sizeOf(node),
+		isBroadcast: make([]bool, len(operands)),
+		slopes:      make([]values.Numbers, len(operands)),
 	}
-	if len(n.Operands) == 2 && n.Operands[0] == n.Operands[1] { // in x − x the two gradients cancel
-		k.inner = func(operand, j int) float64 {
-			return math.Abs(k.slopes[operand].At(min(j, k.slopes[operand].Len()-1)))
+	for operand, source := range operands {
+		k.isBroadcast[operand] = r.varies[source] && r.sizeOf(source) < k.size
+	}
+	if len(operands) == 2 && operands[0] == operands[1] { // in x − x the two gradients cancel
+		k.termSize = func(operand, position int) float64 {
+			slopes := k.slopes[operand]
+			return math.Abs(slopes.At(min(position, slopes.Len()-1)))
 		}
 	}
 	return k
 }
 
-func (k *pointwise) cost() float64 { return perStage + perElement*float64(k.size) }
+func (k *pointwise) apply(s *Step) {
+	start, end := k.window(s)
+	if k.hasSlope(s) {
+		s.Out = Change{Lo: start, V: s.resultBuffer(end - start)}
+		k.multiply(s)
+		if k.slopeBounds != nil {
+			s.Errs = resize(&s.buffers.bounds, end-start)
+			k.sumAbsolute(s, s.Errs, func(operand, position int) float64 { return k.slopeBounds[operand][position] })
+		}
+	}
+	if len(k.irregular) > 0 {
+		k.recordIrregular(s, start, end)
+	}
+}
 
-func (k *pointwise) spreads() bool { return slices.Contains(k.scalar, true) }
+// window returns the smallest range of results that covers the changes in all operands.
+func (k *pointwise) window(s *Step) (start, end int) {
+	start = k.size
+	for operand, c := range s.In {
+		if !c.moves() {
+			continue
+		}
+		if k.isBroadcast[operand] {
+			return 0, k.size
+		}
+		start = min(start, c.Lo)
+		end = max(end, c.Hi())
+	}
+	return start, end
+}
 
+// contributes reports whether an operand moves and has slopes.
+func (k *pointwise) contributes(s *Step, operand int) bool {
+	return s.In[operand].moves() && k.slopes[operand].Len() > 0
+}
+
+// hasSlope reports whether any operand contributes. None does in a comparison, which can only jump.
+func (k *pointwise) hasSlope(s *Step) bool {
+	for operand := range s.In {
+		if k.contributes(s, operand) {
+			return true
+		}
+	}
+	return false
+}
+
+// changeAt returns the change in an operand that bears on one result.
+func (k *pointwise) changeAt(s *Step, operand, position int) float64 {
+	if k.isBroadcast[operand] {
+		position = 0
+	}
+	return s.In[operand].At(position)
+}
+
+// multiply sets Out to the sum of each operand's change times its slopes.
+func (k *pointwise) multiply(s *Step) {
+	out := s.Out.V
+	clear(out)
+	for operand, c := range s.In {
+		if !k.contributes(s, operand) {
+			continue
+		}
+		slopes := k.slopes[operand]
+		if k.isBroadcast[operand] {
+			for position := range out {
+				out[position] += slopes.At(position) * c.V[0]
+			}
+			continue
+		}
+		target := out[c.Lo-s.Out.Lo:]
+		switch {
+		case slopes.Len() == 1:
+			addScaled(target, slopes.At(0), c.V)
+		case slopes.Single != nil:
+			addProducts(target, slopes.Single[c.Lo:], c.V)
+		default:
+			addProducts(target, slopes.Double[c.Lo:], c.V)
+		}
+	}
+}
+
+// addScaled adds slope·changes[i] to target[i].
+func addScaled(target []float64, slope float64, changes []float64) {
+	target = target[:len(changes)] // so that the loop needs no bounds checks
+	for i, change := range changes {
+		target[i] += slope * change
+	}
+}
+
+// addProducts adds slopes[i]·changes[i] to target[i].
+func addProducts[T float32 | float64](target []float64, slopes []T, changes []float64) {
+	target = target[:len(changes)] // so that the loop needs no bounds checks
+	slopes = slopes[:len(changes)]
+	for i, change := range changes {
+		target[i] += float64(slopes[i]) * change
+	}
+}
+
+// recordIrregular records the kinks and the jumps that the step meets among the results from start to end.
+func (k *pointwise) recordIrregular(s *Step, start, end int) {
+	first, _ := slices.BinarySearch(k.irregular, start)
+	var in []float64
+	for _, position := range k.irregular[first:] {
+		if position >= end {
+			break
+		}
+		in = in[:0]
+		for operand := range s.In {
+			in = append(in, k.changeAt(s, operand, position))
+		}
+		if vec.Largest(in) == 0 {
+			continue
+		}
+		ahead, behind, kind := k.sides(position, in)
+		switch {
+		case kind == diff.Kink:
+			s.addKink(position, ahead, behind)
+		case ahead != 0 || behind != 0:
+			s.addJump(position, ahead, behind, kind)
+		}
+	}
+}
+
+// sumAbsolute sets each element of out, which has the window of s.Out, to Σ factor·|change| over the operands.
+func (k *pointwise) sumAbsolute(s *Step, out []float64, factor func(operand, position int) float64) {
+	clear(out)
+	for operand := range s.In {
+		if !k.contributes(s, operand) {
+			continue
+		}
+		for offset := range out {
+			position := s.Out.Lo + offset
+			change := k.changeAt(s, operand, position)
+			if change != 0 { // the factor may be infinite
+				out[offset] += factor(operand, position) * math.Abs(change)
+			}
+		}
+	}
+}
+
+func (k *pointwise) terms(s *Step) []float64 {
+	if k.termSize == nil {
+		return nil
+	}
+	terms := s.scratch(len(s.Out.V))
+	k.sumAbsolute(s, terms, k.termSize)
+	return terms
+}
+
+// depth is 1, unless a broadcast operand moves. Its gradient is a sum over all results.
 func (k *pointwise) depth(s *Step) float64 {
 	for operand, c := range s.In {
-		if c.V != nil && k.scalar[operand] {
+		if c.moves() && k.isBroadcast[operand] {
 			return float64(k.size)
 		}
 	}
 	return 1
 }
 
-func (k *pointwise) tied() []int {
-	if k.ties {
+func (k *pointwise) cost() float64 { return costPerStage + costPerElement*float64(k.size) }
+
+func (k *pointwise) tiedResults() []int {
+	if k.irregularAreTies {
 		return k.irregular
 	}
 	return nil
 }
 
-// in returns the change in an operand that bears on result j.
-func (k *pointwise) in(s *Step, operand, j int) float64 {
-	if k.scalar[operand] {
-		j = 0
-	}
-	return s.In[operand].At(j)
-}
-
-func (k *pointwise) apply(s *Step) {
-	lo, hi, sloped := k.size, 0, false
-	for operand, c := range s.In {
-		if c.V != nil && k.scalar[operand] {
-			lo, hi = 0, k.size
-		} else if c.V != nil {
-			lo, hi = min(lo, c.Lo), max(hi, c.Hi())
-		}
-		sloped = sloped || c.V != nil && k.slopes[operand].Len() > 0
-	}
-	if sloped {
-		s.Out = Change{lo, s.buffer(forResult, hi-lo)}
-		k.multiply(s)
-	}
-	if sloped && k.errs != nil {
-		s.Errs = k.weigh(s, s.buffer(forErrs, hi-lo), func(operand, j int) float64 { return k.errs[operand][j] })
-	}
-	from, _ := slices.BinarySearch(k.irregular, lo)
-	var in []float64
-	for _, j := range k.irregular[from:] {
-		if j >= hi {
-			break
-		}
-		in = in[:0]
-		for operand := range s.In {
-			in = append(in, k.in(s, operand, j))
-		}
-		if vec.Largest(in) == 0 {
-			continue
-		}
-		if ahead, behind, kind := k.sides(j, in); kind == diff.Kink {
-			s.kink(j, ahead, behind)
-		} else if ahead != 0 || behind != 0 {
-			s.jumps, s.cause = append(s.jumps, Sides{j, ahead, behind}), kind
-		}
-	}
-}
-
-// multiply sets Out to the sum of each operand's change times its slopes.
-func (k *pointwise) multiply(s *Step) {
-	out := s.Out
-	clear(out.V)
-	for operand, c := range s.In {
-		switch slopes := k.slopes[operand]; {
-		case c.V == nil || slopes.Len() == 0:
-		case k.scalar[operand]:
-			for j := range out.V {
-				out.V[j] += slopes.At(j) * c.V[0]
-			}
-		case slopes.Len() == 1:
-			slope, to := slopes.At(0), out.V[c.Lo-out.Lo:][:len(c.V)]
-			for j, d := range c.V {
-				to[j] += slope * d
-			}
-		case slopes.Single != nil:
-			addProducts(out.V[c.Lo-out.Lo:], slopes.Single[c.Lo:], c.V)
-		default:
-			addProducts(out.V[c.Lo-out.Lo:], slopes.Double[c.Lo:], c.V)
-		}
-	}
-}
-
-func addProducts[T float32 | float64](to []float64, slopes []T, changes []float64) {
-	to, slopes = to[:len(changes)], slopes[:len(changes)]
-	for j, d := range changes {
-		to[j] += float64(slopes[j]) * d
-	}
-}
-
-// weigh sets each element of to to the sum, over the operands, of a size times the change's.
-func (k *pointwise) weigh(s *Step, to []float64, size func(operand, j int) float64) []float64 {
-	clear(to)
-	for operand, c := range s.In {
-		for e := 0; c.V != nil && k.slopes[operand].Len() > 0 && e < len(to); e++ {
-			if d := k.in(s, operand, s.Out.Lo+e); d != 0 {
-				to[e] += size(operand, s.Out.Lo+e) * math.Abs(d)
-			}
-		}
-	}
-	return to
-}
-
-func (k *pointwise) terms(s *Step) []float64 {
-	if k.inner == nil {
-		return nil
-	}
-	return k.weigh(s, s.buffer(forScratch, len(s.Out.V)), k.inner)
-}
-
-// markSteep turns the slopes that are not finite into results that have no derivative. A result
-// that is not finite itself, as under a mask, is held still.
-func (k *pointwise) markSteep(y values.Numbers) {
-	steep := map[int][]int{} // the operands of each result
+// markInfiniteSlopes replaces each slope that is not finite by 0, and marks its result as having no derivative.
+// A result y that is not finite itself, as under a mask, is only held still.
+func (k *pointwise) markInfiniteSlopes(y values.Numbers) {
+	steepOperands := map[int][]int{} // by result
 	for operand, slopes := range k.slopes {
 		if slopes.Finite() {
 			continue
 		}
-		sound := make([]float64, k.size)
-		for j := range sound {
-			if slope := slopes.At(j); vec.Finite(slope) {
-				sound[j] = slope
-			} else if vec.Finite(y.At(j)) {
-				steep[j], k.irregular = append(steep[j], operand), append(k.irregular, j)
+		finite := make([]float64, k.size)
+		for position := range finite {
+			slope := slopes.At(position)
+			switch {
+			case vec.Finite(slope):
+				finite[position] = slope
+			case vec.Finite(y.At(position)):
+				steepOperands[position] = append(steepOperands[position], operand)
+				k.irregular = append(k.irregular, position)
 			}
 		}
-		k.slopes[operand] = values.Numbers{Double: sound}
+		k.slopes[operand] = values.Numbers{Double: finite}
 	}
-	if len(steep) == 0 {
+	if len(steepOperands) == 0 {
 		return
 	}
+
 	slices.Sort(k.irregular)
 	k.irregular = slices.Compact(k.irregular)
-	k.sides = func(j int, in []float64) (ahead, behind float64, kind diff.Kind) {
-		if slices.ContainsFunc(steep[j], func(operand int) bool { return in[operand] != 0 }) {
-			ahead = 1
+	k.sides = func(position int, in []float64) (ahead, behind float64, kind diff.Kind) {
+		for _, operand := range steepOperands[position] {
+			if in[operand] != 0 {
+				return unknownHeight, 0, diff.Jump
+			}
 		}
-		return ahead, 0, diff.Jump
+		return 0, 0, diff.Jump
 	}
 }

@@ -3,86 +3,111 @@ package replay
 import (
 	"math"
 
-	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
-// softmax is Gorgonia's SoftMax or LogSoftMax.
+// softmax is Gorgonia's SoftMax or LogSoftMax. A lane is a line of elements along its axis. In each lane,
+//
+//	d log p = dx − Σ p·dx
+//	d p     = p·(dx − Σ p·dx)
 type softmax struct {
-	p              []float64 // the probabilities
-	length, stride int       // of the axis
-	isLog          bool
+	p      []float64 // the probabilities
+	length int       // of a lane
+	stride int       // the distance between its elements
+	isLog  bool
 }
 
-func (r *Replay) newSoftmax(i int, info graph.Info) kernel {
-	n := &r.program.Nodes[i]
-	x, y, axis, precision := r.numbers(n.Operands[0]), r.numbers(i), info.Axes[0], r.precisionOf(i)
-	k := &softmax{make([]float64, x.Len()), n.Form.Shape[axis], values.Size(n.Form.Shape[axis+1:]), info.Func == "log"}
-	restated := true
-	k.lanes(func(first, end int) {
-		top, sum := math.Inf(-1), 0.0
-		for j := first; j < end; j += k.stride {
-			top = max(top, x.At(j))
+// newSoftmax returns the kernel of a softmax along an axis, or nil.
+func (r *Replay) newSoftmax(node, axis int, isLog bool) kernel {
+	shape := r.program.Nodes[node].Form.Shape
+	x := r.numbers(r.operandsOf(node)[0])
+	result := r.numbers(node)
+	precision := r.precisionAt(node)
+	k := &softmax{
+		p:      make([]float64, x.Len()),
+		length: shape[axis],
+		stride: values.Size(shape[axis+1:]),
+		isLog:  isLog,
+	}
+
+	matches := true
+	k.eachLane(func(start, end int) {
+		largest := math.Inf(-1) // it is subtracted, so that exp cannot overflow
+		for i := start; i < end; i += k.stride {
+			largest = max(largest, x.At(i))
 		}
-		for j := first; j < end; j += k.stride {
-			k.p[j] = math.Exp(x.At(j) - top)
-			sum += k.p[j]
+		var sum float64
+		for i := start; i < end; i += k.stride {
+			k.p[i] = math.Exp(x.At(i) - largest)
+			sum += k.p[i]
 		}
 		logSum := math.Log(sum)
-		for j := first; j < end; j += k.stride {
-			k.p[j] /= sum
-			value, terms := x.At(j)-top-logSum, summed(k.length)+math.Abs(x.At(j))+math.Abs(top)
-			if !k.isLog {
-				value, terms = k.p[j], k.p[j]*terms
+		for i := start; i < end; i += k.stride {
+			k.p[i] /= sum
+			y := x.At(i) - largest - logSum
+			termSize := sumGrowth(k.length) + math.Abs(x.At(i)) + math.Abs(largest)
+			if !k.isLog { // an absolute error in log p is a relative error in p
+				y = k.p[i]
+				termSize *= k.p[i]
 			}
-			restated = restated && precision.restates(value, y.At(j), terms)
+			if !precision.matches(y, result.At(i), termSize) {
+				matches = false
+			}
 		}
 	})
-	if !restated {
+	if !matches {
 		return nil
 	}
 	return k
 }
 
-// lanes visits each run of elements along the axis.
-func (k *softmax) lanes(visit func(first, end int)) {
-	for block := 0; block < len(k.p); block += k.length * k.stride {
-		for first := block; first < block+k.stride; first++ {
-			visit(first, first+k.length*k.stride)
+// eachLane visits each lane. Its elements are start, start+stride, and so on, below end.
+func (k *softmax) eachLane(visit func(start, end int)) {
+	blockSize := k.length * k.stride
+	for block := 0; block < len(k.p); block += blockSize {
+		for start := block; start < block+k.stride; start++ {
+			visit(start, start+blockSize)
 		}
 	}
 }
 
-// combine sets out to d + sign·Σ p·d along each lane, times p unless the op is the logarithm.
-func (k *softmax) combine(out, d []float64, sign float64) []float64 {
-	k.lanes(func(first, end int) {
+// combine sets out to in + sign·Σ p·in along each lane, times p unless the op is the logarithm. out may be in.
+func (k *softmax) combine(out, in []float64, sign float64) {
+	k.eachLane(func(start, end int) {
 		var mean float64
-		for j := first; j < end; j += k.stride {
-			mean += k.p[j] * d[j]
+		for i := start; i < end; i += k.stride {
+			mean += k.p[i] * in[i]
 		}
-		for j := first; j < end; j += k.stride {
-			if out[j] = d[j] + sign*mean; !k.isLog {
-				out[j] *= k.p[j]
+		for i := start; i < end; i += k.stride {
+			out[i] = in[i] + sign*mean
+			if !k.isLog {
+				out[i] *= k.p[i]
 			}
 		}
 	})
-	return out
 }
 
 func (k *softmax) apply(s *Step) {
-	s.Out = Change{V: k.combine(s.buffer(forResult, len(k.p)), s.padded(s.In[0], 0, len(k.p)), -1)}
+	out := s.resultBuffer(len(k.p))
+	k.combine(out, s.padded(s.In[0], 0, len(k.p)), -1)
+	s.Out = Change{V: out}
 }
 
-// terms takes each probability to be off by the rounding of its logarithm.
+// terms adds the sizes of the terms that apply subtracts. It takes each probability to be off by the
+// rounding of its logarithm, which gives the factor 1 + |log p|.
 func (k *softmax) terms(s *Step) []float64 {
 	terms := make([]float64, len(k.p))
-	for j, p := range k.p {
-		if d := s.In[0].At(j); d != 0 {
-			terms[j] = math.Abs(d) * (1 - math.Log(max(p, 0x1p-1022)))
+	for i, p := range k.p {
+		change := s.In[0].At(i)
+		if change != 0 {
+			terms[i] = math.Abs(change) * (1 - math.Log(max(p, float64MinNormal)))
 		}
 	}
-	return k.combine(terms, terms, 1)
+	k.combine(terms, terms, 1)
+	return terms
 }
 
 func (k *softmax) depth(*Step) float64 { return float64(k.length) }
-func (k *softmax) cost() float64       { return perStage + 2*perElement*float64(len(k.p)) }
+
+// cost counts two passes over the elements.
+func (k *softmax) cost() float64 { return costPerStage + 2*costPerElement*float64(len(k.p)) }

@@ -2,14 +2,15 @@ package replay
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/gradcheck/gradcheck/internal/diff"
 )
 
-// Change is a change in a value, per unit of step: V from position Lo on, and 0 elsewhere.
-// A nil V is no change.
+// Change is a change in a value, per unit of step. It holds a window of the elements: V, from the
+// position Lo on. It is 0 elsewhere, and with nil V it is no change at all.
 type Change struct {
 	Lo int
 	V  []float64
@@ -19,12 +20,17 @@ type Change struct {
 func (c Change) Hi() int { return c.Lo + len(c.V) }
 
 // At returns the change at a position.
-func (c Change) At(i int) float64 {
-	if uint(i-c.Lo) < uint(len(c.V)) {
-		return c.V[i-c.Lo]
+func (c Change) At(position int) float64 {
+	offset := position - c.Lo
+	if uint(offset) < uint(len(c.V)) { // a negative offset becomes a large one
+		return c.V[offset]
 	}
 	return 0
 }
+
+func (c Change) moves() bool { return c.V != nil }
+
+func anyMoves(changes []Change) bool { return slices.ContainsFunc(changes, Change.moves) }
 
 // Sides holds what one result does for a step ahead along the direction, and one back. At a
 // kink those are its two slopes along the direction, and at a jump the two heights.
@@ -36,7 +42,8 @@ type Sides struct {
 // Step is what one op makes of the changes in its operands.
 type Step struct {
 	Node int
-	In   []Change
+	// In holds the change in each operand.
+	In []Change
 	// Out is the change in the result. On a kink it lies between the two slopes.
 	Out Change
 	// Errs bounds the error of each element of Out.V. It is nil for an exact kernel.
@@ -44,57 +51,58 @@ type Step struct {
 	// Kinks lists, in order, the results whose two slopes differ.
 	Kinks []Sides
 
-	kernel   kernel
-	jumps    []Sides   // the results that have no slope
-	cause    diff.Kind // of the jumps
-	room     [3]*[]float64
-	rough    bool
-	narrowed [2][]float32 // room for a rough product's factor, and for its result
+	kernel          kernel
+	jumps           []Sides   // the results that have no slope
+	jumpCause       diff.Kind // Jump or Undefined
+	float32Products bool      // as in Options
+	buffers         stepBuffers
 }
 
-// The buffers of a step.
-const forResult, forErrs, forScratch = 0, 1, 2
-
-// buffer returns n elements of one of the step's buffers, with whatever they held.
-func (s *Step) buffer(which, n int) []float64 {
-	if cap(*s.room[which]) < n {
-		*s.room[which] = make([]float64, n)
-	}
-	return (*s.room[which])[:n]
-}
-
-// padded returns the elements lo to hi of c, in the scratch buffer if c is shorter.
-func (s *Step) padded(c Change, lo, hi int) []float64 {
-	if c.Lo == lo && c.Hi() == hi {
-		return c.V
-	}
-	v := s.buffer(forScratch, hi-lo)
-	clear(v)
-	if c.V != nil {
-		copy(v[c.Lo-lo:], c.V)
-	}
-	return v
-}
-
-// kink records two slopes of result j, if they differ.
-func (s *Step) kink(j int, ahead, behind float64) {
-	if ahead != behind {
-		s.Kinks = append(s.Kinks, Sides{j, ahead, behind})
-	}
-}
-
-// through returns the step that a kernel makes of other changes, in buffers of its own.
-func through(k kernel, in []Change) *Step {
-	s := &Step{In: in, kernel: k, room: [3]*[]float64{new([]float64), new([]float64), new([]float64)}}
+// applyKernel returns the step that a kernel makes of some changes, in buffers of its own.
+func applyKernel(k kernel, in []Change) *Step {
+	s := &Step{In: in, kernel: k, buffers: stepBuffers{result: new([]float64)}}
 	k.apply(s)
 	return s
+}
+
+// resultBuffer returns room for n elements of Out. Its contents are arbitrary.
+func (s *Step) resultBuffer(n int) []float64 { return resize(s.buffers.result, n) }
+
+// scratch returns room for n elements, until the next call. Its contents are arbitrary.
+func (s *Step) scratch(n int) []float64 { return resize(&s.buffers.scratch, n) }
+
+// padded returns the elements of c from start to end, which must cover its window.
+// If zeros have to be added, it uses the scratch buffer.
+func (s *Step) padded(c Change, start, end int) []float64 {
+	if c.Lo == start && c.Hi() == end {
+		return c.V
+	}
+	elements := s.scratch(end - start)
+	clear(elements)
+	if c.moves() {
+		copy(elements[c.Lo-start:], c.V)
+	}
+	return elements
+}
+
+// addKink records the two slopes of a result, if they differ.
+func (s *Step) addKink(position int, ahead, behind float64) {
+	if ahead != behind {
+		s.Kinks = append(s.Kinks, Sides{Position: position, Ahead: ahead, Behind: behind})
+	}
+}
+
+// addJump records a result that has no slope, with the heights of its jump.
+func (s *Step) addJump(position int, ahead, behind float64, cause diff.Kind) {
+	s.jumps = append(s.jumps, Sides{Position: position, Ahead: ahead, Behind: behind})
+	s.jumpCause = cause
 }
 
 // Elementwise reports whether each result follows from the element at its own position in each
 // operand that changed.
 func (s *Step) Elementwise() bool {
-	k, ok := s.kernel.(*pointwise)
-	return ok && k.depth(s) == 1
+	k, isPointwise := s.kernel.(*pointwise)
+	return isPointwise && k.depth(s) == 1
 }
 
 // Depth returns about how many terms the op's backward adds up for one element.
@@ -105,20 +113,22 @@ func (s *Step) Depth() float64 { return s.kernel.depth(s) }
 // Backprop's rounding follows those sizes. It is nil if there are no such terms. For a custom op,
 // the first call runs the op some more.
 func (s *Step) Terms() []float64 {
-	if k, ok := s.kernel.(interface{ terms(s *Step) []float64 }); ok {
-		return k.terms(s)
+	k, ok := s.kernel.(kernelWithTerms)
+	if !ok {
+		return nil
 	}
-	return nil
+	return k.terms(s)
 }
 
-// Coherence returns, for an op that may take a mean of its elements, how far the changes in them have
-// one sign: from 0 to 1. The mean's error is the same for all, so it adds up with them. It is 0 for
-// other ops.
+// Coherence returns, for an op that may take a mean of its elements, how far the changes d in them have
+// one sign: |Σ d| / Σ |d|, from 0 to 1. The mean's error is the same for all, so it adds up with them.
+// It is 0 for other ops.
 func (s *Step) Coherence() (coherence float64) {
 	switch s.kernel.(type) {
 	case *norm, *softmax, *mixing:
 		for _, c := range s.In {
-			if size := floats.Norm(c.V, 1); size > 0 {
+			size := floats.Norm(c.V, 1)
+			if size > 0 {
 				coherence = max(coherence, math.Abs(floats.Sum(c.V))/size)
 			}
 		}
@@ -129,12 +139,12 @@ func (s *Step) Coherence() (coherence float64) {
 // Only returns the step in which only the operands that keep marks change.
 func (s *Step) Only(keep func(operand int) bool) *Step {
 	in := make([]Change, len(s.In))
-	for k, c := range s.In {
-		if keep(k) {
-			in[k] = c
+	for operand, c := range s.In {
+		if keep(operand) {
+			in[operand] = c
 		}
 	}
-	only := through(s.kernel, in)
+	only := applyKernel(s.kernel, in)
 	only.Node = s.Node
 	return only
 }

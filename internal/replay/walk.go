@@ -2,7 +2,6 @@ package replay
 
 import (
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -13,12 +12,16 @@ import (
 	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
+// largeStageElements is the size of a stage above which a walk first looks whether its context has ended.
+// For a smaller stage, looking would be a good part of the work.
+const largeStageElements = 1 << 12
+
 // Move is a change in one input node.
 type Move struct {
 	Node int
 	Change
 	// Fill, if not nil, writes the change in every element when it is needed, in place of Change.
-	Fill func(d []float64)
+	Fill func(change []float64)
 }
 
 // Side chooses what a walk passes on at a kink.
@@ -40,18 +43,20 @@ type Options struct {
 	// rounds as backprop does, so it serves only to see that the two agree.
 	Rough bool
 	// Shake, if not 0, seeds random signs with which each error bound is added to its change.
+	// The walk then shows what those errors do to the slope.
 	Shake draw.Seed
 }
 
 // Slope is the directional derivative of the weighted sum of the outputs.
 type Slope struct {
 	Value float64
-	// Kinks lists the nodes that have a result on a kink which the direction moves, and
-	// Sites counts those results. Crowd is the largest share of one node's results among them.
+	// Kinks lists the nodes that have a result on a kink which the direction moves.
 	Kinks []int
+	// Sites is the number of those results.
 	Sites int
+	// Crowd is the largest share of one node's results that are among them.
 	Crowd float64
-	// Blur is the largest error of any differenced op, relative to its change.
+	// Blur is the largest error bound of any differenced op, relative to its change.
 	Blur float64
 	// Break is Smooth unless an output has no derivative, because of the op at BreakNode.
 	Break     diff.Kind
@@ -60,193 +65,182 @@ type Slope struct {
 
 // Walker replays directions, one at a time.
 type Walker struct {
-	*Replay
-	changes []Change // by node
-	fills   []func(d []float64)
-	leaps   map[int]leap
-	buffers [][]float64 // by slot
-	spare   [2][]float64
-	step    Step
+	replay  *Replay
+	buffers [][]float64 // those of the schedule, made on first use
+	step    Step        // reused for each op
+
+	// The state of one walk, by node.
+	changes []Change
+	fills   []func(change []float64)
+	jumps   map[int]jump
 }
 
 // NewWalker returns a walker with buffers of its own.
 func (r *Replay) NewWalker() *Walker {
-	return &Walker{Replay: r, changes: make([]Change, len(r.base)), fills: make([]func([]float64), len(r.base)), leaps: map[int]leap{}, buffers: make([][]float64, len(r.slots))}
+	return &Walker{
+		replay:  r,
+		buffers: make([][]float64, len(r.schedule.bufferSizes)),
+		changes: make([]Change, len(r.base)),
+		fills:   make([]func([]float64), len(r.base)),
+		jumps:   map[int]jump{},
+	}
 }
 
 // Walk returns the slope along the direction that makes all the moves at once. Its Value is
 // NaN if the context ends.
-func (w *Walker) Walk(direction []Move, opts Options) (slope Slope) {
-	clear(w.changes)
-	clear(w.fills)
-	clear(w.leaps)
-	start := len(w.stages)
-	for _, m := range direction {
-		if w.changes[m.Node], w.fills[m.Node] = m.Change, m.Fill; w.first[m.Node] != graph.None {
-			start = min(start, w.first[m.Node])
-		}
-	}
-	for s := start; s < len(w.stages); s++ {
-		st := &w.stages[s]
-		if (st.size > 1<<12 || s == start) && w.ctx.Err() != nil {
+func (w *Walker) Walk(direction []Move, opts Options) Slope {
+	ctx := w.replay.runner.ctx
+	stages := w.replay.schedule.stages
+	first := w.begin(direction)
+
+	var slope Slope
+	for i := first; i < len(stages); i++ {
+		st := &stages[i]
+		if (i == first || st.size > largeStageElements) && ctx.Err() != nil {
 			break
 		}
-		if st.kernel != nil {
-			w.advance(st, opts, &slope)
-		} else if fill := w.fills[st.node]; fill != nil {
-			w.changes[st.node].V = (*w.buffer(st))[:st.size]
-			fill(w.changes[st.node].V)
+		if st.kernel == nil {
+			w.fillInput(st)
+		} else {
+			w.applyOp(st, opts, &slope)
 		}
 		for _, weights := range st.weights {
-			c := w.changes[st.node]
-			slope.Value += floats.Dot(weights[c.Lo:c.Hi()], c.V)
-			if l, ok := w.leaps[st.node]; ok && l.shows(weights) {
-				slope.Break, slope.BreakNode = l.cause, l.origin
-			}
+			w.addOutput(st.node, weights, &slope)
 		}
 	}
-	if w.ctx.Err() != nil {
+	if ctx.Err() != nil {
 		return Slope{Value: math.NaN()}
 	}
 	return slope
 }
 
-func (w *Walker) buffer(st *stage) *[]float64 {
-	if w.buffers[st.slot] == nil {
-		w.buffers[st.slot] = make([]float64, w.slots[st.slot])
-	}
-	return &w.buffers[st.slot]
-}
-
-// advance takes one op's step.
-func (w *Walker) advance(st *stage, opts Options, slope *Slope) {
-	n, s, moved := &w.program.Nodes[st.node], &w.step, false
-	s.In = s.In[:0]
-	for _, operand := range n.Operands {
-		s.In, moved = append(s.In, w.changes[operand]), moved || w.changes[operand].V != nil
-	}
-	s.Node, s.kernel, s.Out, s.Errs, s.Kinks, s.jumps = st.node, st.kernel, Change{}, nil, s.Kinks[:0], s.jumps[:0]
-	if moved {
-		s.room, s.rough = [3]*[]float64{w.buffer(st), &w.spare[0], &w.spare[1]}, opts.Rough
-		st.kernel.apply(s)
-	}
-	if len(w.leaps) > 0 || len(s.jumps) > 0 {
-		w.leap(s, st.size)
-		if _, ok := w.leaps[st.node]; ok && !values.IsFloat(n.Form.Dtype) { // it cannot be followed further
-			slope.Break, slope.BreakNode = diff.Jump, st.node
+// begin forgets the last walk and takes a new direction. It returns the first stage that the direction moves.
+func (w *Walker) begin(direction []Move) (first int) {
+	clear(w.changes)
+	clear(w.fills)
+	clear(w.jumps)
+	sc := &w.replay.schedule
+	first = len(sc.stages)
+	for _, m := range direction {
+		w.changes[m.Node] = m.Change
+		w.fills[m.Node] = m.Fill
+		if sc.stageOf[m.Node] != graph.None {
+			first = min(first, sc.stageOf[m.Node])
 		}
 	}
-	if !moved {
+	return first
+}
+
+// bufferOf returns the buffer for a stage's change.
+func (w *Walker) bufferOf(st *stage) *[]float64 {
+	if w.buffers[st.buffer] == nil {
+		w.buffers[st.buffer] = make([]float64, w.replay.schedule.bufferSizes[st.buffer])
+	}
+	return &w.buffers[st.buffer]
+}
+
+// fillInput asks for the change in an input whose move has a Fill.
+func (w *Walker) fillInput(st *stage) {
+	fill := w.fills[st.node]
+	if fill == nil {
 		return
 	}
-	if len(s.Kinks) > 0 {
-		slope.Kinks, slope.Sites = append(slope.Kinks, st.node), slope.Sites+len(s.Kinks)
-		slope.Crowd = max(slope.Crowd, float64(len(s.Kinks))/float64(st.size))
+	change := resize(w.bufferOf(st), st.size)
+	fill(change)
+	w.changes[st.node].V = change
+}
+
+// addOutput adds the weighted change in an output to the slope.
+func (w *Walker) addOutput(node int, weights []float64, slope *Slope) {
+	c := w.changes[node]
+	slope.Value += floats.Dot(weights[c.Lo:c.Hi()], c.V)
+
+	j, hasJump := w.jumps[node]
+	if hasJump && j.hasWeight(weights) {
+		slope.Break = j.cause
+		slope.BreakNode = j.origin
 	}
-	if err := vec.Norm(s.Errs); err > 0 {
-		slope.Blur = max(slope.Blur, err/vec.Norm(s.Out.V))
+}
+
+// applyOp takes one op's step, and notes in slope what the op met.
+func (w *Walker) applyOp(st *stage, opts Options, slope *Slope) {
+	n := &w.replay.program.Nodes[st.node]
+	s := &w.step
+	s.reset(st)
+	moves := false
+	for _, source := range n.Operands {
+		s.In = append(s.In, w.changes[source])
+		moves = moves || w.changes[source].moves()
 	}
-	s.adjust(opts)
+	if moves {
+		s.buffers.result = w.bufferOf(st)
+		s.float32Products = opts.Rough
+		st.kernel.apply(s)
+	}
+
+	// A jump can arrive where nothing else moves, as after a comparison.
+	if len(w.jumps) > 0 || len(s.jumps) > 0 {
+		w.passJumps(s, st.size)
+		_, hasJump := w.jumps[st.node]
+		if hasJump && !values.IsFloat(n.Form.Dtype) { // it cannot be followed further
+			slope.Break = diff.Jump
+			slope.BreakNode = st.node
+		}
+	}
+	if !moves {
+		return
+	}
+
+	slope.note(s, st.size)
+	s.takeSide(opts.Side)
+	if opts.Shake != 0 {
+		s.perturb(opts.Shake)
+	}
 	if opts.Visit != nil {
 		opts.Visit(s)
 	}
 	w.changes[st.node] = s.Out
 }
 
-// adjust puts in Out what the options ask for.
-func (s *Step) adjust(opts Options) {
-	for _, k := range s.Kinks {
-		switch opts.Side {
+// reset empties the step for another stage, and keeps its memory.
+func (s *Step) reset(st *stage) {
+	s.Node = st.node
+	s.kernel = st.kernel
+	s.In = s.In[:0]
+	s.Out = Change{}
+	s.Errs = nil
+	s.Kinks = s.Kinks[:0]
+	s.jumps = s.jumps[:0]
+}
+
+// note records the kinks and the error bounds of a step whose op has size results.
+func (slope *Slope) note(s *Step, size int) {
+	if len(s.Kinks) > 0 {
+		slope.Kinks = append(slope.Kinks, s.Node)
+		slope.Sites += len(s.Kinks)
+		slope.Crowd = max(slope.Crowd, float64(len(s.Kinks))/float64(size))
+	}
+	bound := vec.Norm(s.Errs)
+	if bound > 0 {
+		slope.Blur = max(slope.Blur, bound/vec.Norm(s.Out.V))
+	}
+}
+
+// takeSide puts one side's slope in Out at each kink.
+func (s *Step) takeSide(side Side) {
+	for _, kink := range s.Kinks {
+		switch side {
 		case Ahead:
-			s.Out.V[k.Position-s.Out.Lo] = k.Ahead
+			s.Out.V[kink.Position-s.Out.Lo] = kink.Ahead
 		case Behind:
-			s.Out.V[k.Position-s.Out.Lo] = k.Behind
-		}
-	}
-	for j := 0; opts.Shake != 0 && j < len(s.Errs); j++ {
-		s.Out.V[j] += s.Errs[j] * opts.Shake.Sub(s.Node).Weight(j)
-	}
-}
-
-// leap is a jump in a node's value, however small the step: one height for a step ahead, and
-// one for a step back. It is followed downstream, since a later op may undo it, as the product
-// in x·(x ≥ 0) does. Only a jump that reaches an output denies the derivative.
-type leap struct {
-	heights [2]Change
-	origin  int
-	cause   diff.Kind
-}
-
-func (l leap) shows(weights []float64) bool {
-	return slices.ContainsFunc(l.heights[:], func(c Change) bool {
-		for j, h := range c.V {
-			if h != 0 && weights[c.Lo+j] != 0 {
-				return true
-			}
-		}
-		return false
-	})
-}
-
-// leap passes the leaps of a step's operands through its op, and adds the op's own jumps.
-func (w *Walker) leap(s *Step, size int) {
-	n, l := &w.program.Nodes[s.Node], leap{origin: s.Node, cause: s.cause}
-	var in [2][]Change
-	sources := 0
-	for side := range in {
-		in[side] = make([]Change, len(n.Operands))
-	}
-	for k, operand := range n.Operands {
-		if from, ok := w.leaps[operand]; ok {
-			in[0][k], in[1][k], l.origin, l.cause, sources = from.heights[0], from.heights[1], from.origin, from.cause, sources+1
-		}
-	}
-	if k, ok := s.kernel.(*pointwise); ok && k.product && sources > 0 && s.Out.V != nil {
-		productKinks(s, in)
-	}
-	for side := range in {
-		var heights []float64
-		if slices.ContainsFunc(in[side], func(c Change) bool { return c.V != nil }) {
-			step := through(s.kernel, in[side])
-			heights = slices.Clone(step.padded(step.Out, 0, size))
-		}
-		if sources > 1 { // two branches that meet, as in a select, cancel only to rounding
-			dropRounding(heights, in[side], epsOf(n.Form.Dtype))
-		}
-		if heights == nil && len(s.jumps) > 0 {
-			heights = make([]float64, size)
-		}
-		for _, jump := range s.jumps {
-			heights[jump.Position] += [2]float64{jump.Ahead, jump.Behind}[side]
-		}
-		if slices.ContainsFunc(heights, func(h float64) bool { return h != 0 }) {
-			l.heights[side] = Change{V: heights}
-			w.leaps[s.Node] = l
+			s.Out.V[kink.Position-s.Out.Lo] = kink.Behind
 		}
 	}
 }
 
-func dropRounding(heights []float64, in []Change, eps float64) {
-	for j, h := range heights {
-		var terms float64
-		for _, c := range in {
-			terms += math.Abs(c.At(j))
-		}
-		if math.Abs(h) <= ulps*eps*terms {
-			heights[j] = 0
-		}
-	}
-}
-
-// productKinks finds the kinks of a product of which one factor leaps while the other moves.
-func productKinks(s *Step, heights [2][]Change) {
-	for e, between := range s.Out.V {
-		j, slopes := s.Out.Lo+e, [2]float64{between, between}
-		for side, h := range heights {
-			slopes[side] += s.In[0].At(j)*h[1].At(j) + s.In[1].At(j)*h[0].At(j)
-		}
-		if s.kink(j, slopes[0], slopes[1]); slopes[0] == slopes[1] {
-			s.Out.V[e] = slopes[0]
-		}
+// perturb moves each element of Out by about its error bound, up or down at random.
+func (s *Step) perturb(seed draw.Seed) {
+	for offset, bound := range s.Errs {
+		s.Out.V[offset] += bound * seed.Sub(s.Node).Weight(offset)
 	}
 }

@@ -1,0 +1,134 @@
+package diff
+
+import (
+	"math"
+	"slices"
+)
+
+const (
+	// A slope is infinite if it grows by divergenceFactor as the step shrinks by divergenceSpan.
+	// That of a square root grows tenfold.
+	divergenceFactor = 4
+	divergenceSpan   = 100
+
+	// An imprecise slope whose steps were held below shortStepShare of the wide scale may belong to a
+	// function that goes on bending under the noise, as x·log x does. No sample can show that, so its
+	// error bound is multiplied by hiddenBendSafety.
+	shortStepShare   = 0x1p-10
+	hiddenBendSafety = 64
+
+	// meanUlps is the rounding of the mean of the two sides, in units in the last place of their slopes.
+	meanUlps = 4
+	// clearSlopeFactor is how many times the noise a change must be to show a slope beyond doubt.
+	clearSlopeFactor = 16
+)
+
+// derivative is the outcome for one function.
+type derivative struct {
+	kind        Kind
+	slope       float64
+	bound       float64 // on the error of slope
+	left, right float64 // the slopes of a Kink
+}
+
+// estimate classifies a function from its samples on both sides, and returns its best slope: that from
+// the left, from the right or from both sides.
+func estimate(leftSide, rightSide side, noise, eps, wideScale float64) derivative {
+	left := extrapolate(leftSide, noise, eps, oneSided)
+	right := extrapolate(rightSide, noise, eps, oneSided)
+	switch {
+	case leftSide.diverges(left, right.valid, noise), rightSide.diverges(right, left.valid, noise):
+		return derivative{kind: Jump}
+	case !left.valid && !right.valid:
+		return derivative{kind: Undefined}
+	case !left.valid:
+		left = right
+	case !right.valid:
+		right = left
+	case !left.agrees(right):
+		return kink(left, right)
+	}
+
+	best, other := left, right
+	otherSide := rightSide
+	if right.bound < left.bound {
+		best, other = right, left
+		otherSide = leftSide
+	}
+	// One side can level off, under the noise, at a bend that only the other side shows.
+	if best.isImprecise() && !otherSide.isFlatThenStraight(noise) {
+		best = other
+	}
+
+	both := extrapolateCentral(leftSide, rightSide, noise, eps)
+	// The two halves may be far larger than their mean, and their rounding with them.
+	meanRounding := meanUlps * eps * (math.Abs(left.value) + math.Abs(right.value))
+	consistent := both.valid && both.agrees(left) && both.agrees(right)
+	if consistent && both.bound+meanRounding < best.bound {
+		best = both
+		best.bound += meanRounding
+	}
+
+	if best.isImprecise() && best.step < shortStepShare*wideScale {
+		best.bound *= hiddenBendSafety
+	}
+	return derivative{kind: Smooth, slope: best.value, bound: best.bound}
+}
+
+// extrapolateCentral returns the best slope of the central differences (f(h) − f(−h)) / 2h.
+func extrapolateCentral(left, right side, noise, eps float64) slope {
+	rungs := min(len(left.h), len(right.h))
+	var mean [maxRungs]float64
+	for rung := range rungs {
+		mean[rung] = left.change[rung]/2 + right.change[rung]/2
+	}
+	return extrapolate(side{h: left.h[:rungs], change: mean[:rungs]}, noise/2, eps, central)
+}
+
+// kink returns two slopes with the smaller of their error bounds. The less precise slope is moved outwards
+// by the rest of its own bound. That bound can be large, if another kink close by leaves it few rungs.
+func kink(left, right slope) derivative {
+	bound := min(left.bound, right.bound)
+	outwards := math.Copysign(1, right.value-left.value)
+	return derivative{
+		kind:  Kink,
+		slope: left.value/2 + right.value/2,
+		bound: bound,
+		left:  left.value - outwards*(left.bound-bound),
+		right: right.value + outwards*(right.bound-bound),
+	}
+}
+
+// isFlatThenStraight reports whether a side is exactly flat and then at once a sloping line, as it is with
+// a kink a little way off.
+func (s side) isFlatThenStraight(noise float64) bool {
+	first := slices.IndexFunc(s.change, func(change float64) bool { return change != 0 })
+	end := first + roughnessRungs
+	if first < 1 || end > len(s.h) {
+		return false
+	}
+	beyond := side{h: s.h[first:end], change: s.change[first:end]}
+	isStraight := beyond.roughness(nil, 0)[0] <= aboveNoise*noise
+	isSloping := math.Abs(s.change[end-1]) > clearSlopeFactor*noise
+	return isStraight && isSloping
+}
+
+// diverges reports whether a side's slope rises without bound as the step shrinks. best is its best estimate.
+//
+// If the function has another side, the slope must rise down to the smallest step, by more than rounding.
+// At the edge of the domain, it is enough that it rises down to the smallest step that is clear of the noise.
+func (s side) diverges(best slope, hasOtherSide bool, noise float64) bool {
+	if !best.valid || !best.isImprecise() {
+		return false
+	}
+	near := slices.Index(s.h, best.step)
+	if hasOtherSide && (near > 0 || best.onlyRounding) {
+		return false
+	}
+	far := near
+	for far < len(s.h)-1 && s.h[far] < divergenceSpan*s.h[near] {
+		far++
+	}
+	isAboveNoise := math.Abs(s.change[near]) > aboveNoise*noise
+	return isAboveNoise && math.Abs(s.quotient(near)) > divergenceFactor*math.Abs(s.quotient(far))
+}

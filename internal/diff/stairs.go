@@ -1,0 +1,163 @@
+package diff
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// Coarse rounding makes a function a staircase. Small steps stay on one stair and see no noise at all,
+// so this file looks for the edge of that stair, whose height is the noise.
+
+const (
+	// maxStairHeight is the height above which a stair is the function's own, as floor's is, however large
+	// the result, unless it is in the result's last places.
+	maxStairHeight = 0.25
+	// wideStairUlps limits a stair that lies beyond the largest quick step, in units in the last place of the
+	// operand or the result. So wide a stair is rounding only if it comes from terms of that size.
+	wideStairUlps = 8
+	// suddenFactor is how many times taller a stair must be than every departure from the line before it.
+	suddenFactor = 16
+	// lastingShare is the share of a stair's height that the roughness beyond it must keep, since rounding recurs.
+	lastingShare = 1.0 / 256
+	// bisections of the interval around a stair leave a kink in it a thousandth of its height.
+	bisections = 10
+	// jumpShare is the share of its height that a stair must keep through the bisections to be a jump.
+	jumpShare = 1.0 / 16
+)
+
+// stair is a sudden departure from the line that smaller steps followed.
+type stair struct {
+	position int     // of its function, in the ladder
+	sign     float64 // −1 on the left of 0, and 1 on the right
+	from, to float64 // the steps between which it lies
+	start    float64 // the change at from
+	slope    float64 // of the line
+	height   float64 // the departure at to
+}
+
+// departure returns how far a change at the step h lies from the stair's line.
+func (st *stair) departure(h, change float64) float64 {
+	return change - st.start - st.slope*(h-st.from)
+}
+
+// tallestStair returns the tallest stair that could be rounding, on one side of the ladder's i-th function.
+// Its height is 0 if there is none.
+func (l *ladder) tallestStair(i int, sign float64, s side, roughness []float64, noise float64) stair {
+	tallest := stair{position: i, sign: sign}
+	var previousStep, previousChange float64
+	var lastHeight, heightBeforeLast, greatestHeight float64 // of the departures so far
+	for rung := 0; rung+1 < len(s.h); rung++ {
+		st := stair{
+			position: i,
+			sign:     sign,
+			from:     s.h[rung],
+			to:       s.h[rung+1],
+			start:    s.change[rung],
+			slope:    (s.change[rung] - previousChange) / (s.h[rung] - previousStep),
+		}
+		st.height = st.departure(st.to, s.change[rung+1])
+		height := math.Abs(st.height)
+
+		// A smooth function departs from the line too. Extending the line magnifies the known noise, and
+		// the earlier departures grow at most with the cube of the step. The ratio is limited for the
+		// gap between two spans.
+		ratio := min(st.to/st.from, 2*l.ratio)
+		fromNoise := (ratio + 1) * (noise + changeUlps*l.problem.Eps*math.Abs(s.change[rung+1]))
+		fromCurvature := ratio * ratio * ratio * max(lastHeight, ratio*heightBeforeLast)
+
+		isSudden := height > aboveNoise*max(fromNoise+fromCurvature, suddenFactor*greatestHeight)
+		if isSudden && height <= l.problem.stairLimit(l.functions[i], st.from) && recurs(roughness, rung, height) {
+			tallest = st
+		}
+
+		previousStep = s.h[rung]
+		previousChange = s.change[rung]
+		heightBeforeLast = lastHeight
+		lastHeight = height
+		greatestHeight = max(greatestHeight, height)
+	}
+	return tallest
+}
+
+// stairLimit returns the height of the tallest stair that can be a function's rounding, at the step h.
+func (p *Problem) stairLimit(fn int, h float64) float64 {
+	if h > p.largestQuickStep(fn) {
+		return wideStairUlps * p.Eps * max(p.wideScale(fn), math.Abs(p.Y[fn]))
+	}
+	return max(min(p.maxNoise(fn), maxStairHeight), ordinaryNoiseUlps*p.resultRounding(fn))
+}
+
+// recurs reports whether the function stays rough beyond a stair that follows a rung, or the ladder ends too soon
+// to tell. A single threshold leaves it smooth there.
+func recurs(roughness []float64, rung int, height float64) bool {
+	if rung+2 >= len(roughness) {
+		return true
+	}
+	return max(roughness[rung+1], roughness[rung+2]) >= lastingShare*height
+}
+
+// confirmJumps returns the stairs that are jumps, and not kinks that lie close together, as those of
+// a sort or a table do.
+func (l *ladder) confirmJumps(stairs []stair) []stair {
+	if len(stairs) == 0 {
+		return nil
+	}
+	if l.problem.Separate {
+		return l.bisect(stairs)
+	}
+	// Functions that share their step cannot be examined at once. So the tallest stair, or else the
+	// median one, speaks for itself and for all that are lower.
+	slices.SortFunc(stairs, func(a, b stair) int { return cmp.Compare(math.Abs(b.height), math.Abs(a.height)) })
+	for _, rank := range slices.Compact([]int{0, len(stairs) / 2}) {
+		if len(l.bisect(stairs[rank:rank+1])) > 0 {
+			return stairs[rank:]
+		}
+	}
+	return nil
+}
+
+// bisect halves the interval around each stair several times, and returns the stairs that keep a good part of
+// their height. A jump keeps all of it, while the rise after a kink shrinks with the interval.
+func (l *ladder) bisect(stairs []stair) (jumps []stair) {
+	functions := make([]int, len(stairs))
+	for i, st := range stairs {
+		functions[i] = l.functions[st.position]
+	}
+	sampler := l.problem.newSampler(functions)
+	steps := make([]float64, len(stairs))
+	changes := make([]float64, len(stairs))
+
+	halved := slices.Clone(stairs)
+	for range bisections {
+		for i, st := range halved {
+			steps[i] = st.sign * l.problem.exactStep(functions[i], st.from/2+st.to/2)
+		}
+		sampler.changes(changes, steps, 1)
+		for i := range halved {
+			st := &halved[i]
+			st.keepSteeperHalf(st.sign*steps[i], st.sign*changes[i])
+		}
+	}
+
+	for i, st := range stairs {
+		if math.Abs(halved[i].height) > jumpShare*math.Abs(st.height) {
+			jumps = append(jumps, st)
+		}
+	}
+	return jumps
+}
+
+// keepSteeperHalf splits the stair's interval at a step, given the change there, and keeps the half that rises more.
+func (st *stair) keepSteeperHalf(middle, change float64) {
+	firstRise := st.departure(middle, change)
+	secondRise := st.height - firstRise
+	if math.Abs(firstRise) > math.Abs(secondRise) {
+		st.to = middle
+		st.height = firstRise
+		return
+	}
+	st.from = middle
+	st.start = change
+	st.height = secondRise
+}

@@ -1,0 +1,107 @@
+package replay
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+)
+
+const (
+	// The number of random directions along which a custom op is searched for ties.
+	smallOpTieDirections = 8
+	largeOpTieDirections = 2
+	// additivitySafety is how many times their errors a sum of slopes may be off before that shows a tie.
+	additivitySafety = 8
+
+	// Around a tie, the slopes are sampled at hullSamples points. Each element moves by up to hullRadius
+	// of its size, or of 1.
+	hullSamples = 48
+	hullRadius  = 0x1p-12
+)
+
+// findTies returns, in order, the results that have a kink along some random directions, or whose slopes
+// along them do not add up to that along their sum. The second test finds a kink which looks straight along
+// every line, as a median's does, unless the same element wins along each.
+func (op *custom) findTies() (results []int) {
+	directions := largeOpTieDirections
+	if len(op.y) <= smallOpElements {
+		directions = smallOpTieDirections
+	}
+
+	residuals := make([]float64, len(op.y)) // Σ slope(direction) − slope(Σ direction)
+	tolerances := make([]float64, len(op.y))
+	addSlopes := func(direction []Change, sign float64) {
+		d := op.along(direction)
+		for position, slope := range d.Slopes {
+			residuals[position] += sign * slope
+			tolerances[position] += additivitySafety * (d.ErrorBounds[position] + op.goal()*math.Abs(slope))
+		}
+		for _, f := range d.Irregular {
+			if isKink(f) {
+				results = append(results, f.Index)
+			}
+		}
+	}
+
+	sum := op.randomDirection(0)
+	addSlopes(sum, 1)
+	for index := 1; index < directions; index++ {
+		direction := op.randomDirection(index)
+		addSlopes(direction, 1)
+		for operand, c := range direction {
+			floats.Add(sum[operand].V, c.V)
+		}
+	}
+	addSlopes(sum, -1)
+
+	for position, residual := range residuals {
+		if math.Abs(residual) > tolerances[position] {
+			results = append(results, position)
+		}
+	}
+	slices.Sort(results)
+	return slices.Compact(results)
+}
+
+// Hull returns, for each element of Out.V, the least and the greatest slope that the result has
+// along the step's direction: on either side or, if thorough, at points all around. What a subgradient
+// gives along that direction lies between the two.
+func (s *Step) Hull(thorough bool) (least, greatest []float64) {
+	least = slices.Clone(s.Out.V)
+	greatest = slices.Clone(s.Out.V)
+	include := func(position int, slope float64) {
+		offset := position - s.Out.Lo
+		least[offset] = min(least[offset], slope)
+		greatest[offset] = max(greatest[offset], slope)
+	}
+	for _, kink := range s.Kinks {
+		include(kink.Position, kink.Ahead)
+		include(kink.Position, kink.Behind)
+	}
+
+	// For the other kernels, the two sides are the extremes.
+	k, isMixing := s.kernel.(*mixing)
+	if !thorough || !isMixing {
+		return least, greatest
+	}
+	for sample := range hullSamples {
+		nearby := k.op.hullSample(sample)
+		if nearby == nil {
+			continue
+		}
+		for position, slope := range nearby.along(s.In).Slopes {
+			include(position, slope)
+		}
+	}
+	return least, greatest
+}
+
+// hullSample returns the op at the index-th of a series of random points nearby, or nil outside its domain.
+func (op *custom) hullSample(index int) *custom {
+	seed := op.seed.Sub(index)
+	return op.movedTo(op.mapOperands(func(operand, position int, x float64) float64 {
+		share := 2*seed.Sub(operand).Uniform(position) - 1 // from −1 to 1
+		return x + hullRadius*max(math.Abs(x), 1)*share
+	}))
+}
