@@ -25,7 +25,11 @@ func TestOpsRunWhereNoCallerCanRecover(t *testing.T) {
 		func(g *G.ExprGraph) G.VM { return G.NewLispMachine(g) },
 	} {
 		var stack string
-		op := testop.Unary("traced", func(x float64) float64 { stack = string(debug.Stack()); return x }, func(float64) float64 { return 1 })
+		noteStack := func(x float64) float64 {
+			stack = string(debug.Stack())
+			return x
+		}
+		op := testop.Unary("traced", noteStack, func(float64) float64 { return 1 })
 		faulttest.Run(t, machine(G.Must(op.Apply(faulttest.Input(G.NewGraph(), "x", 1))).Graph()))
 		faulttest.Still(t, strings.Contains(stack, "created by gorgonia.org/gorgonia."), "guard.protect")
 	}
@@ -34,7 +38,7 @@ func TestOpsRunWhereNoCallerCanRecover(t *testing.T) {
 func TestTapeOverwritesValues(t *testing.T) {
 	squared := G.Must(G.Square(faulttest.Input(G.NewGraph(), "x", 2, 3)))
 	faulttest.Run(t, G.NewTapeMachine(G.Must(G.Add(squared, faulttest.Input(squared.Graph(), "y", 10, 10))).Graph()))
-	faulttest.StillGives(t, squared.Value(), numbers{14, 19}, "rig.keep")
+	faulttest.StillGives(t, squared.Value(), numbers{14, 19}, "rig.record")
 }
 
 func TestRunningAgainAddsToTheGradient(t *testing.T) {
@@ -53,7 +57,7 @@ func TestACloneWritesToTheOriginalsReadTargets(t *testing.T) {
 	x := faulttest.Input(G.NewGraph(), "x", 2)
 	G.Read(G.Must(G.Square(x)), &target)
 	faulttest.Run(t, G.NewTapeMachine(x.Graph().Clone().(*G.ExprGraph)))
-	faulttest.Still(t, target != nil, "the node-by-node copy in build")
+	faulttest.Still(t, target != nil, "the node-by-node copy in rig.copyNodes")
 }
 
 func TestMakingAMachineResetsBatchNorm(t *testing.T) {
@@ -91,7 +95,7 @@ func TestBackpropagateDropsTheUpstreamOfARepeatedOutput(t *testing.T) {
 	grads, err := G.Backpropagate(G.Nodes{y, y}, G.Nodes{faulttest.Input(g, "a", 1), faulttest.Input(g, "b", 1)}, G.Nodes{x})
 	faulttest.Must(t, err)
 	faulttest.Run(t, G.NewTapeMachine(g))
-	faulttest.StillGives(t, grads[0].Value(), numbers{-1}, "seeds")
+	faulttest.StillGives(t, grads[0].Value(), numbers{-1}, "seedsOf")
 }
 
 func TestBackpropagateRefusesAnUnusedInput(t *testing.T) {
@@ -116,5 +120,5 @@ func TestLispRefusesAnUnusedInput(t *testing.T) {
 	g := G.NewGraph()
 	G.Must(G.Square(faulttest.Input(g, "x", 3)))
 	faulttest.Input(g, "unused", 1, 2)
-	faulttest.Still(t, G.NewLispMachine(g).RunAll() != nil, "leaving out unread leaves in build")
+	faulttest.Still(t, G.NewLispMachine(g).RunAll() != nil, "leaving out unread leaves in rig.copyNodes")
 }

@@ -19,9 +19,9 @@ func FirstNonFinite(ctx context.Context, p *graph.Program, job Job) string {
 	if err != nil {
 		return ""
 	}
-	for _, out := range p.Outputs {
-		if out != graph.None && !values.IsFinite(base[out]) {
-			return "Its origin: " + p.Origin(base, out) + "."
+	for _, output := range present(p.Outputs) {
+		if !values.IsFinite(base[output]) {
+			return "Its origin: " + p.Origin(base, output) + "."
 		}
 	}
 	t, err := TraceOps(ctx, p, job, base)
@@ -29,7 +29,7 @@ func FirstNonFinite(ctx context.Context, p *graph.Program, job Job) string {
 		return ""
 	}
 	for _, i := range p.FloatInputs() {
-		if reader, _ := t.spoiler(p, i); reader != graph.None {
+		if t.nonFiniteTerm(p, i).reader != graph.None {
 			return t.Origin(p, base, i)
 		}
 	}
@@ -38,48 +38,72 @@ func FirstNonFinite(ctx context.Context, p *graph.Program, job Job) string {
 
 // Source returns the op that made the NaN or the infinity in node i's gradient, or graph.None.
 func (t *Trace) Source(p *graph.Program, i int) int {
-	_, reader, _ := t.follow(p, i)
-	return reader
+	return t.firstNonFiniteTerm(p, i).reader
 }
 
-// follow leads from node i towards the outputs, to the op that gave an operand a gradient that is
-// not finite where its own upstream was.
-func (t *Trace) follow(p *graph.Program, i int) (operand, reader int, grad []float64) {
-	reader, grad = t.spoiler(p, i)
-	if reader != graph.None && p.Nodes[reader].Source(t.Ops[reader].Upstream, len(grad), values.LeastFinite(grad)) >= 0 {
-		return t.follow(p, reader)
-	}
-	return i, reader, grad
-}
-
-// Origin gives the account of node i, whose gradient is not finite.
+// Origin says, in whole sentences, why the gradient of node i is not finite.
 func (t *Trace) Origin(p *graph.Program, base []G.Value, i int) string {
-	i, reader, grad := t.follow(p, i)
-	if reader == graph.None {
-		return fmt.Sprintf("Its origin: the gradients that the readers of %s give it are each finite, but their sum in the backward pass is not.", p.Nodes[i].Mention())
+	first := t.firstNonFiniteTerm(p, i)
+	operand := &p.Nodes[first.operand]
+	if first.reader == graph.None {
+		return fmt.Sprintf("Its origin: the gradients that the readers of %s give it are each finite, "+
+			"but their sum in the backward pass is not.", operand.Mention())
 	}
-	n, at, upstream := &p.Nodes[reader], values.LeastFinite(grad), t.Ops[reader].Upstream
-	account := fmt.Sprintf("Its origin: the gradient of %s gives %s %v%s in the backward pass, where %s and the upstream gradient %s.",
-		n.WithOp(), p.Nodes[i].Mention(), grad[at], p.Nodes[i].At(at),
-		p.OperandValues(base, reader, len(grad), at), n.Excerpt(n.Form.New(upstream), len(grad), at))
+
+	reader := &p.Nodes[first.reader]
+	size := len(first.grad)
+	element := values.LeastFinite(first.grad)
+	upstream := reader.Form.New(t.Ops[first.reader].Upstream)
+	account := fmt.Sprintf(
+		"Its origin: the gradient of %s gives %s %v%s in the backward pass, where %s and the upstream gradient %s.",
+		reader.WithOp(), operand.Mention(), first.grad[element], operand.At(element),
+		p.OperandValues(base, first.reader, size, element), reader.Excerpt(upstream, size, element))
+
 	// An infinity that the forward pass absorbed, as 1/Inf does, comes back in the gradient.
-	for _, j := range append(slices.Clone(n.Operands), reader) {
-		if n.Source(values.Floats(base[j]), len(grad), at) >= 0 {
+	for _, j := range append(slices.Clone(reader.Operands), first.reader) {
+		if reader.Source(values.Floats(base[j]), size, element) >= 0 {
 			return account + " Before that, " + p.Origin(base, j) + "."
 		}
 	}
 	return account
 }
 
-// spoiler returns a reader of node i that gives it a gradient that is not finite, and that
-// gradient; or graph.None.
-func (t *Trace) spoiler(p *graph.Program, i int) (reader int, grad []float64) {
+// term is what one reader of a node adds to that node's gradient.
+type term struct {
+	operand int
+	reader  int // graph.None if there is no such term
+	grad    []float64
+}
+
+// firstNonFiniteTerm follows a NaN or an infinity from node i's gradient towards the outputs, as far
+// as the op that made it from a finite upstream gradient.
+func (t *Trace) firstNonFiniteTerm(p *graph.Program, i int) term {
+	found := t.nonFiniteTerm(p, i)
+	for found.reader != graph.None && t.cameFromUpstream(p, found) {
+		found = t.nonFiniteTerm(p, found.reader)
+	}
+	return found
+}
+
+// cameFromUpstream reports whether the reader only passed on a NaN or an infinity that it was given.
+func (t *Trace) cameFromUpstream(p *graph.Program, found term) bool {
+	upstream := t.Ops[found.reader].Upstream
+	element := values.LeastFinite(found.grad)
+	return p.Nodes[found.reader].Source(upstream, len(found.grad), element) >= 0
+}
+
+// nonFiniteTerm returns the first term of node i's gradient, in the order of the backward pass, that is not finite.
+func (t *Trace) nonFiniteTerm(p *graph.Program, i int) term {
 	for reader := len(p.Nodes) - 1; reader > i; reader-- {
+		op := &t.Ops[reader]
+		if op.Upstream == nil {
+			continue
+		}
 		for k, operand := range p.Nodes[reader].Operands {
-			if op := t.Ops[reader]; operand == i && op.Upstream != nil && values.FirstNonFinite(op.Given[k]) >= 0 {
-				return reader, op.Given[k]
+			if operand == i && values.FirstNonFinite(op.Given[k]) >= 0 {
+				return term{operand: i, reader: reader, grad: op.Given[k]}
 			}
 		}
 	}
-	return graph.None, nil
+	return term{operand: i, reader: graph.None}
 }

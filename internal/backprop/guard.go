@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/chewxy/hm"
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/failure"
@@ -13,127 +12,166 @@ import (
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
-// watch is what the guards of one machine share.
-type watch struct {
-	ctx  context.Context
-	lisp bool
-	err  error      // the failure that ends the run
-	soft error      // the last failure that the TapeMachine may retry with Do
-	done chan error // told if an op ends the machine's goroutine
+// runState is what the guards of one machine share.
+type runState struct {
+	ctx       context.Context
+	lisp      bool
+	fatal     error      // the failure that ends the run
+	retryable error      // the last failure of UsePreallocDo, after which the TapeMachine may try Do
+	done      chan error // gets the result of RunAll, or word that an op has ended the machine's goroutine
 }
 
-// guard stands in for an op on a machine. Machines run ops in a goroutine of
-// their own, where a panic would kill the process. A guard also hides
-// SetTraining, so making a machine resets nothing. It keeps the ways of running in
-// place, or their faults would go unseen.
+func newRunState(ctx context.Context, lisp bool) *runState {
+	// done has room for both senders, so that neither blocks.
+	return &runState{ctx: ctx, lisp: lisp, done: make(chan error, 2)}
+}
+
+// guard stands in for an op on a machine. Machines run ops in a goroutine of their own, where a
+// panic would kill the process. A guard also hides SetTraining, so making a machine resets nothing.
+// It keeps the op's ways of running in place, or their faults would go unseen.
 type guard struct {
 	G.Op
 	node  *graph.Node
-	watch *watch
-	pass  string // "forward" or "backward"
+	state *runState
+	pass  string // in which the node is computed: a gradient node belongs to backwardPass
 
-	idle   bool    // nothing needs the result, and making it changes nothing
-	keep   bool    // record the result
-	result G.Value // a copy, as it was when it was made
+	unneeded bool    // nothing needs the result, and making it changes nothing, so the op is not run
+	records  bool    // keep a copy of the result
+	result   G.Value // that copy, as the result was when it was made
 
-	backward func(ctx G.ExecutionContext, inputs G.Nodes, output *G.Node) error
-	after    func(output *G.Node) // if not nil, decides what becomes of the output's gradient after backward
+	// For the LispMachine only.
+	backward      backwardStep         // nil if the op does nothing in the backward pass
+	afterBackward func(output *G.Node) // decides what becomes of the output's gradient
+}
+
+func newGuard(op G.Op, n *graph.Node, state *runState) *guard {
+	return &guard{Op: op, node: n, state: state, pass: forwardPass, afterBackward: dropGradient}
+}
+
+// dropGradient takes a gradient that has been used away from its node. When a scalar is added to a
+// tensor, DoDiff gives the output's gradient back to the pool that all tensors share. The machine
+// would write to it next, when another check may own it.
+func dropGradient(output *G.Node) {
+	graph.SetGradient(output, G.NewF64(0))
 }
 
 func (g *guard) String() string { return "guard" }
 
 func (g *guard) Do(inputs ...G.Value) (G.Value, error) {
-	return g.run(false, func() (G.Value, error) { return g.Op.Do(inputs...) })
+	if g.unneeded {
+		return g.node.Form.Zero(), nil
+	}
+	v, err := g.compute(func() (G.Value, error) { return g.Op.Do(inputs...) })
+	if err != nil {
+		return g.fail(err)
+	}
+	return v, nil
 }
 
 func (g *guard) UnsafeDo(inputs ...G.Value) (G.Value, error) {
 	op, ok := g.Op.(G.UnsafeDoer)
-	if !ok {
+	if !ok || g.unneeded {
 		return g.Do(inputs...)
 	}
-	return g.run(false, func() (G.Value, error) { return op.UnsafeDo(inputs...) })
+	v, err := g.compute(func() (G.Value, error) { return op.UnsafeDo(inputs...) })
+	if err != nil {
+		return g.fail(err)
+	}
+	return v, nil
 }
 
 func (g *guard) UsePreallocDo(prealloc G.Value, inputs ...G.Value) (G.Value, error) {
-	op, ok := g.Op.(G.UsePreallocDoer)
-	switch {
-	case g.idle:
+	if g.unneeded {
 		return prealloc, nil
-	case !ok:
+	}
+	op, ok := g.Op.(G.UsePreallocDoer)
+	if !ok {
 		return g.Do(inputs...)
 	}
-	return g.run(!g.watch.lisp, func() (G.Value, error) { return op.UsePreallocDo(prealloc, inputs...) })
-}
-
-func (g *guard) run(mayRetry bool, do func() (G.Value, error)) (G.Value, error) {
-	if g.idle {
-		return g.node.Form.Zero(), nil
-	}
-	var v G.Value
-	err := g.protect(g.pass, func() (err error) {
-		if v, err = do(); err != nil {
-			return err
-		}
-		if err = g.node.CheckResult(v); err == nil && g.keep {
-			g.result = values.Clone(v)
-		}
-		return err
-	})
+	v, err := g.compute(func() (G.Value, error) { return op.UsePreallocDo(prealloc, inputs...) })
 	switch {
 	case err == nil:
 		return v, nil
-	case g.watch.err != nil:
-	case mayRetry && !failure.IsPanic(err) && !errors.Is(err, graph.ErrMisshapen):
-		g.watch.soft = g.node.Crashed(g.pass, err)
+	case g.mayRetry(err):
+		g.state.retryable = g.node.Crashed(g.pass, err)
 		return nil, err
-	default:
-		g.watch.err = g.node.Crashed(g.pass, err)
 	}
-	if g.watch.lisp {
-		// After an error the LispMachine runs on and leaks its goroutine, so it
-		// is led to the end on zeros.
-		return g.node.Form.Zero(), nil
-	}
-	return nil, g.watch.err
+	return g.fail(err)
 }
 
-// DoDiff never returns an error, for the same reason.
+// mayRetry reports whether the user's machine could go on to Do after UsePreallocDo failed with err.
+// That takes a TapeMachine, and an error that the op itself returned.
+func (g *guard) mayRetry(err error) bool {
+	if g.state.lisp || g.state.fatal != nil {
+		return false
+	}
+	return !failure.IsPanic(err) && !errors.Is(err, graph.ErrMisshapen)
+}
+
+// compute runs the op in one of its ways, and checks and records the result.
+func (g *guard) compute(do func() (G.Value, error)) (G.Value, error) {
+	var v G.Value
+	err := g.protect(g.pass, func() (err error) {
+		v, err = do()
+		if err != nil {
+			return err
+		}
+		if err := g.node.CheckResult(v); err != nil {
+			return err
+		}
+		if g.records {
+			g.result = values.Clone(v)
+		}
+		return nil
+	})
+	return v, err
+}
+
+// fail ends the run with err, unless it has ended already, and returns what the machine is to be told.
+func (g *guard) fail(err error) (G.Value, error) {
+	if g.state.fatal == nil {
+		g.state.fatal = g.node.Crashed(g.pass, err)
+	}
+	if g.state.lisp {
+		// After an error the LispMachine runs on and leaks its goroutine, so it is given zeros until it ends.
+		return g.node.Form.Zero(), nil
+	}
+	return nil, g.state.fatal
+}
+
+// DoDiff never returns an error, for the reason given in fail.
 func (g *guard) DoDiff(ctx G.ExecutionContext, inputs G.Nodes, output *G.Node) error {
 	if g.backward == nil {
 		return nil
 	}
-	// Adding a scalar to a tensor, DoDiff gives the output's gradient back to the pool that
-	// all tensors share. The machine would write to it next, when another check may own it.
-	if g.after != nil {
-		defer g.after(output)
-	} else {
-		defer graph.SetGradient(output, G.NewF64(0))
-	}
-	err := g.protect("backward", func() error {
+	defer g.afterBackward(output)
+	err := g.protect(backwardPass, func() error {
 		if err := g.backward(ctx, inputs, output); err != nil {
 			return err
 		}
-		return checkGradients(inputs)
+		return validateGradients(inputs)
 	})
-	switch {
-	case err == nil || g.watch.err != nil:
-	case failure.HasKind(err):
-		g.watch.err = err
-	case errors.As(err, new(G.AutoDiffError)):
-		g.watch.err = noGradient(g.node, "has no gradient on the LispMachine")
-	default:
-		g.watch.err = g.node.Crashed("backward", err)
+	if err != nil && g.state.fatal == nil {
+		g.state.fatal = g.backwardError(err)
 	}
 	return nil
 }
 
-// checkGradients stops a gradient that the next DoDiff would misread.
-func checkGradients(inputs G.Nodes) error {
+// backwardError gives the failure of a backward step its kind.
+func (g *guard) backwardError(err error) error {
+	switch {
+	case failure.HasKind(err):
+		return err
+	case errors.As(err, new(G.AutoDiffError)):
+		return noGradient(g.node, "has no gradient on the LispMachine")
+	}
+	return g.node.Crashed(backwardPass, err)
+}
+
+// validateGradients stops a gradient that the next DoDiff would misread.
+func validateGradients(inputs G.Nodes) error {
 	for k, n := range inputs {
-		grad, err := n.Grad()
-		if err == nil {
-			err = values.Validate(grad)
-		}
+		_, err := validGradient(n)
 		if err != nil {
 			return fmt.Errorf("the gradient of its input %d %w", k, err)
 		}
@@ -141,51 +179,32 @@ func checkGradients(inputs G.Nodes) error {
 	return nil
 }
 
-// protect calls f unless the run is over.
+// validGradient returns the gradient that n holds, or an error if it has none that can be read.
+func validGradient(n *G.Node) (G.Value, error) {
+	grad, err := n.Grad()
+	if err != nil {
+		return nil, err
+	}
+	return grad, values.Validate(grad)
+}
+
+// protect calls f unless the run has failed or been cancelled. A panic in f becomes an error.
 func (g *guard) protect(pass string, f func() error) error {
-	w := g.watch
-	if w.err == nil {
-		w.err = w.ctx.Err()
+	state := g.state
+	if state.fatal == nil {
+		state.fatal = state.ctx.Err()
 	}
-	if w.err != nil {
-		return w.err
+	if state.fatal != nil {
+		return state.fatal
 	}
+	// runtime.Goexit cannot be recovered from. It shows only in that f does not return.
 	returned := false
 	defer func() {
 		if !returned {
-			w.done <- g.node.Crashed(pass, errors.New("it ended its goroutine, as t.Fatal does"))
+			state.done <- g.node.Crashed(pass, errors.New("it ended its goroutine, as t.Fatal does"))
 		}
 	}()
 	err := failure.Catch(f)
 	returned = true
-	return err
-}
-
-// seedOp is the one root of a graph on the LispMachine. Its backward gives the
-// outputs their weights. Gorgonia's own Sum and HadamardProd would do, but they
-// have faults of their own at some shapes.
-type seedOp struct {
-	G.Iop
-	weights [][]float64
-}
-
-func (seedOp) Arity() int                     { return -1 }
-func (seedOp) Type() hm.Type                  { return G.Float64 }
-func (seedOp) Do(...G.Value) (G.Value, error) { return G.NewF64(0), nil }
-
-func (s seedOp) DoDiff(_ G.ExecutionContext, inputs G.Nodes, _ *G.Node) error {
-	for k, w := range s.weights {
-		if err := addToGradient(inputs[k], w); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func addToGradient(n *G.Node, data []float64) error {
-	grad, err := n.Grad()
-	if err == nil {
-		values.AddTo(grad, data)
-	}
 	return err
 }

@@ -2,7 +2,6 @@ package backprop
 
 import (
 	"context"
-	"slices"
 
 	G "gorgonia.org/gorgonia"
 
@@ -11,15 +10,15 @@ import (
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
-// Staging says how to rehearse a graph. With Lisp alone set or not, it is run as the user's own
-// machine runs it; each other field takes away one way of going wrong.
+// Staging says how to rehearse a graph. With no field set but Lisp, the graph runs as it does on the
+// user's own machine. Each other field takes away one way of going wrong.
 type Staging struct {
 	Lisp bool
 
 	PlainValues bool // every leaf holds a plain row-major value
 	OwnHashes   bool // no two nodes have one hash
 	NoSets      bool // G.Set is left out
-	Isolated    int  // so many of the first nodes share no memory with another
+	Isolated    int  // this many of the first nodes share no memory with another
 }
 
 // Rehearsal is what a solver would get from the first steps of training, if no weight moved.
@@ -31,127 +30,187 @@ type Rehearsal struct {
 	Spoiled []int
 }
 
-// Rehearse runs a guarded copy of a whole graph as a training loop does.
-func Rehearse(ctx context.Context, w *graph.Whole, s Staging) (*Rehearsal, error) {
-	var r *rig
-	if err := failure.Catch(func() (err error) { r, err = stage(ctx, w, s); return err }); err != nil {
+// Rehearse runs a guarded copy of a whole graph as a training loop does. Where Run removes what a
+// graph's storage, hashes and statements do to the gradient, Rehearse keeps it.
+func Rehearse(ctx context.Context, w *graph.Whole, staging Staging) (*Rehearsal, error) {
+	s := &stage{rig: emptyRig(ctx, len(w.Nodes), staging.Lisp), whole: w, staging: staging}
+	if err := failure.Catch(s.build); err != nil {
 		return nil, err
 	}
-	first, err := r.step(w, s.Lisp)
+	first, err := s.step()
 	if err != nil {
 		return nil, err
 	}
-	rehearsal := &Rehearsal{Steps: [][]G.Value{first}}
-	for i, n := range w.Nodes {
-		if n.Kind != graph.Apply && n.Kind != graph.Read && !values.Same(r.nodes[i].Value(), n.Value) {
-			rehearsal.Spoiled = append(rehearsal.Spoiled, i)
-		}
-	}
-	if s.Lisp && len(rehearsal.Spoiled) == 0 {
-		second, _ := r.step(w, true)
+	rehearsal := &Rehearsal{Steps: [][]G.Value{first}, Spoiled: s.overwrittenLeaves()}
+	if staging.Lisp && len(rehearsal.Spoiled) == 0 {
+		second, _ := s.step() // a failure is reported as a nil step
 		rehearsal.Steps = append(rehearsal.Steps, second)
 	}
 	return rehearsal, ctx.Err()
 }
 
-func stage(ctx context.Context, w *graph.Whole, s Staging) (*rig, error) {
-	r := &rig{
-		graph: G.NewGraph(), nodes: make(G.Nodes, len(w.Nodes)), foreign: true,
-		watch: &watch{ctx: ctx, lisp: s.Lisp, done: make(chan error, 2)},
-	}
+// stage is the copy of a whole graph on which a rehearsal runs.
+type stage struct {
+	rig     *rig
+	whole   *graph.Whole
+	staging Staging
+}
+
+func (s *stage) build() error {
+	r := s.rig
+	w := s.whole
+	r.runsUserCode = true
 	ops := graph.RunnableOps(w.Nodes)
 	for i := range w.Nodes {
-		switch n := &w.Nodes[i]; {
-		case w.IsSet(i) && s.NoSets:
+		n := &w.Nodes[i]
+		var err error
+		switch {
+		case w.IsSet(i) && s.staging.NoSets:
+			continue
 		case n.Kind == graph.Read:
-			r.nodes[i] = w.Build(r.graph, i, nil, r.nodes, false)
+			s.addNode(i, nil)
 		case n.Kind == graph.Apply:
-			g := &guard{Op: ops[i], node: n, watch: r.watch, pass: "forward"}
-			if err := g.chooseBackward(nil, false); err != nil {
-				return nil, err
-			}
-			isolate := i < s.Isolated
-			if isolate {
-				g.Op = isolated{g.Op}
-			}
-			g.after = func(output *G.Node) {
-				if w.PoolsGradient(i) {
-					r.replaceGradient(output, n.Form.Zero())
-				} else if isolate {
-					graph.SetGradient(output, n.Form.Zero())
-				}
-			}
-			r.nodes[i] = w.Build(r.graph, i, g, r.nodes, !s.OwnHashes)
+			err = s.addOp(i, ops[i])
 		case n.IsScalarConstant():
-			r.nodes[i] = r.constant(i, n)
+			r.addConstant(i, n)
 		default:
-			v := w.Stored(i)
-			if s.PlainValues {
-				v = values.CloneAs(n.Value, n.Form)
-			}
-			r.nodes[i] = w.Build(r.graph, i, nil, r.nodes, !s.OwnHashes)
-			if err := G.Let(r.nodes[i], v); err != nil {
-				return nil, err
-			}
+			err = s.addLeaf(i)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	for k, j := range w.Grads {
-		if j != graph.None && r.nodes[w.Inputs[k]].Deriv() == nil {
-			G.SetDerivOf(r.nodes[j], r.nodes[w.Inputs[k]])
+
+	for k, grad := range w.Grads {
+		if grad == graph.None {
+			continue
+		}
+		input := r.nodes[w.Inputs[k]]
+		if input.Deriv() == nil { // an input may be listed twice
+			G.SetDerivOf(r.nodes[grad], input)
 		}
 	}
-	if s.Lisp {
+	if s.staging.Lisp {
 		r.addRoot([]int{w.Cost}, [][]float64{{1}})
 	}
-	return r, nil
+	return nil
+}
+
+// addNode adds a copy of node i, with op in place of its own.
+func (s *stage) addNode(i int, op G.Op) {
+	sameHash := !s.staging.OwnHashes
+	s.rig.nodes[i] = s.whole.Build(s.rig.graph, i, op, s.rig.nodes, sameHash)
+}
+
+func (s *stage) addOp(i int, op G.Op) error {
+	n := &s.whole.Nodes[i]
+	g := newGuard(op, n, s.rig.state)
+	backward, err := chooseBackward(s.rig.state.ctx, g, nil, false)
+	if err != nil {
+		return err
+	}
+	g.backward = backward
+	isolate := i < s.staging.Isolated
+	if isolate {
+		g.Op = isolated{op}
+	}
+	// Otherwise the gradient stays in the graph, as it does in the user's, for the next step to meet.
+	g.afterBackward = func(output *G.Node) {
+		switch {
+		case s.whole.PoolsGradient(i):
+			s.replaceGradient(output, n.Form.Zero())
+		case isolate:
+			graph.SetGradient(output, n.Form.Zero())
+		}
+	}
+	s.addNode(i, g)
+	return nil
+}
+
+func (s *stage) addLeaf(i int) error {
+	n := &s.whole.Nodes[i]
+	var v G.Value
+	if s.staging.PlainValues {
+		v = values.CloneAs(n.Value, n.Form)
+	} else {
+		v = s.whole.Stored(i)
+	}
+	s.addNode(i, nil)
+	return G.Let(s.rig.nodes[i], v)
 }
 
 // replaceGradient takes n's gradient from all nodes that hold it, as the result of a SoftMax holds
 // its operand's. They go on sharing, but no tensor that the pool may lend to another.
-func (r *rig) replaceGradient(n *G.Node, fresh G.Value) {
+func (s *stage) replaceGradient(n *G.Node, fresh G.Value) {
 	pooled, _ := n.Grad() // nil if there is none
-	for _, holder := range r.nodes {
-		if holder != nil && graph.HoldsGradient(holder) {
-			if held, _ := holder.Grad(); held == pooled {
-				graph.SetGradient(holder, fresh)
-			}
+	for _, holder := range s.rig.nodes {
+		if holder == nil || !graph.HoldsGradient(holder) {
+			continue
+		}
+		held, _ := holder.Grad()
+		if held == pooled {
+			graph.SetGradient(holder, fresh)
 		}
 	}
 }
 
-// step runs a new machine, and takes the gradients as a solver does, leaving zeros.
-func (r *rig) step(w *graph.Whole, lisp bool) (grads []G.Value, err error) {
-	learnables := make(G.Nodes, len(w.Inputs))
-	for k, i := range w.Inputs {
-		if i != graph.None && values.IsFloat(w.Nodes[i].Form.Dtype) && (lisp || w.Grads[k] != graph.None) {
-			learnables[k] = r.nodes[i]
+// overwrittenLeaves returns the leaves whose value differs from the user's.
+func (s *stage) overwrittenLeaves() []int {
+	var leaves []int
+	for i, n := range s.whole.Nodes {
+		isLeaf := n.Kind == graph.Variable || n.Kind == graph.Constant
+		if isLeaf && !values.Same(s.rig.nodes[i].Value(), n.Value) {
+			leaves = append(leaves, i)
 		}
 	}
-	err = r.run(1, func() G.VM {
-		if lisp {
-			return G.NewLispMachine(r.graph)
+	return leaves
+}
+
+// isLearnable reports whether a run gives the k-th input a gradient.
+func (s *stage) isLearnable(k int) bool {
+	i := s.whole.Inputs[k]
+	if i == graph.None || !values.IsFloat(s.whole.Nodes[i].Form.Dtype) {
+		return false
+	}
+	return s.staging.Lisp || s.whole.Grads[k] != graph.None
+}
+
+func (s *stage) newMachine() G.VM {
+	if s.staging.Lisp {
+		return G.NewLispMachine(s.rig.graph)
+	}
+	learnables := G.Nodes{}
+	for k, i := range s.whole.Inputs {
+		if s.isLearnable(k) {
+			learnables = append(learnables, s.rig.nodes[i])
 		}
-		return G.NewTapeMachine(r.graph, G.BindDualValues(slices.DeleteFunc(slices.Clone(learnables), func(n *G.Node) bool { return n == nil })...))
-	})
-	if err != nil {
+	}
+	return G.NewTapeMachine(s.rig.graph, G.BindDualValues(learnables...))
+}
+
+// step runs a new machine, and takes the gradients as a solver does, leaving zeros.
+func (s *stage) step() ([]G.Value, error) {
+	if err := s.rig.run(1, s.newMachine); err != nil {
 		return nil, err
 	}
-	grads = make([]G.Value, len(learnables))
-	var held []G.Value
-	for k, n := range learnables {
-		if n == nil {
+	copies := make([]G.Value, len(s.whole.Inputs))
+	var originals []G.Value
+	for k, i := range s.whole.Inputs {
+		if !s.isLearnable(k) {
 			continue
 		}
-		grad := graph.GradientOf(n)
+		grad := graph.GradientOf(s.rig.nodes[i])
 		if grad == nil {
-			return nil, failure.NoGradient("the run left no gradient for %s", w.Nodes[w.Inputs[k]].Label())
+			return nil, failure.NoGradient("the run left no gradient for %s", s.whole.Nodes[i].Label())
 		}
-		grads[k], held = values.Clone(grad), append(held, grad)
+		copies[k] = values.Clone(grad)
+		originals = append(originals, grad)
 	}
-	for _, grad := range held {
+	// Two inputs may share one gradient, so none is zeroed until all are copied.
+	for _, grad := range originals {
 		G.ZeroValue(grad)
 	}
-	return grads, nil
+	return copies, nil
 }
 
 // isolated is an op that gets copies of its operands, and so never works in place.
@@ -164,7 +223,7 @@ func (op isolated) Do(operands ...G.Value) (G.Value, error) {
 	}
 	v, err := op.Op.Do(copies...)
 	if err != nil || values.Validate(v) != nil {
-		return v, err
+		return v, err // the guard reports a result that is not valid
 	}
 	return values.Clone(v), nil
 }

@@ -11,143 +11,141 @@ import (
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
-// GradientFunc builds the gradients of an op's operands, nil for none.
-type GradientFunc = func(inputs G.Nodes, output, upstream *G.Node) (G.Nodes, error)
-
-// Overrides finds the user's gradient for an op. A nil function with ok set
-// marks the op as not differentiable. A nil Overrides has no entries.
-type Overrides func(op G.Op) (f GradientFunc, ok bool)
-
-func (o Overrides) find(op G.Op) (GradientFunc, bool) {
-	if o == nil || op == nil {
-		return nil, false
-	}
-	return o(op)
-}
-
-// Has reports whether the op's gradient is overridden.
-func (o Overrides) Has(op G.Op) bool {
-	_, ok := o.find(op)
-	return ok
-}
-
-// open reports whether a gradient flows from n to its k-th operand.
-func (o Overrides) open(n *graph.Node, k int) bool {
-	if f, ok := o.find(n.Op); ok {
-		return f != nil
-	}
-	return n.Kind == graph.Apply && graph.DiffWRT(n.Op, len(n.Operands))[k]
-}
-
-// active marks the nodes that a gradient flows through.
-func (o Overrides) active(nodes []graph.Node, wrt, outputs []int) []bool {
-	return graph.Between(nodes, wrt, outputs, func(n *graph.Node, k int) bool {
-		return values.IsFloat(nodes[n.Operands[k]].Form.Dtype) && o.open(n, k)
-	})
-}
-
-func noGradient(n *graph.Node, why string) error {
-	if graph.IsGradientOp(n.Op) {
-		return failure.NoGradient("%s is part of a gradient, and Gorgonia cannot differentiate it again; build its forward from simpler ops, or register a gradient for it", n.OpLabel())
-	}
-	return failure.NoGradient("%s %s; use an op from ops_extra, or register a gradient for it", n.OpLabel(), why)
-}
-
 // Gradients adds to the outputs' graph the gradients of wrt, nil for one that no
 // output reaches. They are G.Backpropagate's but for the overrides. Unlike it,
 // this can be called again on the same graph, and names the op that fails.
 func Gradients(outputs, upstreams, wrt G.Nodes, overrides Overrides) (G.Nodes, error) {
-	derivs, err := sweep(outputs, upstreams, wrt, overrides)
+	built, err := sweep(outputs, upstreams, wrt, overrides)
 	if err != nil {
 		return nil, err
 	}
 	grads := make(G.Nodes, len(wrt))
-	for i, n := range wrt {
-		// Gorgonia's gradients drop and add axes of length 1.
-		if grads[i] = derivs[n]; grads[i] != nil && !slices.Equal(grads[i].Shape(), n.Shape()) && values.SameLayout(grads[i].Shape(), n.Shape()) {
-			if grads[i], err = G.Reshape(grads[i], n.Shape()); err != nil {
-				return nil, failure.NoGradient("the gradient of input %d cannot be given its shape: %w", i, err)
-			}
+	for k, input := range wrt {
+		grads[k], err = shapedLike(built.total[input], input)
+		if err != nil {
+			return nil, failure.NoGradient("the gradient of input %d cannot be given its shape: %w", k, err)
 		}
 	}
 	return grads, nil
 }
 
-// sweep returns the gradient of every node that has one.
-func sweep(outputs, upstreams, wrt G.Nodes, overrides Overrides) (map[*G.Node]*G.Node, error) {
-	return sweepOps(outputs, upstreams, wrt, overrides, map[*G.Node]G.Nodes{})
+// shapedLike undoes the dropping and adding of axes of length 1, which Gorgonia's gradients do.
+// A gradient that differs from its input in any other way stays as it is, for the check to find.
+func shapedLike(grad, input *G.Node) (*G.Node, error) {
+	if grad == nil || slices.Equal(grad.Shape(), input.Shape()) {
+		return grad, nil
+	}
+	if !values.SameLayout(grad.Shape(), input.Shape()) {
+		return grad, nil
+	}
+	return G.Reshape(grad, input.Shape())
 }
 
-// sweepOps is sweep, and also fills given with the gradient that each op gives each operand.
-func sweepOps(outputs, upstreams, wrt G.Nodes, overrides Overrides, given map[*G.Node]G.Nodes) (map[*G.Node]*G.Node, error) {
-	p, order, err := graph.Outline(wrt, outputs)
+// gradientNodes are the nodes that differentiation has added to a graph.
+type gradientNodes struct {
+	total map[*G.Node]*G.Node // the gradient of each node that has one
+	given map[*G.Node]G.Nodes // what each op gives each of its operands, nil for nothing
+}
+
+// sweep is reverse-mode differentiation. It visits each node after all of its readers, adds up the
+// terms that they gave it, and from that sum builds a term for each of its operands.
+func sweep(outputs, upstreams, wrt G.Nodes, overrides Overrides) (gradientNodes, error) {
+	p, sources, err := graph.Outline(wrt, outputs)
 	if err != nil {
-		return nil, err
+		return gradientNodes{}, err
 	}
-	nodes := p.Nodes
-	active := overrides.active(nodes, p.Inputs, p.Outputs)
-	terms := make([]G.Nodes, len(nodes))
-	for i, out := range outputs {
-		if out != nil && upstreams[i] != nil {
-			terms[p.Outputs[i]] = append(terms[p.Outputs[i]], upstreams[i])
+	active := overrides.active(p.Nodes, p.Inputs, p.Outputs)
+	terms := make([]G.Nodes, len(p.Nodes))
+	for k, i := range p.Outputs {
+		if i != graph.None && upstreams[k] != nil {
+			terms[i] = append(terms[i], upstreams[k])
 		}
 	}
-	derivs := map[*G.Node]*G.Node{}
-	for i, n := range slices.Backward(order) {
+
+	built := gradientNodes{total: map[*G.Node]*G.Node{}, given: map[*G.Node]G.Nodes{}}
+	for i, source := range slices.Backward(sources) {
 		if !active[i] || len(terms[i]) == 0 {
 			continue
 		}
-		node := &nodes[i]
-		if err := failure.Catch(func() (err error) { derivs[n], err = G.ReduceAdd(terms[i]); return err }); err != nil {
-			return nil, failure.NoGradient("the gradients that the readers of %s give it cannot be added; check their shapes: %w", node.Label(), err)
+		n := &p.Nodes[i]
+		total, err := sumOfTerms(n, terms[i])
+		if err != nil {
+			return gradientNodes{}, err
 		}
-		flows := false
-		for k, operand := range node.Operands {
-			flows = flows || active[operand] && overrides.open(node, k)
-		}
-		if !flows {
+		built.total[source] = total
+
+		receivers := receivingOperands(n, active, overrides)
+		if len(receivers) == 0 {
 			continue
 		}
-		grads, err := operandGradients(node, graph.Operands(n), n, derivs[n], overrides)
+		grads, err := operandGradients(n, graph.Operands(source), source, total, overrides)
 		if err != nil {
-			return nil, err
+			return gradientNodes{}, err
 		}
-		given[n] = make(G.Nodes, len(node.Operands))
-		for k, operand := range node.Operands {
-			if grads[k] != nil && active[operand] && overrides.open(node, k) {
-				terms[operand], given[n][k] = append(terms[operand], grads[k]), grads[k]
+		given := make(G.Nodes, len(n.Operands))
+		for _, k := range receivers {
+			if grads[k] != nil {
+				operand := n.Operands[k]
+				terms[operand] = append(terms[operand], grads[k])
+				given[k] = grads[k]
 			}
 		}
+		built.given[source] = given
 	}
-	return derivs, nil
+	return built, nil
 }
 
-// operandGradients builds the gradients of n's operands.
-func operandGradients(n *graph.Node, inputs G.Nodes, output, upstream *G.Node, overrides Overrides) (grads G.Nodes, err error) {
-	f, registered := overrides.find(n.Op)
-	if !registered {
-		sd, ok := n.Op.(G.SDOp)
-		if !ok || graph.IsGradientOp(n.Op) {
+func sumOfTerms(n *graph.Node, terms G.Nodes) (*G.Node, error) {
+	sum, err := catch(func() (*G.Node, error) { return G.ReduceAdd(terms) })
+	if err != nil {
+		return nil, failure.NoGradient(
+			"the gradients that the readers of %s give it cannot be added; check their shapes: %w", n.Label(), err)
+	}
+	return sum, nil
+}
+
+// receivingOperands returns each k for which n's k-th operand needs a gradient, and n passes one to it.
+func receivingOperands(n *graph.Node, active []bool, overrides Overrides) []int {
+	var receivers []int
+	for k, operand := range n.Operands {
+		if active[operand] && overrides.flowsTo(n, k) {
+			receivers = append(receivers, k)
+		}
+	}
+	return receivers
+}
+
+// operandGradients builds the gradients of n's operands, with its override or else its SymDiff.
+func operandGradients(n *graph.Node, inputs G.Nodes, output, upstream *G.Node, overrides Overrides) (G.Nodes, error) {
+	build, overridden := overrides.find(n.Op)
+	if !overridden {
+		op, hasSymDiff := n.Op.(G.SDOp)
+		if !hasSymDiff || graph.IsGradientOp(n.Op) {
 			return nil, noGradient(n, "has no SymDiff")
 		}
-		f = sd.SymDiff
+		build = op.SymDiff
 	}
-	err = failure.Catch(func() (err error) {
-		grads, err = f(slices.Clone(inputs), output, upstream)
-		return err
-	})
-	switch {
-	case failure.IsPanic(err):
-		return nil, failure.Crash("%s panicked while its gradient was built; mend it, or register a gradient for it: %w", n.OpLabel(), err)
-	case err != nil:
-		return nil, failure.NoGradient("the gradient of %s cannot be built; use an op from ops_extra, or register a gradient for it: %w", n.OpLabel(), err)
+
+	grads, err := catch(func() (G.Nodes, error) { return build(slices.Clone(inputs), output, upstream) })
+	if failure.IsPanic(err) {
+		return nil, failure.Crash(
+			"%s panicked while its gradient was built; mend it, or register a gradient for it: %w", n.OpLabel(), err)
 	}
-	if err := graph.ValidateGradients(grads, inputs, output, registered, n.OpLabel); err != nil {
+	if err != nil {
+		return nil, failure.NoGradient(
+			"the gradient of %s cannot be built; use an op from ops_extra, or register a gradient for it: %w",
+			n.OpLabel(), err)
+	}
+	if err := graph.ValidateGradients(grads, inputs, output, overridden, n.OpLabel); err != nil {
 		return nil, err
 	}
-	for k, grad := range grads[:len(inputs)] {
-		if grad == nil && !registered && overrides.open(n, k) {
-			return nil, noGradient(n, fmt.Sprintf("promises a gradient for its input %d in DiffWRT, but its SymDiff returns nil", k))
+	if overridden {
+		return grads, nil // an override may leave out any operand
+	}
+	for k := range inputs {
+		if grads[k] == nil && overrides.flowsTo(n, k) {
+			why := fmt.Sprintf("promises a gradient for its input %d in DiffWRT, but its SymDiff returns nil", k)
+			return nil, noGradient(n, why)
 		}
 	}
 	return grads, nil

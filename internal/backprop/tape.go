@@ -1,111 +1,126 @@
 package backprop
 
 import (
+	"context"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/values"
 )
 
-// differentiate returns a tape with the gradients of the wanted inputs.
-func differentiate(p *graph.Program, job Job, wanted []bool) (*graph.Tape, error) {
-	var wrt []int
+// runOnTape runs the gradient nodes that the user's graph already holds, since those are what they
+// train with, and builds new ones for the other inputs. With overrides, all of them are built anew.
+func runOnTape(ctx context.Context, p *graph.Program, job Job) (*Result, error) {
+	useHeld := p.Held != nil && job.Overrides == nil
+	toBuild := make([]bool, len(p.Inputs))
 	for k, i := range p.Inputs {
-		if wanted[k] {
-			wrt = append(wrt, i)
-		}
+		held := useHeld && p.Held.Grads[k] != graph.None
+		toBuild[k] = values.IsFloat(p.Nodes[i].Form.Dtype) && !held
 	}
-	active := job.Overrides.active(p.Nodes, wrt, p.Outputs)
-	own := false // Backpropagate knows no overrides, and trusts what gradient ops inherit
-	for i := range p.Nodes {
-		own = own || job.Overrides.Has(p.Nodes[i].Op) || graph.IsGradientOp(p.Nodes[i].Op)
-	}
-	if own {
-		return differentiateWith(p, sweep, job, wanted, active)
-	}
-	t, err := differentiateWith(p, backpropagate, job, wanted, active)
-	if err == nil || failure.HasKind(err) {
-		return t, err
-	}
-	// Backpropagate does not say which op failed.
-	if _, named := differentiateWith(p, sweep, job, wanted, active); named != nil {
-		return nil, named
-	}
-	for i := range p.Nodes {
-		if _, ok := p.Nodes[i].Op.(G.SDOp); !ok && len(p.Nodes[i].Operands) > 0 {
-			return nil, noGradient(&p.Nodes[i], "has no SymDiff, which G.Grad needs even where no gradient flows")
-		}
-	}
-	return nil, failure.NoGradient("Gorgonia cannot differentiate this graph; check each op's DiffWRT: %w", err)
-}
 
-// differentiator returns the gradient of every node that has one.
-type differentiator func(outputs, upstreams, wrt G.Nodes, overrides Overrides) (map[*G.Node]*G.Node, error)
-
-func backpropagate(outputs, upstreams, wrt G.Nodes, _ Overrides) (map[*G.Node]*G.Node, error) {
-	if len(wrt) == 0 {
-		return nil, nil
-	}
-	if err := failure.Catch(func() error { _, err := G.Backpropagate(outputs, upstreams, wrt); return err }); err != nil {
-		return nil, err
-	}
-	derivs := map[*G.Node]*G.Node{}
-	for _, n := range wrt[0].Graph().AllNodes() {
-		derivs[n] = n.Deriv()
-	}
-	return derivs, nil
-}
-
-func differentiateWith(p *graph.Program, run differentiator, job Job, wanted, active []bool) (*graph.Tape, error) {
-	c := p.PlainCopy()
-	// Backpropagate refuses outputs and inputs that no gradient joins, and drops
-	// an upstream if an output is listed twice.
-	var outputs, upstreams, wrt G.Nodes
-	for _, seed := range seeds(p, job.Weights) {
-		if active[seed.node] {
-			outputs, upstreams = append(outputs, c.Nodes[seed.node]), append(upstreams, c.Upstream(seed.node, seed.weights))
+	result := newResult(p)
+	if useHeld {
+		if err := runTape(ctx, p, p.Held, job, result); err != nil {
+			return result, err
+		}
+		if !slices.Contains(toBuild, true) {
+			return result, nil
 		}
 	}
-	for k, i := range p.Inputs {
-		if wanted[k] && active[i] {
-			wrt = append(wrt, c.Nodes[i])
-		}
-	}
-	derivs, err := run(outputs, upstreams, wrt, job.Overrides)
+	tape, err := differentiate(p, job, toBuild)
 	if err != nil {
 		return nil, err
 	}
-	grads := make(G.Nodes, len(p.Inputs))
-	for k, i := range p.Inputs {
-		if wanted[k] {
-			grads[k] = derivs[c.Nodes[i]]
-		}
-	}
-	return c.Tape(grads, derivs)
+	return result, runTape(ctx, p, tape, job, result)
 }
 
-// seed is the upstream gradient of one node.
-type seed struct {
-	node    int
-	weights []float64
-}
+// runTape runs one tape, and adds to result the outputs and the gradients that the tape has.
+func runTape(ctx context.Context, p *graph.Program, tape *graph.Tape, job Job, result *Result) error {
+	r, err := newTapeRig(ctx, p, tape)
+	if err != nil {
+		return err
+	}
+	runs := 1
+	if job.Twice {
+		runs = 2
+	}
+	if err := r.run(runs, func() G.VM { return G.NewTapeMachine(r.graph) }); err != nil {
+		return err
+	}
 
-// seeds adds up the weights of the outputs by node.
-func seeds(p *graph.Program, weights [][]float64) (seeds []seed) {
-	for k, w := range weights {
-		if w == nil {
+	for k, j := range placesOn(tape, p.Outputs) {
+		result.Outputs[k] = r.value(j)
+	}
+	for k, j := range tape.Grads {
+		if j == graph.None {
 			continue
 		}
-		j := slices.IndexFunc(seeds, func(s seed) bool { return s.node == p.Outputs[k] })
-		if j < 0 {
-			seeds = append(seeds, seed{p.Outputs[k], slices.Clone(w)})
+		asMade := r.value(j)
+		afterRun := r.nodes[j].Value()
+		result.Grads[k] = asMade
+		if afterRun == asMade || values.Same(afterRun, asMade) {
 			continue
 		}
-		for e := range w {
-			seeds[j].weights[e] += w[e]
+		result.Overwritten = append(result.Overwritten, k)
+		if tape.ReadsLate[k] {
+			result.Grads[k] = afterRun
 		}
 	}
-	return seeds
+	return nil
+}
+
+// newTapeRig copies a tape, with p's values in its leaves, and has it record the outputs and the gradients.
+func newTapeRig(ctx context.Context, p *graph.Program, tape *graph.Tape) (*rig, error) {
+	nodes := slices.Clone(tape.Nodes)
+	isForward := make([]bool, len(nodes))
+	for i, j := range tape.At {
+		if j == graph.None {
+			continue
+		}
+		isForward[j] = true
+		if p.Nodes[i].Kind != graph.Apply {
+			nodes[j].Value = p.Nodes[i].Value
+		}
+	}
+	outputs := placesOn(tape, p.Outputs)
+	inputs := placesOn(tape, p.Inputs)
+	r, err := newRig(ctx, nodes, slices.Concat(outputs, inputs, tape.Grads), false)
+	if err != nil {
+		return nil, err
+	}
+	for j, g := range r.guards {
+		if g != nil && !isForward[j] {
+			g.pass = backwardPass
+		}
+	}
+
+	r.record(outputs...)
+	readers := graph.Readers(nodes)
+	for k, j := range tape.Grads {
+		if j == graph.None {
+			continue
+		}
+		// The machine keeps the register of an input's gradient to the end of the run.
+		G.SetDerivOf(r.nodes[j], r.nodes[inputs[k]])
+		// Nothing can write over a matrix product that nothing reads, and a copy of it may be large.
+		safeInPlace := readers[j] == 0 && graph.IsProduct(&nodes[j])
+		if !safeInPlace {
+			r.record(j)
+		}
+	}
+	return r, nil
+}
+
+// placesOn returns the positions on a tape of some nodes of its program.
+func placesOn(tape *graph.Tape, nodes []int) []int {
+	places := make([]int, len(nodes))
+	for k, i := range nodes {
+		places[k] = graph.None
+		if i != graph.None {
+			places[k] = tape.At[i]
+		}
+	}
+	return places
 }
