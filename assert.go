@@ -6,7 +6,9 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 // TB is the part of testing.TB that the assertions need. If it also has Logf, the warnings
@@ -41,12 +43,35 @@ func AssertOp(t TB, op G.Op, inputs []G.Value, opts ...Option) {
 func CompareNumericalAndAutodiffGradients(t TB, model, gradModel Model, inputs []G.Value, opts ...Option) {
 	t.Helper()
 	assert(t, opts, func(opts ...Option) (*Report, error) {
-		cfg, err := configure(opts)
+		cfg, err := configure(verbCompare, opts)
 		if err != nil {
 			return nil, err
 		}
-		return cfg.compare(model, gradModel, inputs)
+		outcome, err := check.GradientModel(cfg.ctx, cfg.check, model, gradModel, inputs)
+		return cfg.newReport(outcome), err
 	})
+}
+
+// CheckTensorValue fails the test unless got has the shape dims and, row-major, the values
+// want. No dims means a scalar. want is rounded to got's dtype. The default tolerance is
+// TensorFlow's, an absolute 1e-2; [WithAbsError] and [WithRelError] replace it, and a
+// tolerance of 0 asks for equality. NaN equals nothing.
+func CheckTensorValue(t TB, got G.Value, want []float64, dims []int, opts ...Option) {
+	t.Helper()
+	cfg, err := configureAndLog(verbTensorValue, opts)
+	if err != nil {
+		t.Errorf("%v", err)
+		return
+	}
+	abs := 1e-2
+	rel := 0.0
+	if tolerance := cfg.check.Tolerance; tolerance != nil {
+		abs = tolerance.Abs
+		rel = tolerance.Rel
+	}
+	if err := values.Expect(got, want, dims, abs, rel); err != nil {
+		t.Errorf("%v", err)
+	}
 }
 
 func assert(t TB, opts []Option, run func(...Option) (*Report, error)) {
@@ -56,7 +81,7 @@ func assert(t TB, opts []Option, run func(...Option) (*Report, error)) {
 	if deadline, ok := deadlineOf(t); ok {
 		opts = append(opts[:len(opts):len(opts)], func(cfg *config) error {
 			// The margin leaves time to stop and to report before go test panics.
-			margin := min(max(time.Until(deadline)/10, 2*grace), 5*time.Second, time.Until(deadline)/2)
+			margin := min(max(time.Until(deadline)/10, 2*check.Grace), 5*time.Second, time.Until(deadline)/2)
 			cfg.ctx, cancel = context.WithDeadline(cfg.ctx, deadline.Add(-margin))
 			return nil
 		})

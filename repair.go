@@ -1,15 +1,19 @@
 package gradcheck
 
 import (
+	"cmp"
+	"fmt"
+
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/repair"
 )
 
 // Repair replaces, in place, each of Gorgonia's ops that is known to be wrong as g uses it, in
 // value or in gradient. It returns what it found, in the order of the nodes. A fault that it
-// cannot mend has Repaired false, and advice.
+// cannot repair has Repaired false, and advice.
 //
 // Call it once the graph is built, before G.Grad or after. Every node keeps its address, its
 // name and its readers, and the gradient nodes come to give the right gradients. Make machines
@@ -23,13 +27,13 @@ import (
 //   - [WithSeed] seeds the Dropout masks, which differ from layer to layer.
 //   - WithTraining(false) says that gradients will be taken in eval mode, where BatchNorm's is
 //     wrong. By default each op is judged in the mode that it is in. No mode is changed, and
-//     what is mended is right in both.
+//     what is repaired is right in both.
 //   - [WithContext].
 func Repair(g *G.ExprGraph, opts ...Option) ([]Fault, error) {
 	if g != nil && graph.IsPart(g) {
 		return nil, failure.BadInput("the graph is a subgraph, whose nodes belong to another; repair the cost's Graph(), and take the subgraph afterwards")
 	}
-	draft, faults, err := planRepair(g, opts)
+	draft, faults, err := planRepair(verbRepair, g, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -40,4 +44,58 @@ func Repair(g *G.ExprGraph, opts ...Option) ([]Fault, error) {
 		faults[i].Repaired = faults[i].Repairable
 	}
 	return faults, nil
+}
+
+// Fault is an op that is known to be wrong as a graph uses it, or one whose registered
+// gradient the graph does not use.
+type Fault struct {
+	Op     string // the op's String, as in [Culprit]
+	Node   string // the node's name, or its op and id
+	Advice string // what is wrong, and what to do
+	// Repaired tells that [Repair] has repaired it. It is false in all that [Scan] returns.
+	Repaired bool
+	// Repairable tells that Repair has repaired it, or would.
+	Repairable bool
+
+	mention, cause string // the node as a sentence names it, and the start of Advice
+}
+
+// String gives the fault on one line. Once it is repaired, that leaves out what to do.
+func (f Fault) String() string {
+	name := cmp.Or(f.mention, f.Node)
+	if f.Repaired {
+		return fmt.Sprintf("Repaired %s: %s", name, cmp.Or(f.cause, f.Advice))
+	}
+	return fmt.Sprintf("%s: %s", name, f.Advice)
+}
+
+// Scan returns the faults that [Repair] would, given the same options. It needs no values, runs
+// no op and changes nothing. It knows only Gorgonia's own faults: [CheckGraph] finds any.
+func Scan(g *G.ExprGraph, opts ...Option) ([]Fault, error) {
+	_, faults, err := planRepair(verbScan, g, opts)
+	return faults, err
+}
+
+// planRepair returns g's faults, and a draft of g without them: nil if none can be repaired.
+func planRepair(v verb, g *G.ExprGraph, opts []Option) (draft *graph.Draft, faults []Fault, err error) {
+	cfg, err := configureAndLog(v, opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	if g == nil {
+		return nil, nil, failure.BadInput("the graph is nil; pass the cost's Graph()")
+	}
+	job := repair.Job{Lisp: cfg.check.Lisp, Training: cfg.check.Training, Seed: cfg.check.Seed, Overrides: cfg.check.Overrides}
+	var findings []repair.Finding
+	err = failure.Catch(func() (err error) {
+		draft, findings, err = repair.Plan(cfg.ctx, g, job)
+		return err
+	})
+	if failure.IsPanic(err) && !failure.HasKind(err) {
+		err = failure.Crash("an op of the graph panicked when it was asked about itself; try CheckOp on your own ops: %w", err)
+	}
+	for _, f := range findings {
+		faults = append(faults, Fault{Op: f.Op, Node: f.Node, Advice: f.Advice, Repairable: f.Mended, mention: f.Mention, cause: f.Cause})
+	}
+	return draft, faults, err
 }

@@ -52,8 +52,20 @@ type Report struct {
 	Warnings []string
 	// Notes say what was unusual in how the check ran.
 	Notes []string
+	// Findings are the problems, the warnings and the notes, each with its kind. So is any other
+	// thing that was found, which then stands in an input's Reason. They are empty in a report that
+	// was stored without them.
+	Findings []Finding `json:",omitempty"`
 
 	path evidence.Sketch // from a failing input, through the first culprit, to an output
+}
+
+// Finding is something that a check has to say besides the comparison of the gradients.
+type Finding struct {
+	// Kind is a name that never changes, such as "unused-input". [Ignore] takes it, and
+	// docs/findings.md explains each.
+	Kind string
+	Text string
 }
 
 // InputReport is the result for one input.
@@ -68,7 +80,7 @@ type InputReport struct {
 	// Directions is the number of random directions along which the whole input
 	// was checked. It is 0 for a check element by element.
 	Directions int
-	Checked    int        // elements that were compared singly
+	Checked    int        // elements that were compared one by one
 	Wrong      int        // those of them that are wrong
 	Mismatches []Mismatch // the wrong elements, worst first; at most 100
 	Pattern    string     // the shape of the error in plain words, if one fits

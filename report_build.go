@@ -3,64 +3,84 @@ package gradcheck
 import (
 	"slices"
 
-	"github.com/gradcheck/gradcheck/internal/diagnose"
-	"github.com/gradcheck/gradcheck/internal/graph"
-	"github.com/gradcheck/gradcheck/internal/values"
-	"github.com/gradcheck/gradcheck/internal/verify"
+	"github.com/gradcheck/gradcheck/internal/check"
+	"github.com/gradcheck/gradcheck/internal/finding"
 )
 
-// newReport puts a check's result and its diagnosis in the user's terms.
-func (cfg *config) newReport(p *graph.Program, result verify.Result, d diagnose.Diagnosis) *Report {
-	r := &Report{Machine: cfg.machine, Seed: cfg.seed, Problems: d.Problems, Warnings: d.Warnings, Notes: d.Notes, path: d.Path}
-	for k := range result.Inputs {
-		r.Inputs = append(r.Inputs, newInputReport(p, k, &result.Inputs[k], d.Inputs[k]))
+// newReport puts an outcome in the user's terms. It is the only place that makes a Report, and the
+// last step of every check. A nil outcome gives nil.
+func (cfg *config) newReport(outcome *check.Outcome) *Report {
+	if outcome == nil {
+		return nil
 	}
-	has := func(v Verdict) bool {
-		return slices.ContainsFunc(r.Inputs, func(in InputReport) bool { return in.Verdict == v })
+	r := &Report{Verdict: Verdict(outcome.Verdict()), Seed: uint64(outcome.Seed), path: outcome.Path}
+	if outcome.Lisp {
+		r.Machine = Lisp
 	}
-	switch {
-	case has(Fail) || result.Unplaced != nil:
-		r.Verdict = Fail
-	case has(Pass) && !has(Inconclusive):
-		r.Verdict = Pass
+	for k := range outcome.Inputs {
+		r.Inputs = append(r.Inputs, newInputReport(outcome, k))
 	}
-	for _, f := range d.Faults {
-		n := &p.Nodes[f.Node]
-		r.Culprits = append(r.Culprits, Culprit{
-			Op: graph.OpName(n.Op), Node: n.Label(), Operands: f.Operands, Shapes: diagnose.Shapes(p, f.Node),
-			Pattern: f.Pattern, Advice: f.Advice, Reproducer: f.Reproducer, around: f.Around,
-		})
+	for _, culprit := range outcome.Culprits {
+		r.Culprits = append(r.Culprits, newCulprit(culprit))
+	}
+	for _, f := range finding.Shown(slices.Concat(outcome.Findings, cfg.unused), cfg.ignored) {
+		r.list(f)
 	}
 	return r
 }
 
-// maxMismatches is the most that an InputReport lists.
-const maxMismatches = 100
-
-func newInputReport(p *graph.Program, k int, in *verify.Input, found diagnose.Input) InputReport {
-	node := &p.Nodes[p.Inputs[k]]
-	r := InputReport{
-		Name: node.Label(), Shape: slices.Clone(node.Form.Shape), Reason: found.Reason,
-		Directions: in.Directions, Checked: len(in.Elements), Pattern: found.Pattern, evidence: found.Evidence,
-	}
-	for _, i := range in.Kinks {
-		r.Kinks, r.kinks = append(r.Kinks, p.Nodes[i].Label()), append(r.kinks, p.Nodes[i].Mention())
-	}
+// list adds a finding to Findings, and to the list of its severity.
+func (r *Report) list(f finding.Finding) {
+	r.Findings = append(r.Findings, Finding{Kind: f.Kind.String(), Text: f.Text})
 	switch {
-	case in.Skipped:
-		r.Verdict = Skipped
-	case in.Right():
-		r.Verdict, r.AbsResolution = Pass, in.Resolution
-		if in.Norm > 0 {
-			r.Resolution = in.Resolution / in.Norm
-		}
-	case in.Wrong:
-		wrong := in.Worst()
-		r.Verdict, r.Wrong = Fail, len(wrong)
-		for _, e := range wrong[:min(len(wrong), maxMismatches)] {
-			// +0 turns -0 into 0.
-			r.Mismatches = append(r.Mismatches, Mismatch{values.Index(r.Shape, e.Position), e.Analytic + 0, e.Numeric + 0, e.Uncertainty + e.Slack})
-		}
+	case f.Input != finding.NoInput: // it stands in the Reason of its inputs
+	case f.Severity() == finding.Failure:
+		r.Problems = append(r.Problems, f.Text)
+	case f.Severity() == finding.Warning:
+		r.Warnings = append(r.Warnings, f.Text)
+	default:
+		r.Notes = append(r.Notes, f.Text)
 	}
+}
+
+func newInputReport(outcome *check.Outcome, k int) InputReport {
+	in := &outcome.Inputs[k]
+	r := InputReport{
+		Name:       in.Name,
+		Shape:      in.Shape,
+		Verdict:    Verdict(outcome.InputVerdict(k)),
+		Reason:     outcome.Reason(k),
+		Directions: in.Directions,
+		Checked:    in.Checked,
+		Wrong:      in.Wrong,
+		Pattern:    in.Pattern,
+		Kinks:      in.Kinks,
+		kinks:      in.KinkMentions,
+	}
+	for _, mismatch := range in.Mismatches {
+		r.Mismatches = append(r.Mismatches, Mismatch(mismatch))
+	}
+	if r.Verdict == Pass {
+		r.Resolution = in.Resolution
+		r.AbsResolution = in.AbsResolution
+	}
+	// Where a finding overrules a comparison that agreed, its figures would mislead.
+	if r.Verdict == Fail && in.Comparison != check.Differs {
+		return InputReport{Name: r.Name, Shape: r.Shape, Verdict: r.Verdict, Reason: r.Reason}
+	}
+	r.evidence = in.Evidence
 	return r
+}
+
+func newCulprit(c check.Culprit) Culprit {
+	return Culprit{
+		Op:         c.Op,
+		Node:       c.Node,
+		Operands:   c.Operands,
+		Shapes:     c.Shapes,
+		Pattern:    c.Pattern,
+		Advice:     c.Advice,
+		Reproducer: c.Reproducer,
+		around:     c.Around,
+	}
 }

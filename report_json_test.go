@@ -28,6 +28,26 @@ func TestAStoredReportOpensAndIsWrittenAsItWas(t *testing.T) {
 	}
 }
 
+// These were written by the releases that brought strings for NaN and Inf, and Findings. They are
+// never refreshed.
+func TestLaterStoredReportsOpenWhole(t *testing.T) {
+	for path, kinds := range map[string][]string{
+		"testdata/stored-report-2.json": nil,
+		"testdata/stored-report-3.json": {"unused-input", "random-weights"},
+	} {
+		stored, err := os.ReadFile(path)
+		must(t, err)
+		var r gradcheck.Report
+		must(t, json.Unmarshal(stored, &r))
+		wantVerdicts(t, &r, fail, pass)
+		wantKinds(t, &r, kinds...)
+		wantWords(t, r.String(), "+Inf", "does not depend on input1")
+		if again, err := json.Marshal(r); err != nil || string(again) != string(stored) {
+			t.Errorf("got %s, %v\nwant %s", again, err, stored)
+		}
+	}
+}
+
 func TestFiguresThatAreNotFiniteRoundTrip(t *testing.T) {
 	spoil := testop.Hook("spoil", func(grad []float64) { copy(grad, numbers{math.NaN(), math.Inf(1), math.Inf(-1)}) })
 	r := tape64.check(t, fail, unary(apply(spoil)), tape64.waves(1, 4))

@@ -6,18 +6,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/render"
-	"github.com/gradcheck/gradcheck/internal/words"
-)
-
-// The errors, for errors.Is, with which a [Watcher] refuses a step.
-var (
-	// ErrWrongGradient is for a check that failed. See also [Report.Err].
-	ErrWrongGradient = errors.New("gradcheck: wrong gradient")
-	// ErrNotFinite is for a NaN or an infinity in a gradient. The error of a check that finds
-	// one in an input or an output is this as well as [ErrBadInput].
-	ErrNotFinite = failure.ErrNotFinite
 )
 
 // String returns the report as plain text, with long lists cut.
@@ -128,14 +117,3 @@ func (c Culprit) describe() render.Culprit {
 		Around:     c.around,
 	}
 }
-
-// Short names for the rest of this package.
-
-// maxSentence stands for the limit that render.OneLine applies.
-const maxSentence = 0
-
-func plainText(s string, _ int, _ string) string { return render.OneLine(s) }
-
-func count(n int, noun string) string { return words.Count(n, noun) }
-
-func (r *Report) worstInput() *render.Input { return r.describe().WorstInput() }

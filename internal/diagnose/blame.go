@@ -9,6 +9,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/backprop"
+	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/verify"
@@ -44,7 +45,8 @@ func (d *Diagnosis) blame(ctx context.Context, c *verify.Check, result verify.Re
 	}
 	d.Path = path(c.Program, result.Inputs, d.Faults)
 	if len(d.Faults) == 0 && c.Tolerance == nil && c.RunsBackprop() && ctx.Err() == nil {
-		d.Problems = slices.Concat(d.Problems, []string{machineProblem(result.Inputs)}, Suspects(c.Program, c.Job))
+		d.Guesses = append(d.Guesses, finding.New(finding.MachineFault, "%s", machineProblem(result.Inputs)))
+		d.Guesses = append(d.Guesses, finding.Each(finding.KnownSuspect, Suspects(c.Program, c.Job))...)
 	}
 }
 
@@ -162,7 +164,7 @@ func hasDoDiff(op G.Op) bool {
 
 // machineProblem says what is left when no op is to blame.
 func machineProblem(inputs []verify.Input) string {
-	pt := inputs[slices.IndexFunc(inputs, func(in verify.Input) bool { return in.Wrong })].At
+	pt := inputs[slices.IndexFunc(inputs, isWrong)].At
 	trace := pt.Trace()
 	cause := "the TapeMachine may have overwritten a value that was still needed, an op may be wrong only when it runs in place, " +
 		"or the graph's gradient nodes may not be this cost's, as after a second G.Grad. Try WithMachine(Lisp), and CheckOp on your own ops"

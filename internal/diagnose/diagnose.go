@@ -7,15 +7,18 @@ import (
 	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/evidence"
+	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
 // Diagnosis is the explanation of a check.
 type Diagnosis struct {
-	Inputs                    []Input // one for each input
-	Faults                    []Fault
-	Problems, Warnings, Notes []string
-	Path                      evidence.Sketch
+	Inputs   []Input // one for each input
+	Faults   []Fault
+	Findings []finding.Finding
+	// Guesses say what may be the cause of a wrong gradient for which no op can be blamed.
+	Guesses []finding.Finding
+	Path    evidence.Sketch
 }
 
 // Input is what was found on one input.
@@ -45,25 +48,34 @@ func Explain(ctx context.Context, c *verify.Check, pt *verify.Point, result veri
 	if c.VerdictOnly {
 		return d
 	}
-	if result.Unplaced != nil {
-		d.Problems = append(d.Problems, "The gradient is wrong along a direction that moves several inputs. The check ended before it found in which.")
-	}
-	if result.Unplaced != nil || slices.ContainsFunc(result.Inputs, func(in verify.Input) bool { return in.Wrong }) {
+	if result.Unplaced != nil || slices.ContainsFunc(result.Inputs, isWrong) {
 		d.blame(ctx, c, result)
 	}
-	curves, steps := curveBudget(c.Program)
-	for k, in := range slices.Backward(result.Inputs) { // the last are the cheapest
+	d.describeInputs(ctx, c, result.Inputs)
+	d.accountForNonFinite(ctx, c, result.Inputs)
+	d.Findings = slices.Concat(warnings(ctx, c, pt, result.Inputs), notes(c, pt, result.Inputs))
+	return d
+}
+
+func isWrong(in verify.Input) bool { return in.Wrong }
+
+// describeInputs gives each input its pattern and the evidence for its pictures.
+func (d *Diagnosis) describeInputs(ctx context.Context, c *verify.Check, inputs []verify.Input) {
+	curvesLeft, steps := curveBudget(c.Program)
+	for k, in := range slices.Backward(inputs) { // the last are the cheapest
+		found := &d.Inputs[k]
 		shape := c.Program.Nodes[c.Program.Inputs[k]].Form.Shape
 		if in.Right() {
-			d.Inputs[k].Evidence = evidence.Passed(shape, in.Analytic)
-		} else if in.Wrong {
-			d.Inputs[k].Pattern, d.Inputs[k].Evidence = patternOf(c.Program, result.Inputs, k), picture(in, shape)
+			found.Evidence = evidence.Passed(shape, in.Analytic)
 		}
-		if found := d.Inputs[k].Evidence; in.Wrong && found != nil && curves > 0 {
-			found.Curve, curves = curve(ctx, in.At, k, in.Worst()[0].Position, steps), curves-1
+		if !in.Wrong {
+			continue
+		}
+		found.Pattern = patternOf(c.Program, inputs, k)
+		found.Evidence = picture(in, shape)
+		if found.Evidence != nil && curvesLeft > 0 {
+			found.Evidence.Curve = curve(ctx, in.At, k, in.Worst()[0].Position, steps)
+			curvesLeft--
 		}
 	}
-	d.accountForNonFinite(ctx, c, result.Inputs)
-	d.Warnings, d.Notes = warnings(ctx, c, pt, result.Inputs), notes(c, pt, result.Inputs)
-	return d
 }

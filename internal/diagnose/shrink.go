@@ -4,12 +4,12 @@ import (
 	"context"
 	"math"
 	"slices"
-	"strconv"
 
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/vec"
 	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
@@ -120,7 +120,7 @@ func (f *Fault) crop(v G.Value, resize func([]int) []int, digits, side int) G.Va
 		case !values.IsFloat(form.Dtype):
 			block[j] = math.Mod(block[j], float64(side))
 		case digits > 0:
-			block[j], _ = strconv.ParseFloat(strconv.FormatFloat(block[j], 'g', digits, 64), 64)
+			block[j] = vec.RoundToDigits(block[j], digits)
 		}
 	}
 	return form.New(block)

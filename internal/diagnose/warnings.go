@@ -4,62 +4,71 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
 // warnings returns the likely mistakes that differences cannot see, and where a Pass says less than
 // it should. Each comes once, however many nodes it holds for.
-func warnings(ctx context.Context, c *verify.Check, pt *verify.Point, inputs []verify.Input) (list []string) {
+func warnings(ctx context.Context, c *verify.Check, pt *verify.Point, inputs []verify.Input) []finding.Finding {
 	p := c.Program
-	warn := func(format string, nodes []int) {
-		if len(nodes) > 0 {
-			list = append(list, fmt.Sprintf(format, p.MentionAll(nodes)))
-		}
+	found := weakPasses(c, inputs)
+	found = append(found, aboutNodes(p, p.Switched, finding.ModeNotRestored,
+		"The mode of %s cannot be read, so it was left in the mode of this check. "+
+			"Make a machine, or call SetTraining, before you run it again.")...)
+	if pt == nil {
+		return append(found, hazards(p, c.Job.Lisp, nil)...)
 	}
-	var unreached, zero, differing, overwritten []int
-	var coarse []int // positions among the inputs
+	found = append(found, hazards(p, c.Job.Lisp, pt.Run)...)
+	found = append(found, machineWarnings(pt, inputs)...)
+	found = append(found, finding.Each(finding.WrongValue, WrongValues(ctx, p, pt.Base))...)
+	if slices.ContainsFunc(inputs, isUnconfirmed) {
+		return found
+	}
+	if text := UninstalledGradients(ctx, p, c.Job); text != "" {
+		found = append(found, finding.New(finding.UninstalledGradient, "%s", text))
+	}
+	return found
+}
+
+func isUnconfirmed(in verify.Input) bool { return !in.Skipped && !in.Right() }
+
+// aboutNodes returns a finding whose %s names some nodes, or none if there is no node.
+func aboutNodes(p *graph.Program, nodes []int, kind finding.Kind, format string) []finding.Finding {
+	if len(nodes) == 0 {
+		return nil
+	}
+	return []finding.Finding{finding.New(kind, format, p.MentionAll(nodes))}
+}
+
+// weakPasses warns of the inputs whose Pass says less than usual.
+func weakPasses(c *verify.Check, inputs []verify.Input) []finding.Finding {
+	p := c.Program
+	var unused, zero []int // nodes
+	var coarse []int       // positions among the inputs
 	for k, in := range inputs {
 		switch {
 		case !in.Right():
 		case in.Unreached:
-			unreached = append(unreached, p.Inputs[k])
+			unused = append(unused, p.Inputs[k])
 		case in.Norm == 0 && in.Vanishes:
 			zero = append(zero, p.Inputs[k])
 		case c.Tolerance == nil && !(in.Resolution <= in.Promised):
 			coarse = append(coarse, k)
 		}
 	}
-	if len(coarse) > 0 {
-		list = append(list, unresolved(p, inputs, coarse))
-	}
-	warn("The result does not depend on %s, so training would not change "+itOrThem(unreached)+". Check that the model uses "+itOrThem(unreached)+".", unreached)
-	warn("The gradient of %s is all zeros. That is right here, but training would not change "+itOrThem(zero)+", and the check could not resolve a wrong factor: look for dead or saturated units, or a term that cancels.", zero)
-	warn("The mode of %s cannot be read, so it was left in the mode of this check. Make a machine, or call SetTraining, before you run it again.", p.Switched)
-	if pt == nil {
-		return append(list, hazards(p, c.Job.Lisp, nil)...)
-	}
-	list = append(list, hazards(p, c.Job.Lisp, pt.Run)...)
-	steady := !slices.ContainsFunc(inputs, func(in verify.Input) bool { return in.Doubt == verify.Unsteady })
-	for k, got := range pt.Run.Outputs {
-		if got != nil && steady && !graph.Close(got, pt.Base[p.Outputs[k]]) {
-			differing = append(differing, p.Outputs[k])
-		}
-	}
-	for _, k := range pt.Run.Overwritten {
-		overwritten = append(overwritten, p.Inputs[k])
-	}
-	warn("The machine's forward value of %s differs from the one computed op by op. An op may overwrite a value that is still needed; try CheckOp on your own ops.", differing)
-	warn("The TapeMachine writes over the gradient of %s after computing it. Make the machine with G.BindDualValues, which saves it in time.", overwritten)
-	list = append(list, WrongValues(ctx, p, pt.Base)...)
-	if !slices.ContainsFunc(inputs, func(in verify.Input) bool { return !in.Skipped && !in.Right() }) {
-		if warning := UninstalledGradients(ctx, p, c.Job); warning != "" {
-			list = append(list, warning)
-		}
-	}
-	return list
+	return slices.Concat(
+		lowResolution(p, inputs, coarse),
+		aboutNodes(p, unused, finding.UnusedInput, fmt.Sprintf(
+			"The result does not depend on %%s, so training would not change %s. Check that the model uses %[1]s.",
+			itOrThem(unused))),
+		aboutNodes(p, zero, finding.ZeroGradient, fmt.Sprintf(
+			"The gradient of %%s is all zeros. That is right here, but training would not change %s, and the check "+
+				"could not resolve a wrong factor: look for dead or saturated units, or a term that cancels.",
+			itOrThem(zero))),
+	)
 }
 
 func itOrThem(nodes []int) string {
@@ -69,44 +78,44 @@ func itOrThem(nodes []int) string {
 	return "it"
 }
 
-// unresolved warns of inputs that pass at a coarser resolution than is promised, with the figures of
-// the coarsest.
-func unresolved(p *graph.Program, inputs []verify.Input, coarse []int) string {
-	var names []string // in full, since a Pass of any other input means what it says
-	worst := inputs[coarse[0]]
-	for _, k := range coarse {
-		if names = append(names, p.Nodes[p.Inputs[k]].Mention()); inputs[k].Resolution*worst.Norm > worst.Resolution*inputs[k].Norm {
-			worst = inputs[k]
+// machineWarnings tells of the values that the machine wrote over.
+func machineWarnings(pt *verify.Point, inputs []verify.Input) []finding.Finding {
+	p := pt.Program
+	isRandom := slices.ContainsFunc(inputs, func(in verify.Input) bool { return in.Doubt == verify.Unsteady })
+	var differing, overwritten []int
+	for k, got := range pt.Run.Outputs {
+		if got != nil && !isRandom && !graph.Close(got, pt.Base[p.Outputs[k]]) {
+			differing = append(differing, p.Outputs[k])
 		}
 	}
-	missed := "an error as large as the gradient itself could have passed"
-	if share := worst.Resolution / worst.Norm; share < 1 {
-		missed = fmt.Sprintf("a relative error of up to %.1g could have passed, where %.0g should fail", share, worst.Promised/worst.Norm)
+	for _, k := range pt.Run.Overwritten {
+		overwritten = append(overwritten, p.Inputs[k])
 	}
-	why := "The gradient is that far from the differences, though each element is within its tolerance. Try Exhaustive()."
-	switch {
-	case worst.Cause == graph.None && worst.Directions == 0:
-		why = "The cause is rounding, as where terms cancel. Try values at which the gradient is larger."
-	case worst.Cause == graph.None:
-	case slices.Contains(worst.At.Narrow(), worst.Cause):
-		why = fmt.Sprintf("The cause is %s, which can be differenced only in float32. Let it compute the same in float64, or check it alone.", mention(p, worst.Cause))
-	default:
-		why = fmt.Sprintf("The cause is rounding, most of it in %s, as where units saturate, terms cancel or a sum is very long. Try float64, or values at which the gradient is larger.", mention(p, worst.Cause))
-	}
-	return fmt.Sprintf("The check could not resolve a gradient as finely as it should: %s. %s It concerns %s.", missed, why, strings.Join(names, ", "))
+	return slices.Concat(
+		aboutNodes(p, differing, finding.MachineValue,
+			"The machine's forward value of %s differs from the one computed op by op. "+
+				"An op may overwrite a value that is still needed; try CheckOp on your own ops."),
+		aboutNodes(p, overwritten, finding.OverwrittenGradient,
+			"The TapeMachine writes over the gradient of %s after computing it. "+
+				"Make the machine with G.BindDualValues, which saves it in time."),
+	)
 }
 
 // notes returns what was unusual in how the check ran.
-func notes(c *verify.Check, pt *verify.Point, inputs []verify.Input) (list []string) {
+func notes(c *verify.Check, pt *verify.Point, inputs []verify.Input) (found []finding.Finding) {
 	if op := c.Program.Hazards.Rederived; op != "" && !c.Job.Lisp {
-		list = append(list, fmt.Sprintf("The gradient was built anew from a frozen copy of %s; the graph's own gradient nodes were not run.", op))
+		found = append(found, finding.New(finding.RebuiltGradient,
+			"The gradient was built anew from a frozen copy of %s; the graph's own gradient nodes were not run.", op))
 	}
-	if pt != nil && len(pt.Narrow()) > 0 {
-		list = append(list, fmt.Sprintf("An op that does not compute the same in float64 is differenced in float32, with its noise measured: %s. A method Widen() G.Op that does would sharpen the check.",
-			c.Program.MentionAll(pt.Narrow())))
+	if pt != nil {
+		found = append(found, aboutNodes(c.Program, pt.Narrow(), finding.Float32Differences,
+			"An op that does not compute the same in float64 is differenced in float32, with its noise measured: %s. "+
+				"A method Widen() G.Op that does would sharpen the check.")...)
 	}
-	if c.RandomWeights && !c.IsScalar() && slices.ContainsFunc(inputs, func(in verify.Input) bool { return len(in.Worst()) > 0 }) {
-		list = append(list, "The values are derivatives of the outputs summed with random weights. WithUpstreams sets the weights.")
+	showsValues := slices.ContainsFunc(inputs, func(in verify.Input) bool { return len(in.Worst()) > 0 })
+	if showsValues && c.RandomWeights && !c.IsScalar() {
+		found = append(found, finding.New(finding.RandomWeights,
+			"The values are derivatives of the outputs summed with random weights. WithUpstreams sets the weights."))
 	}
-	return list
+	return found
 }

@@ -1,5 +1,3 @@
-// Package explore makes points from a check's inputs, searches them for a failure, and
-// shrinks it. It knows a check only as a function from a point to an outcome.
 package explore
 
 import (

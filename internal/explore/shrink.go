@@ -4,7 +4,8 @@ import (
 	"context"
 	"math"
 	"slices"
-	"strconv"
+
+	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
 // maxShrinks is the most checks that are spent on making a failure simple.
@@ -108,8 +109,8 @@ func (k *shrinker) fill(from, to int, filler float64) {
 // round makes each number simpler, in all the places where it stands, so that ties last.
 func (k *shrinker) round() {
 	count := len(slices.Concat(k.best.draft().floats()...))
-	if !k.replace(0, count, func(x float64) float64 { return toDigits(x, 1) }) {
-		k.replace(0, count, func(x float64) float64 { return toDigits(x, 2) })
+	if !k.replace(0, count, func(x float64) float64 { return vec.RoundToDigits(x, 1) }) {
+		k.replace(0, count, func(x float64) float64 { return vec.RoundToDigits(x, 2) })
 	}
 	for i := 0; i < count && !k.spent(); i++ {
 		old := *slices.Concat(k.best.draft().floats()...)[i]
@@ -137,10 +138,5 @@ func simpler(x float64) []float64 {
 	for power := 1; power <= int(math.Abs(exponent))+1; power++ {
 		list = append(list, sign*math.Pow10(power*int(math.Copysign(1, exponent))))
 	}
-	return append(list, toDigits(x, 1), toDigits(x, 2), toDigits(x, 3), toDigits(x, 5))
-}
-
-func toDigits(x float64, digits int) float64 {
-	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', digits, 64), 64)
-	return rounded
+	return append(list, vec.RoundToDigits(x, 1), vec.RoundToDigits(x, 2), vec.RoundToDigits(x, 3), vec.RoundToDigits(x, 5))
 }

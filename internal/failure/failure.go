@@ -4,6 +4,8 @@ package failure
 import (
 	"errors"
 	"fmt"
+	"reflect"
+	"strings"
 )
 
 // The kinds, which the root package exports.
@@ -41,6 +43,12 @@ func HasKind(err error) bool {
 	return errors.Is(err, ErrBadInput) || errors.Is(err, ErrNoGradient) || errors.Is(err, ErrCrash)
 }
 
+// IsNil reports whether an argument of an interface type is nil, or holds a nil pointer.
+func IsNil[T any](argument T) bool {
+	v := reflect.ValueOf(argument)
+	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
+}
+
 // Panic is a recovered panic.
 type Panic struct{ Value any }
 
@@ -66,4 +74,9 @@ func Catch(f func() error) (err error) {
 		}
 	}()
 	return f()
+}
+
+// IsBackwardPanic reports whether err comes from a panic in an op's backward pass.
+func IsBackwardPanic(err error) bool {
+	return IsPanic(err) && strings.Contains(err.Error(), "backward pass")
 }

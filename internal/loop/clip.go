@@ -10,8 +10,8 @@ import (
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
-// Unclip returns given, with each gradient that is a clipped one of unclipped replaced by that.
-func Unclip(given, unclipped []G.Value) []G.Value {
+// unclip returns given, with each gradient that is a clipped one of unclipped replaced by that.
+func unclip(given, unclipped []G.Value) []G.Value {
 	restored := slices.Clone(given)
 	for k := range given {
 		if isClipped(given[k], unclipped[k]) {
@@ -30,7 +30,8 @@ func isClipped(given, right G.Value) bool {
 	if !bothNonZero(given, right) {
 		return false
 	}
-	limit, cut := floats.Norm(values.Floats(given), math.Inf(1)), slices.Clone(values.Floats(right))
+	limit := floats.Norm(values.Floats(given), math.Inf(1))
+	cut := slices.Clone(values.Floats(right))
 	for i, x := range cut {
 		cut[i] = min(max(x, -limit), limit)
 	}
@@ -42,14 +43,16 @@ func multiple(given, right G.Value) float64 {
 	if !bothNonZero(given, right) {
 		return 0
 	}
-	x, y := values.Floats(given), values.Floats(right)
-	factor := math.Copysign(values.Norm(given)/values.Norm(right), floats.Dot(x, y))
-	if !same(given, values.FormOf(right).New(floats.ScaleTo(make([]float64, len(y)), factor, y))) {
+	scaled := slices.Clone(values.Floats(right))
+	sign := floats.Dot(values.Floats(given), scaled)
+	factor := math.Copysign(values.Norm(given)/values.Norm(right), sign)
+	floats.Scale(factor, scaled)
+	if !same(given, values.FormOf(right).New(scaled)) {
 		return 0
 	}
 	return factor
 }
 
 func bothNonZero(a, b G.Value) bool {
-	return a != nil && b != nil && values.Size(a.Shape()) == values.Size(b.Shape()) && !values.IsZero(a) && !values.IsZero(b)
+	return !isZero(a) && !isZero(b) && values.Size(a.Shape()) == values.Size(b.Shape())
 }

@@ -12,7 +12,8 @@ type Curve struct {
 	First, Last, Peak float64 // of single steps
 	Count             int     // how many steps were added
 
-	doublings, filled int // filled counts the steps in the last point
+	doublings int // a whole run is 2^doublings steps long
+	filled    int // the steps in the last point
 }
 
 // Add records the value at a step, unless it is not finite.
@@ -21,19 +22,31 @@ func (c *Curve) Add(step int, value float64) {
 		return
 	}
 	if c.Count == 0 {
-		c.First, c.Peak = value, value
+		c.First = value
+		c.Peak = value
 	}
-	c.Count, c.Last, c.Peak = c.Count+1, value, max(c.Peak, value)
+	c.Count++
+	c.Last = value
+	c.Peak = max(c.Peak, value)
 	if len(c.Values) == 0 || c.filled == 1<<c.doublings {
-		if len(c.Values) == maxPoints {
-			c.Steps, c.Values, c.doublings = halve(c.Steps), halve(c.Values), c.doublings+1
-		}
-		c.Steps, c.Values, c.filled = append(c.Steps, 0), append(c.Values, 0), 0
+		c.addPoint()
 	}
 	c.filled++
 	last := len(c.Values) - 1
 	c.Steps[last] += (float64(step) - c.Steps[last]) / float64(c.filled)
 	c.Values[last] += (value - c.Values[last]) / float64(c.filled)
+}
+
+// addPoint starts a new point, and makes room for it if the curve is full.
+func (c *Curve) addPoint() {
+	if len(c.Values) == maxPoints {
+		c.Steps = halve(c.Steps)
+		c.Values = halve(c.Values)
+		c.doublings++
+	}
+	c.Steps = append(c.Steps, 0)
+	c.Values = append(c.Values, 0)
+	c.filled = 0
 }
 
 // halve replaces each pair of points with its mean, in place.

@@ -6,8 +6,10 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/words"
 )
 
 // History is the record of a run of training. Its memory does not grow with the steps.
@@ -19,7 +21,7 @@ type History struct {
 	byKey     map[trackKey]*Track
 	idle      map[*G.Node]float64 // the norm of each learnable that no solver has been seen to get
 	firstNorm float64             // the first norm of the whole gradient that was not 0
-	events    []event
+	events    []finding.Finding   // the warnings that stand once they are given
 }
 
 // Track is the record of one learnable.
@@ -27,10 +29,11 @@ type Track struct {
 	Name             string
 	Gradient, Update Curve // Euclidean norms
 
-	before     values.Snapshot
-	zero, tiny int  // for how many steps in a row the gradient has been so
-	converged  bool // the last gradient that was not 0 was negligible beside its peak
-	unchecked  bool
+	before    values.Snapshot
+	zeroSteps int  // for how many steps in a row the gradient has been zero
+	tinySteps int  // the same for a gradient that is negligible
+	converged bool // the last gradient that was not 0 was negligible beside its peak
+	unchecked bool
 }
 
 // trackKey is a learnable's node or, if it has none, its position.
@@ -39,8 +42,8 @@ type trackKey struct {
 	position int
 }
 
-// Record calls apply, which is to make the step, and records the step unless that fails.
-func (h *History) Record(s *Step, apply func() error) error {
+// record calls apply, which is to make the step, and records the step unless that fails.
+func (h *History) record(s *step, apply func() error) error {
 	if h.byKey == nil {
 		h.begin(s)
 	}
@@ -65,13 +68,15 @@ func (h *History) Record(s *Step, apply func() error) error {
 		}
 	}
 	if len(s.Twice) > 0 {
-		h.Warn("twice", "The solver is given %s more than once, and so takes a second step there with a gradient of zero. List each learnable once.", graph.Enumerate(s.Twice))
+		h.warn(finding.RepeatedLearnable, "The solver is given %s more than once, and so takes a second step there "+
+			"with a gradient of zero. List each learnable once.", words.Enumerate(s.Twice))
 	}
 	return nil
 }
 
-func (h *History) begin(s *Step) {
-	h.byKey, h.idle = map[trackKey]*Track{}, map[*G.Node]float64{}
+func (h *History) begin(s *step) {
+	h.byKey = map[trackKey]*Track{}
+	h.idle = map[*G.Node]float64{}
 	for _, n := range graph.Trained(s.Cost) {
 		if values.Validate(n.Value()) == nil {
 			h.idle[n] = values.Norm(n.Value())
@@ -79,7 +84,7 @@ func (h *History) begin(s *Step) {
 	}
 }
 
-func (h *History) track(position int, p Param) *Track {
+func (h *History) track(position int, p param) *Track {
 	key := trackKey{node: p.Node}
 	if p.Node == nil {
 		key.position = position
@@ -92,10 +97,12 @@ func (h *History) track(position int, p Param) *Track {
 	return h.byKey[key]
 }
 
-func (h *History) recordParam(t *Track, p Param) {
+func (h *History) recordParam(t *Track, p param) {
 	t.Gradient.Add(h.Steps, p.Norm)
-	if t.zero++; p.Norm > 0 {
-		t.zero, t.converged = 0, p.Norm < negligible*t.Gradient.Peak
+	t.zeroSteps++
+	if p.Norm > 0 {
+		t.zeroSteps = 0
+		t.converged = p.Norm < negligible*t.Gradient.Peak
 	}
 	after := p.source.Value() // a solver may bind a new value
 	if values.Validate(after) != nil {
@@ -103,7 +110,12 @@ func (h *History) recordParam(t *Track, p Param) {
 	}
 	update := t.before.Distance(after)
 	t.Update.Add(h.Steps, update)
-	if !(update <= math.MaxFloat64) && !values.IsFinite(after) && !math.IsInf(slices.Min(values.Floats(after)), -1) {
-		h.Warn("spoiled", "At step %d the solver left a NaN or an infinity in %s, from a finite gradient. Lower the learn rate, or stop when training has converged.", h.Steps, t.Name)
+	if update <= math.MaxFloat64 || values.IsFinite(after) {
+		return
+	}
+	isMask := math.IsInf(slices.Min(values.Floats(after)), -1)
+	if !isMask {
+		h.warn(finding.NonFiniteWeight, "At step %d the solver left a NaN or an infinity in %s, from a finite gradient. "+
+			"Lower the learn rate, or stop when training has converged.", h.Steps, t.Name)
 	}
 }

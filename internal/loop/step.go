@@ -3,7 +3,6 @@ package loop
 import (
 	"fmt"
 	"math"
-	"reflect"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
@@ -13,15 +12,15 @@ import (
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
-// Step is what a solver is handed for one step of training.
-type Step struct {
+// step is what a solver is handed for one step of training.
+type step struct {
 	Cost   *G.Node
-	Params []Param  // each learnable once
+	Params []param  // each learnable once
 	Twice  []string // the learnables that were listed again
 }
 
-// Param is one learnable at one step.
-type Param struct {
+// param is one learnable at one step.
+type param struct {
 	Name  string
 	Node  *G.Node // nil for a G.ValueGrad whose value is no node's
 	Value G.Value
@@ -31,12 +30,12 @@ type Param struct {
 	source G.ValueGrad
 }
 
-// ReadStep reads the gradients in model. It shares their memory, and changes nothing.
-func ReadStep(cost *G.Node, model []G.ValueGrad) (*Step, error) {
+// readStep reads the gradients in model. It shares their memory, and changes nothing.
+func readStep(cost *G.Node, model []G.ValueGrad) (*step, error) {
 	if len(model) == 0 {
 		return nil, failure.BadInput("Step was given no learnable; pass G.NodesToValueGrads(learnables)")
 	}
-	s := &Step{Cost: cost, Params: make([]Param, 0, len(model))}
+	s := &step{Cost: cost, Params: make([]param, 0, len(model))}
 	seen := make(map[*G.Node]bool, len(model))
 	for k, source := range model {
 		p, err := readParam(cost, k, source)
@@ -46,23 +45,26 @@ func ReadStep(cost *G.Node, model []G.ValueGrad) (*Step, error) {
 		case p.Node != nil && seen[p.Node]:
 			s.Twice = append(s.Twice, p.Name)
 		default:
-			s.Params, seen[p.Node] = append(s.Params, p), true
+			s.Params = append(s.Params, p)
+			seen[p.Node] = true
 		}
 	}
 	return s, nil
 }
 
-func readParam(cost *G.Node, k int, source G.ValueGrad) (Param, error) {
-	if v := reflect.ValueOf(source); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
-		return Param{}, failure.BadInput("learnable %d is nil; pass G.NodesToValueGrads(learnables)", k)
+func readParam(cost *G.Node, k int, source G.ValueGrad) (param, error) {
+	if failure.IsNil(source) {
+		return param{}, failure.BadInput("learnable %d is nil; pass G.NodesToValueGrads(learnables)", k)
 	}
-	p := Param{Value: source.Value(), source: source}
-	if p.Node = nodeOf(cost, source); p.Node == nil {
-		p.Name = fmt.Sprint("learnable ", k)
-	} else if p.Name = graph.LabelOf(p.Node); p.Node.Graph() != cost.Graph() {
-		return p, failure.BadInput("the learnable %s belongs to another graph than the cost; call Watch again for each new graph", p.Name)
-	} else if p.Node.Op() != nil {
-		return p, failure.BadInput("%s is a constant or the result of an op; give the solver input nodes", p.Name)
+	p := param{Name: fmt.Sprint("learnable ", k), Node: nodeOf(cost, source), Value: source.Value(), source: source}
+	if p.Node != nil {
+		p.Name = graph.LabelOf(p.Node)
+		if p.Node.Graph() != cost.Graph() {
+			return p, failure.BadInput("the learnable %s belongs to another graph than the cost; call Watch again for each new graph", p.Name)
+		}
+		if p.Node.Op() != nil {
+			return p, failure.BadInput("%s is a constant or the result of an op; give the solver input nodes", p.Name)
+		}
 	}
 	if err := values.Validate(p.Value); err != nil {
 		return p, failure.BadInput("the value of %s %v", p.Name, err)
@@ -70,7 +72,8 @@ func readParam(cost *G.Node, k int, source G.ValueGrad) (Param, error) {
 	if !values.IsFloat(p.Value.Dtype()) {
 		return p, failure.BadInput("%s is of %v, which cannot be trained; give the solver only float32 and float64 learnables", p.Name, p.Value.Dtype())
 	}
-	if p.Grad = graph.GradientOf(source); p.Grad != nil {
+	p.Grad = graph.GradientOf(source)
+	if p.Grad != nil {
 		p.Norm = values.Norm(p.Grad)
 	}
 	return p, nil
@@ -92,29 +95,31 @@ func nodeOf(cost *G.Node, source G.ValueGrad) *G.Node {
 	return nil
 }
 
-// Checkable returns the learnables that are nodes, and their gradients.
-func (s *Step) Checkable() (nodes G.Nodes, grads []G.Value) {
+// checkable returns the learnables that are nodes, and their gradients.
+func (s *step) checkable() (nodes G.Nodes, grads []G.Value) {
 	for _, p := range s.Params {
 		if p.Node != nil {
-			nodes, grads = append(nodes, p.Node), append(grads, p.Grad)
+			nodes = append(nodes, p.Node)
+			grads = append(grads, p.Grad)
 		}
 	}
 	return nodes, grads
 }
 
-// Incomplete reports whether some learnable has no gradient.
-func (s *Step) Incomplete() bool {
-	return slices.ContainsFunc(s.Params, func(p Param) bool { return p.Grad == nil })
+// incomplete reports whether some learnable has no gradient.
+func (s *step) incomplete() bool {
+	return slices.ContainsFunc(s.Params, func(p param) bool { return p.Grad == nil })
 }
 
-// NotFinite says which gradient is the first to hold a NaN or an infinity, and where; "" if none does.
-func (s *Step) NotFinite() string {
+// notFinite says which gradient is the first to hold a NaN or an infinity, and where; "" if none does.
+func (s *step) notFinite() string {
 	for _, p := range s.Params {
 		if p.Norm <= math.MaxFloat64 {
 			continue
 		}
-		if data := values.Floats(p.Grad); values.LeastFinite(data) >= 0 {
-			at, n := values.LeastFinite(data), graph.Node{Form: values.FormOf(p.Grad)}
+		data := values.Floats(p.Grad)
+		if at := values.LeastFinite(data); at >= 0 { // the norm of finite elements can overflow too
+			n := graph.Node{Form: values.FormOf(p.Grad)}
 			return fmt.Sprintf("The gradient of %s holds %v%s.", p.Name, data[at], n.At(at))
 		}
 	}
@@ -122,21 +127,21 @@ func (s *Step) NotFinite() string {
 }
 
 // lastCost returns the cost that the last run computed, or NaN.
-func (s *Step) lastCost() float64 {
+func (s *step) lastCost() float64 {
 	if v := s.Cost.Value(); values.Validate(v) == nil {
 		return values.Floats(v)[0]
 	}
 	return math.NaN()
 }
 
-// SteppedElsewhere returns a learnable that is not among the step's and whose gradient has been
+// steppedElsewhere returns a learnable that is not among the step's and whose gradient has been
 // cleared, as another solver leaves it; or nil. If the step's own are all zero too, it is more
 // likely that no backward pass has run.
-func (s *Step) SteppedElsewhere() *G.Node {
-	if !slices.ContainsFunc(s.Params, func(p Param) bool { return p.Norm > 0 }) {
+func (s *step) steppedElsewhere() *G.Node {
+	if !slices.ContainsFunc(s.Params, func(p param) bool { return p.Norm > 0 }) {
 		return nil
 	}
-	nodes, _ := s.Checkable()
+	nodes, _ := s.checkable()
 	for _, n := range graph.Learnables(s.Cost) {
 		if grad := graph.GradientOf(n); grad != nil && !slices.Contains(nodes, n) && values.IsZero(grad) {
 			return n

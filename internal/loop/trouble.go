@@ -1,6 +1,3 @@
-// Package loop is about what lies between right ops and a right step of training: the user's
-// machine, the wiring of their graph, and their loop. It finds out why a solver gets a wrong
-// gradient, and keeps the history of a run of training. It reaches no verdict on a gradient.
 package loop
 
 import (
@@ -12,123 +9,164 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/backprop"
+	"github.com/gradcheck/gradcheck/internal/check"
+	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/words"
 )
 
-// Trouble is what goes wrong when a whole graph is run as its user runs it.
-type Trouble struct {
-	// Grads is what a solver gets from the graph's next run; nil if it cannot be run.
-	Grads []G.Value
-	// Causes say why Grads is not what the ops give when nothing disturbs them. There is none if it is.
-	Causes []string
-	// Problems are the weights and constants that a run writes over.
-	Problems []string
-	// Warnings are what goes wrong only in some loops.
-	Warnings []string
-	// SpoilsData says that a run writes over an input that is no weight, and over nothing else.
-	SpoilsData bool
+// trouble is what goes wrong when a whole graph is run as its user runs it.
+type trouble struct {
+	// grads is what a solver gets from the graph's next run; nil if it cannot be run.
+	grads []G.Value
+	// causes say why grads is not what the ops give when nothing disturbs them. There is none if it is.
+	causes []string
+	// overwrites tell of the weights and constants that a run writes over.
+	overwrites []string
+	// warnings are what goes wrong only in some loops.
+	warnings []string
+	// overwritesData says that a run writes over an input that is no weight, and over nothing else.
+	overwritesData bool
 }
 
-// Investigate rehearses the training of cost as the graph stands, and then with one possible
-// disturbance after another taken away. Those that make a difference are the causes.
-func Investigate(ctx context.Context, r *graph.Reader, cost *G.Node, wrt G.Nodes, lisp bool) Trouble {
-	w, err := r.Whole(cost, wrt, lisp)
-	if err != nil {
-		return Trouble{} // the user's own G.Grad fails as loudly
-	}
-	in := inquiry{ctx: ctx, whole: w, staging: backprop.Staging{Lisp: lisp}}
-	actual := in.rehearse(in.staging)
-	if actual == nil {
-		if cause := storageCause(w); cause != "" && in.rehearse(backprop.Staging{Lisp: lisp, PlainValues: true}) != nil {
-			return Trouble{Warnings: []string{"A run of this graph ends in an error or a panic. " + cause}}
+// faults returns the parts of the trouble that make a gradient wrong.
+func (t trouble) faults() []finding.Finding {
+	return slices.Concat(
+		finding.Each(finding.DisturbedRun, t.causes),
+		finding.Each(finding.OverwrittenWeight, t.overwrites),
+	)
+}
+
+// investigate rehearses the training of cost: it runs a faithful copy of the whole graph for some
+// steps. It does so as the graph stands, and then with one possible disturbance after another taken
+// away. Those that make a difference are the causes. It finds nothing if the context ends first.
+func investigate(ctx context.Context, reader *graph.Reader, cost *G.Node, wrt G.Nodes, lisp bool) trouble {
+	found, err := check.Await(ctx, func() (trouble, error) {
+		whole, err := reader.Whole(cost, wrt, lisp)
+		if err != nil {
+			return trouble{}, err
 		}
-		return Trouble{}
+		in := inquiry{whole: whole, lisp: lisp, ranOnLisp: graph.RanOnLisp(cost)}
+		return in.run(ctx), nil
+	})
+	if err != nil {
+		return trouble{} // where the graph cannot be read, the user's own G.Grad fails as loudly
 	}
-	t := Trouble{Grads: actual.Steps[0]}
-	ideal := in.rehearse(backprop.Staging{Lisp: lisp, PlainValues: true, OwnHashes: true, NoSets: true, Isolated: len(w.Nodes)})
+	return found
+}
+
+// inquiry is the rehearsals of one graph.
+type inquiry struct {
+	whole     *graph.Whole
+	lisp      bool
+	ranOnLisp bool // the user has already run the graph, so its next run is not its first
+}
+
+func (in inquiry) run(ctx context.Context) trouble {
+	actual := in.rehearse(ctx, backprop.Staging{})
+	if actual == nil {
+		return trouble{warnings: in.whyUnrunnable(ctx)}
+	}
+	t := trouble{grads: actual.Steps[0]}
+	undisturbed := backprop.Staging{PlainValues: true, OwnHashes: true, NoSets: true, Isolated: len(in.whole.Nodes)}
+	ideal := in.rehearse(ctx, undisturbed)
 	if ideal == nil || alike(actual, ideal) {
 		return t
 	}
-	causes, last := in.causes(actual, ideal), actual.Steps[len(actual.Steps)-1]
+	causes := in.causes(ctx, actual, ideal)
+	lastGrads := actual.Steps[len(actual.Steps)-1]
 	switch {
-	case !sameGradients(t.Grads, ideal.Steps[0]):
-		t.Causes = causes
-	case len(actual.Spoiled) > 0:
-	case last == nil:
-		t.Warnings = []string{"The second run of this graph ends in an error or a panic. " + causes[0]}
-	case graph.RanOnLisp(cost):
-		t.Grads, t.Causes = last, causes
+	case !sameGradients(t.grads, ideal.Steps[0]):
+		t.causes = causes
+	case len(actual.Spoiled) > 0: // the overwritten leaf is the trouble; see below
+	case lastGrads == nil:
+		t.warnings = []string{"The second run of this graph ends in an error or a panic. " + causes[0]}
+	case in.ranOnLisp:
+		t.grads = lastGrads
+		t.causes = causes
 	default:
-		t.Warnings = causes
+		t.warnings = causes
 	}
-	t.addSpoiled(w, actual.Spoiled, causes)
+	if len(actual.Spoiled) > 0 {
+		t.addOverwritten(in.whole, actual.Spoiled, causes[0])
+	}
 	return t
 }
 
-// addSpoiled tells of the first leaf that a run writes over, a weight or a constant if there is one.
-func (t *Trouble) addSpoiled(w *graph.Whole, spoiled []int, causes []string) {
-	if len(spoiled) == 0 {
-		return
+// whyUnrunnable blames the way in which the inputs are stored, if plain copies of them do run.
+func (in inquiry) whyUnrunnable(ctx context.Context) []string {
+	cause := storageCause(in.whole)
+	if cause == "" || in.rehearse(ctx, backprop.Staging{PlainValues: true}) == nil {
+		return nil
 	}
+	return []string{"A run of this graph ends in an error or a panic. " + cause}
+}
+
+// addOverwritten tells of the first leaf that a run writes over, a weight or a constant if there is one.
+func (t *trouble) addOverwritten(whole *graph.Whole, leaves []int, cause string) {
 	why := ""
-	if len(t.Causes) == 0 && len(causes) > 0 {
-		why = " " + causes[0]
+	if len(t.causes) == 0 { // it is not told elsewhere
+		why = " " + cause
 	}
-	for _, i := range spoiled {
-		if n := &w.Nodes[i]; n.Kind == graph.Constant || slices.Contains(w.Inputs, i) {
-			t.Problems = append(t.Problems, fmt.Sprintf("Each run overwrites the value of %s.%s", n.Mention(), why))
+	for _, leaf := range leaves {
+		node := &whole.Nodes[leaf]
+		if node.Kind == graph.Constant || slices.Contains(whole.Inputs, leaf) {
+			t.overwrites = append(t.overwrites, fmt.Sprintf("Each run overwrites the value of %s.%s", node.Mention(), why))
 			return
 		}
 	}
-	t.SpoilsData = true
-	t.Warnings = append(t.Warnings, fmt.Sprintf("Each run overwrites the value of %s, so a second run on the same batch gives a wrong gradient.%s", w.Nodes[spoiled[0]].Mention(), why))
-}
-
-// inquiry takes disturbances away from a staging.
-type inquiry struct {
-	ctx     context.Context
-	whole   *graph.Whole
-	staging backprop.Staging
+	t.overwritesData = true
+	t.warnings = append(t.warnings, fmt.Sprintf(
+		"Each run overwrites the value of %s, so a second run on the same batch gives a wrong gradient.%s",
+		whole.Nodes[leaves[0]].Mention(), why))
 }
 
 // rehearse returns nil if the graph cannot be run so. A leaf that G.Set changes on purpose does
-// not count as spoiled.
-func (in *inquiry) rehearse(s backprop.Staging) *backprop.Rehearsal {
-	r, err := backprop.Rehearse(in.ctx, in.whole, s)
+// not count as overwritten.
+func (in inquiry) rehearse(ctx context.Context, staging backprop.Staging) *backprop.Rehearsal {
+	staging.Lisp = in.lisp
+	rehearsal, err := backprop.Rehearse(ctx, in.whole, staging)
 	if err != nil {
 		return nil
 	}
-	r.Spoiled = slices.DeleteFunc(r.Spoiled, in.whole.IsTarget)
-	return r
+	rehearsal.Spoiled = slices.DeleteFunc(rehearsal.Spoiled, in.whole.IsTarget)
+	return rehearsal
 }
 
-func (in *inquiry) causes(actual, ideal *backprop.Rehearsal) (causes []string) {
-	for _, d := range []struct {
-		remove *bool
-		cause  string
+// causes returns the disturbances that make actual differ from ideal. There is at least one.
+func (in inquiry) causes(ctx context.Context, actual, ideal *backprop.Rehearsal) (causes []string) {
+	var staging backprop.Staging
+	disturbances := []struct {
+		removed *bool
+		cause   string // empty if the graph does not have this one
 	}{
-		{&in.staging.PlainValues, storageCause(in.whole)},
-		{&in.staging.OwnHashes, collisionCause(in.whole)},
-		{&in.staging.NoSets, setCause(in.whole)},
-	} {
-		if *d.remove = true; d.cause == "" {
+		{&staging.PlainValues, storageCause(in.whole)},
+		{&staging.OwnHashes, collisionCause(in.whole)},
+		{&staging.NoSets, setCause(in.whole)},
+	}
+	for _, disturbance := range disturbances {
+		*disturbance.removed = true
+		if disturbance.cause == "" {
 			continue
 		}
-		if next := in.rehearse(in.staging); next != nil && !alike(next, actual) {
-			causes, actual = append(causes, d.cause), next
+		without := in.rehearse(ctx, staging)
+		if without != nil && !alike(without, actual) {
+			causes = append(causes, disturbance.cause)
+			actual = without
 		}
 	}
 	if alike(actual, ideal) {
 		return causes
 	}
-	// The first node without whose sharing all is well.
-	culprit := sort.Search(len(in.whole.Nodes)-1, func(i int) bool {
-		in.staging.Isolated = i + 1
-		next := in.rehearse(in.staging)
-		return next != nil && alike(next, ideal)
+	// What is left is shared memory. Find the first node without whose sharing all is well.
+	culprit := sort.Search(len(in.whole.Nodes)-1, func(node int) bool {
+		staging.Isolated = node + 1
+		without := in.rehearse(ctx, staging)
+		return without != nil && alike(without, ideal)
 	})
-	return append(causes, sharingCause(&in.whole.Nodes[culprit], in.staging.Lisp && len(actual.Spoiled) == 0 && sameGradients(actual.Steps[0], ideal.Steps[0])))
+	onlyLaterSteps := in.lisp && len(actual.Spoiled) == 0 && sameGradients(actual.Steps[0], ideal.Steps[0])
+	return append(causes, sharingCause(&in.whole.Nodes[culprit], onlyLaterSteps))
 }
 
 func alike(a, b *backprop.Rehearsal) bool {
@@ -145,38 +183,46 @@ func same(a, b G.Value) bool {
 	return values.SameLayout(a.Shape(), b.Shape()) && (values.Same(a, b) || graph.Close(a, b))
 }
 
-func storageCause(w *graph.Whole) string {
-	leaves, kinds := w.OddlyStored()
+func storageCause(whole *graph.Whole) string {
+	leaves, kinds := whole.OddlyStored()
 	if len(leaves) == 0 {
 		return ""
 	}
-	words := make([]string, len(leaves))
-	for k, i := range leaves {
-		words[k] = w.Nodes[i].Mention() + " holds " + kinds[k]
+	phrases := make([]string, len(leaves))
+	for k, leaf := range leaves {
+		phrases[k] = whole.Nodes[leaf].Mention() + " holds " + kinds[k]
 	}
-	return fmt.Sprintf("The input %s, which Gorgonia's ops misread. Bind a plain row-major copy; for a view, that is its Materialize().", graph.Enumerate(words))
+	return fmt.Sprintf("The input %s, which Gorgonia's ops misread. "+
+		"Bind a plain row-major copy; for a view, that is its Materialize().", words.Enumerate(phrases))
 }
 
-func collisionCause(w *graph.Whole) string {
-	a, b := w.Collision()
+func collisionCause(whole *graph.Whole) string {
+	a, b := whole.Collision()
 	if a == graph.None {
 		return ""
 	}
-	return fmt.Sprintf("The hashes of %s and %s collide, so the TapeMachine takes them for one node. Rename one of them, or an input that it is made from.", w.Nodes[a].Mention(), w.Nodes[b].Mention())
+	return fmt.Sprintf("The hashes of %s and %s collide, so the TapeMachine takes them for one node. "+
+		"Rename one of them, or an input that it is made from.", whole.Nodes[a].Mention(), whole.Nodes[b].Mention())
 }
 
-func setCause(w *graph.Whole) string {
-	for i, n := range w.Nodes {
-		if w.IsSet(i) {
-			return fmt.Sprintf("G.Set makes the TapeMachine compute the new value of %s in place, over a value that the gradient still needs. Take G.Set out, and bind the new value with G.Let after the step.", w.Nodes[n.Operands[0]].Mention())
+func setCause(whole *graph.Whole) string {
+	for i, node := range whole.Nodes {
+		if whole.IsSet(i) {
+			return fmt.Sprintf("G.Set makes the TapeMachine compute the new value of %s in place, over a value that the "+
+				"gradient still needs. Take G.Set out, and bind the new value with G.Let after the step.",
+				whole.Nodes[node.Operands[0]].Mention())
 		}
 	}
 	return ""
 }
 
-func sharingCause(n *graph.Node, onlyLater bool) string {
-	if onlyLater {
-		return fmt.Sprintf("On the LispMachine only the first step is right: the DoDiff of %s leaves a gradient in the graph that spoils every later run. Use the op of ops_extra, call Repair on the graph, or train on the TapeMachine.", n.WithOp())
+func sharingCause(node *graph.Node, onlyLaterSteps bool) string {
+	if onlyLaterSteps {
+		return fmt.Sprintf("On the LispMachine only the first step is right: the DoDiff of %s leaves a gradient in the "+
+			"graph that corrupts every later run. Use the op of ops_extra, call Repair on the graph, or train on the "+
+			"TapeMachine.", node.WithOp())
 	}
-	return fmt.Sprintf("The result of %s shares memory with its operand, and an op that works in place on one spoils the other. Use ops_extra.Reshape, which copies, in place of G.Reshape or after any other such op; or call Repair on the graph.", n.WithOp())
+	return fmt.Sprintf("The result of %s shares memory with its operand, and an op that works in place on one corrupts "+
+		"the other. Use ops_extra.Reshape, which copies, in place of G.Reshape or after any other such op; or call "+
+		"Repair on the graph.", node.WithOp())
 }

@@ -7,6 +7,8 @@ import (
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
+
+	"github.com/gradcheck/gradcheck/internal/failure"
 )
 
 // IsFloat reports whether dt is float32 or float64.
@@ -22,13 +24,7 @@ func Supported(dt tensor.Dtype) bool {
 }
 
 // IsNil reports whether v is nil or holds a nil pointer.
-func IsNil(v G.Value) bool {
-	if v == nil {
-		return true
-	}
-	r := reflect.ValueOf(v)
-	return r.Kind() == reflect.Pointer && r.IsNil()
-}
+func IsNil(v G.Value) bool { return failure.IsNil(v) }
 
 // Validate says why the other functions of this package cannot take v, if so.
 // The message completes a sentence about v.

@@ -3,6 +3,7 @@ package vec
 
 import (
 	"math"
+	"strconv"
 
 	"gonum.org/v1/gonum/floats"
 )
@@ -30,4 +31,10 @@ func Largest(x []float64) (m float64) {
 		}
 	}
 	return m
+}
+
+// RoundToDigits returns x with a number of significant decimal digits.
+func RoundToDigits(x float64, digits int) float64 {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', digits, 64), 64) // past the largest number, it gives ±Inf
+	return rounded
 }

@@ -29,6 +29,11 @@ func Enumerate(names []string) string {
 		rest := fmt.Sprint(len(names)-maxNames, " more")
 		names = append(slices.Clone(names[:maxNames]), rest)
 	}
+	return And(names)
+}
+
+// And joins all of some names with commas and "and".
+func And(names []string) string {
 	if len(names) < 2 {
 		return strings.Join(names, "")
 	}

@@ -2,38 +2,46 @@ package gradcheck
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck/internal/draw"
-	"github.com/gradcheck/gradcheck/internal/failure"
-	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
-// Unary returns the model that applies f to its one input.
-func Unary(f func(x *G.Node) (*G.Node, error)) Model {
-	return modelOf("Unary", 1, f == nil, func(in G.Nodes) (*G.Node, error) { return f(in[0]) })
-}
-
-// Binary returns the model that applies f to its two inputs.
-func Binary(f func(x, y *G.Node) (*G.Node, error)) Model {
-	return modelOf("Binary", 2, f == nil, func(in G.Nodes) (*G.Node, error) { return f(in[0], in[1]) })
-}
-
-func modelOf(name string, arity int, isNil bool, apply func(G.Nodes) (*G.Node, error)) Model {
-	return func(in G.Nodes) (G.Nodes, error) {
-		if isNil {
-			return nil, failure.BadInput("%s was given nil; pass a function that builds a node", name)
-		}
-		if len(in) != arity {
-			return nil, failure.BadInput("a model made by %s takes %s, but was given %d; pass a value for each argument of its function", name, count(arity, "input"), len(in))
-		}
-		y, err := apply(in)
-		return G.Nodes{y}, err
+// NewTensor makes a value from a copy of a number or of a row-major slice. The element
+// type, such as float32, float64 or int, gives the dtype. Without dims, a number makes a
+// scalar and a slice makes a vector.
+//
+// Like mat.NewDense, it panics if elements and dims disagree. It also panics on an empty
+// slice, and on a type that is not a float, an integer or bool.
+func NewTensor(elements any, dims ...int) G.Value {
+	data := reflect.ValueOf(elements)
+	if !data.IsValid() {
+		panic("gradcheck: NewTensor was given nil; pass a number or a slice of numbers")
 	}
+	form := values.Form{Shape: slices.Clone(dims)}
+	if data.Kind() == reflect.Slice {
+		data = reflect.AppendSlice(reflect.Zero(reflect.SliceOf(data.Type().Elem())), data)
+		if len(dims) == 0 {
+			form.Shape = []int{data.Len()}
+		}
+	} else {
+		data = reflect.Append(reflect.Zero(reflect.SliceOf(data.Type())), data)
+		form.Scalar = len(dims) == 0
+	}
+	form.Dtype = tensor.Dtype{Type: data.Type().Elem()}
+	if !values.Supported(form.Dtype) || form.Dtype.PkgPath() != "" {
+		panic(fmt.Sprintf("gradcheck: NewTensor cannot take a %T; pass a float, an integer or a bool, or a slice of them", elements))
+	}
+	if data.Len() != form.Size() || slices.ContainsFunc(form.Shape, func(d int) bool { return d <= 0 }) {
+		panic(fmt.Sprintf("gradcheck: NewTensor has %d values for the shape %s; give a positive size for each axis and one value for each element",
+			data.Len(), values.ShapeString(form.Shape)))
+	}
+	return form.Wrap(data.Interface())
 }
 
 // RandomInputs returns a value of each shape; an empty shape gives a scalar. The elements
@@ -57,7 +65,8 @@ func RandomInputs(dt tensor.Dtype, shapes ...[]int) []G.Value {
 	inputs := make([]G.Value, len(shapes))
 	for k, shape := range shapes {
 		form := values.Form{Dtype: dt, Shape: slices.Clone(shape), Scalar: len(shape) == 0}
-		inputs[k], data = form.New(data[:form.Size():form.Size()]), data[form.Size():]
+		inputs[k] = form.New(slices.Clip(data[:form.Size()]))
+		data = data[form.Size():]
 	}
 	return inputs
 }
@@ -78,33 +87,4 @@ func distinct(n int, dt tensor.Dtype) []float64 {
 		}
 	}
 	return data
-}
-
-// Learnables returns the inputs of cost that have a gradient, in the order in which they
-// were made: those given to G.Grad or, failing that, those that hold a gradient value, as
-// after G.WithGrad or a LispMachine's run. If none has, it returns all float inputs of cost.
-func Learnables(cost *G.Node) G.Nodes { return graph.Learnables(cost) }
-
-// named returns model, with its inputs called what [WithNames] says.
-func (cfg *config) named(model Model) Model {
-	if model == nil || cfg.names == nil {
-		return model
-	}
-	return func(in G.Nodes) (G.Nodes, error) {
-		if len(cfg.names) != len(in) {
-			return nil, failure.BadInput("WithNames has %s for %s; give one for each", count(len(cfg.names), "name"), count(len(in), "input"))
-		}
-		for k, name := range cfg.names {
-			G.WithName(name)(in[k])
-		}
-		return model(in)
-	}
-}
-
-// nameOf returns the name of a model's k-th input.
-func (cfg *config) nameOf(k int) string {
-	if k < len(cfg.names) {
-		return cfg.names[k]
-	}
-	return fmt.Sprint("input", k)
 }
