@@ -27,7 +27,7 @@ func importsOf(t *testing.T, field string) map[string][]string {
 func layers(t *testing.T) map[string]int {
 	page, err := os.ReadFile("docs/architecture.md")
 	must(t, err)
-	_, table, _ := strings.Cut(string(page), "|---|---|\n")
+	_, table, _ := strings.Cut(string(page), "| package | job |\n|---|---|\n")
 	table, _, _ = strings.Cut(table, "\n\n")
 	rows := map[string]int{"gradcheck": 0}
 	for row, line := range strings.Split(table, "\n") {
