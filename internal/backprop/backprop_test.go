@@ -52,7 +52,7 @@ func TestGradientOfAMatrixProduct(t *testing.T) {
 	})
 }
 
-func TestForwardKeepsOutputsThatTheMachineOverwrites(t *testing.T) {
+func TestOutputsAreKeptThoughALaterOpOverwritesThem(t *testing.T) {
 	p := programOf(t, func(in G.Nodes) G.Nodes {
 		squared := G.Must(G.Square(in[0]))
 		return G.Nodes{squared, G.Must(apply(overwriting())(squared)), in[0]}
@@ -67,6 +67,7 @@ func TestForwardKeepsOutputsThatTheMachineOverwrites(t *testing.T) {
 		if outputs[3] != nil {
 			t.Errorf("a missing output is %v", outputs[3])
 		}
+		wantValue(t, "after backprop, x²", run(t, p, seeded(job, nil, numbers{1, 1})).Outputs[0], 4, 9)
 	})
 }
 
@@ -204,14 +205,17 @@ func TestTheUsersOwnGradientNodesAreRun(t *testing.T) {
 	wantValue(t, "with overrides, the gradient of x", run(t, p, job).Grads[0], 60, 80)
 }
 
+// overwriteUpstream is a backward function that passes its upstream gradient on, and then fills it with 99.
+func overwriteUpstream(_ [][]float64, upstream []float64) [][]float64 {
+	grad := slices.Clone(upstream)
+	fill(upstream, 99)
+	return [][]float64{grad}
+}
+
 func TestAGradientThatIsOverwrittenAfterItIsMade(t *testing.T) {
 	// In Σ (x + f(y))², the gradient of x is also the upstream gradient of f, whose backward writes to it.
 	f := testop.Scale(1)
-	f.Backward = func(_ [][]float64, upstream []float64) [][]float64 {
-		grad := slices.Clone(upstream)
-		fill(upstream, 99)
-		return [][]float64{grad}
-	}
+	f.Backward = overwriteUpstream
 	g := G.NewGraph()
 	x := faulttest.Input(g, "x", 2, 3)
 	y := faulttest.Input(g, "y", 5, 7)
@@ -228,4 +232,55 @@ func TestAGradientThatIsOverwrittenAfterItIsMade(t *testing.T) {
 
 	p.Held.ReadsLate[0] = true
 	wantValue(t, "the gradient after the run", run(t, p, job).Grads[0], 99, 99)
+}
+
+func TestAnOutputThatNoInputReachesNeedsNoGradient(t *testing.T) {
+	p := programOf(t, func(in G.Nodes) G.Nodes {
+		return G.Nodes{G.Must(G.Square(in[0])), G.Must(G.Square(in[1]))}
+	}, vector(2, 3), vector(5, 7))
+	p.Inputs = p.Inputs[:1]
+	onBothMachines(t, func(t *testing.T, job backprop.Job) {
+		wantValue(t, "2x", run(t, p, seeded(job, numbers{1, 1}, numbers{1, 1})).Grads[0], 4, 6)
+	})
+}
+
+func TestADoDiffSeesAScalarConstantAsOne(t *testing.T) {
+	isConstant := false
+	spy := &withDoDiff{scaled(1), func(in G.Nodes) error {
+		isConstant = in[0].Op() != nil // a variable has no op
+		return nil
+	}}
+	p := programOf(t, func(in G.Nodes) G.Nodes {
+		two := in[0].Graph().AddNode(G.NewConstant(2.0))
+		return G.Nodes{G.Must(G.Mul(in[0], G.Must(G.ApplyOp(spy, two))))}
+	}, G.NewF64(3))
+	run(t, p, backprop.Job{Lisp: true, Weights: []numbers{{1}}})
+	if !isConstant {
+		t.Error("the constant has become a variable")
+	}
+}
+
+// addedThenMultiplied reads (x + f(y))·B. The gradient of x is a matrix product, and f's upstream gradient too.
+func addedThenMultiplied(t *testing.T, f unary) *graph.Program {
+	matrix := values.Form{Dtype: G.Float64, Shape: []int{2, 2}}
+	b := matrix.New(numbers{5, 6, 7, 8})
+	return programOf(t, func(in G.Nodes) G.Nodes {
+		return G.Nodes{G.Must(G.Mul(G.Must(G.Add(in[0], G.Must(f(in[1])))), in[2]))}
+	}, matrix.Zero(), matrix.Zero(), b)
+}
+
+func TestAGradientThatAnotherOpReadsIsKept(t *testing.T) {
+	job := backprop.Job{Weights: []numbers{{1, 0, 0, 1}}}
+	doubling := withSymDiff(func(_ G.Nodes, _, upstream *G.Node) (G.Nodes, error) {
+		return G.Nodes{G.Must(G.Add(upstream, upstream))}, nil
+	})
+	result := run(t, addedThenMultiplied(t, doubling), job)
+	wantValue(t, "the gradient of y", result.Grads[1], 10, 14, 12, 16)
+	wantInts(t, "with an op that could work in place, Overwritten", result.Overwritten)
+
+	f := scaled(1)
+	f.Backward = overwriteUpstream
+	result = run(t, addedThenMultiplied(t, apply(f)), job)
+	wantValue(t, "the gradient of x", result.Grads[0], 5, 7, 6, 8)
+	wantInts(t, "Overwritten", result.Overwritten, 0)
 }

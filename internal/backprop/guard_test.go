@@ -144,3 +144,33 @@ func TestAGuardHidesSetTraining(t *testing.T) {
 		t.Error("a new machine would reset the op")
 	}
 }
+
+func TestALargeLeafIsSharedOnlyWithTheProductsOfATape(t *testing.T) {
+	large := values.Form{Dtype: G.Float64, Shape: []int{40, 40}}.Zero()
+	p, err := new(graph.Reader).FromModel(func(in G.Nodes) (G.Nodes, error) {
+		product, err := G.Mul(in[0], in[0])
+		return G.Nodes{product}, err
+	}, []G.Value{large})
+	if err != nil {
+		t.Fatal(err)
+	}
+	x := p.Inputs[0]
+	for _, lisp := range []bool{false, true} {
+		r, err := newRig(context.Background(), p.Nodes, p.Outputs, lisp)
+		if err != nil {
+			t.Fatal(err)
+		}
+		shared := r.value(x).Uintptr() == p.Nodes[x].Value.Uintptr()
+		if shared == lisp {
+			t.Errorf("on the LispMachine: %v; the leaf is shared: %v", lisp, shared)
+		}
+	}
+}
+
+func TestAnIsolatedOpDoesNotLendItsOwnMemory(t *testing.T) {
+	own := G.NewF64(5)
+	v, err := isolated{inPlace{fault: func() (G.Value, error) { return own, nil }}}.Do()
+	if err != nil || v == G.Value(own) || !values.Same(v, own) {
+		t.Errorf("got %v and the error %v, want a copy of %v", v, err, own)
+	}
+}

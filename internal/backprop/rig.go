@@ -122,12 +122,12 @@ func (r *rig) hasOps() bool {
 	return slices.ContainsFunc(r.guards, func(g *guard) bool { return g != nil })
 }
 
-// record has the results of some nodes copied as they are made, since the TapeMachine may overwrite them later.
+// record has the results of some nodes copied as they are made, since the TapeMachine may overwrite
+// them later. The nodes must be among those that newRig was told are wanted.
 func (r *rig) record(nodes ...int) {
 	for _, i := range nodes {
 		if i != graph.None && r.guards[i] != nil {
 			r.guards[i].records = true
-			r.guards[i].unneeded = false
 		}
 	}
 }

@@ -2,6 +2,7 @@ package backprop_test
 
 import (
 	"errors"
+	"runtime"
 	"testing"
 
 	G "gorgonia.org/gorgonia"
@@ -10,6 +11,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/testkit/faulttest"
 	"github.com/gradcheck/gradcheck/internal/testkit/testop"
+	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 // showsItsArguments is a gradient function whose result shows each of its three arguments.
@@ -127,14 +129,29 @@ func TestAGradientThatDiffWRTDeniesIsDropped(t *testing.T) {
 }
 
 func TestGorgoniasGradientOpsAreNotDifferentiated(t *testing.T) {
-	p := programOf(t, func(in G.Nodes) G.Nodes {
-		y := G.Must(G.SoftMax(in[0]))
-		grads, err := backprop.Gradients(G.Nodes{y}, in[1:], in[:1], nil)
-		faulttest.Must(t, err)
-		return grads
-	}, vector(2, 3), vector(1, 0))
-	onBothMachines(t, func(t *testing.T, job backprop.Job) {
-		_, err := backprop.Run(background, p, seeded(job, numbers{1, 1}))
-		wantError(t, err, failure.ErrNoGradient, "is part of a gradient")
+	image := values.Form{Dtype: G.Float64, Shape: []int{1, 1, 1, 2}}
+	dropout := func(x *G.Node) (*G.Node, error) { return G.Dropout(x, 0.5) }
+	maxPool := func(x *G.Node) (*G.Node, error) { return G.MaxPool2D(x, []int{1, 1}, []int{0, 0}, []int{1, 1}) }
+	softMax := func(x *G.Node) (*G.Node, error) { return G.SoftMax(x) }
+	for _, f := range []unary{dropout, maxPool, softMax} {
+		p := programOf(t, func(in G.Nodes) G.Nodes {
+			grads, err := backprop.Gradients(G.Nodes{G.Must(f(in[0]))}, in[1:], in[:1], nil)
+			faulttest.Must(t, err)
+			return grads
+		}, image.New(numbers{2, 3}), image.New(numbers{1, 0}))
+		onBothMachines(t, func(t *testing.T, job backprop.Job) {
+			_, err := backprop.Run(background, p, seeded(job, numbers{1, 1}))
+			wantError(t, err, failure.ErrNoGradient, "is part of a gradient")
+		})
+	}
+}
+
+func TestAnOverrideThatEndsTheLispMachinesGoroutine(t *testing.T) {
+	job := backprop.Job{Lisp: true, Weights: []numbers{{1, 1}}}
+	job.Overrides = overriding("exp", func(G.Nodes, *G.Node, *G.Node) (G.Nodes, error) {
+		runtime.Goexit()
+		return nil, nil
 	})
+	_, err := backprop.Run(background, chain(t, vector(2, 3), G.Exp), job)
+	wantError(t, err, failure.ErrCrash, "ended its goroutine")
 }
