@@ -7,6 +7,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/replay"
+	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
 // Comparison is the outcome at one element, or along one direction.
@@ -18,9 +19,10 @@ type Comparison struct {
 	// Cause is the node behind the doubt, or else behind most of Error and Rounding; or graph.None.
 	Cause int
 
-	// Uncertainty bounds the error of Numeric. Error is the part of it that showed.
+	// Uncertainty bounds the error of Numeric. Error is the part of it that showed in the gap.
 	Uncertainty float64
-	// Slack is how far rounding in the user's dtype may put the slope from the exact one.
+	// Slack bounds how far rounding in the user's dtype may put the slope from the exact one.
+	// Rounding is the part of it that showed in the gap.
 	Slack float64
 	// Kinks lists the nodes that have a result on a kink which is moved. Numeric is then the valid
 	// slope that is nearest to Analytic, and Shift its distance from the one that the replay chose.
@@ -29,88 +31,132 @@ type Comparison struct {
 
 	excess   float64 // the signed part of the gap that no bound explains
 	suspects []Suspect
-	needs    kinkNeeds
+	followUp followUp
 }
 
-// question is a direction, with the analytic slope and the tolerance along it.
-type question struct {
-	Terms
-	Scale
-	moves    []replay.Move
-	position int
-	precision
-	// recheck says to go straight to the balance, since agreement is not expected.
-	recheck bool
+// shiftNumeric moves Numeric from the replay's slope to another subgradient.
+func (c *Comparison) shiftNumeric(shift float64) {
+	c.Numeric += shift
+	c.Shift = shift
 }
 
-// negligible is the share of the promised error below which the errors of differenced ops need no
-// weighing, if the two sides agree.
-const negligible = 1e-2
+// alongDirection is the position of a comparison that is not at one element.
+const alongDirection = -1
 
-// compare estimates the slope, rechecks it if it is not settled, and decides.
-func (v *verifier) compare(w *replay.Walker, q question) Comparison {
+// query is what to compare: a direction, with the analytic slope and the tolerance along it.
+type query struct {
+	moves     []replay.Move
+	position  int   // of the element, or alongDirection
+	terms     Terms // Analytic, Rtol and Floor
+	scale     slopeScale
+	precision precision
+	// balanceAtOnce skips the quick comparison, where it is not expected to settle anything.
+	balanceAtOnce bool
+}
+
+func (q *query) isElement() bool { return q.position != alongDirection }
+
+// move returns a change in the input's elements from some position on.
+func (in *Input) move(from int, change []float64) replay.Move {
+	return replay.Move{Node: in.node, Change: replay.Change{Lo: from, V: change}}
+}
+
+// compare estimates the slope that a query asks for, and decides.
+func (v *verifier) compare(w *replay.Walker, q query) Comparison {
 	var c Comparison
-	var slope replay.Slope
 	settled := false
-	if !q.recheck {
-		slope = w.Walk(q.moves, replay.Options{Rough: q.position < 0})
-		c = v.estimated(q, slope)
-		settled = c.Doubt == Jump || c.Doubt == Undefined || c.Holds() && slope.Blur <= negligible*q.promised
+	if !q.balanceAtOnce {
+		c, settled = v.compareQuickly(w, q)
 	}
 	if !settled {
-		c = v.recheck(w, q)
+		c = v.compareWithBalance(w, q)
 	}
-	if v.ctx.Err() != nil {
+	if v.cancelled() {
 		c.Doubt = Cancelled
 	}
-	// Where large terms cancel, an estimate can be no sharper than the promised share of those.
-	q.Flat = max(q.Flat, q.promised*c.Slack/(ulps*q.eps))
-	c.Wrong, c.Doubt = decide(c.Terms, c.Uncertainty, q.Scale, c.Doubt)
+
+	// Where large terms cancel, an estimate need only be within the promised share of those terms.
+	// Their size follows from the rounding bound, which is roundingUlps·eps times it.
+	promisedOfTerms := q.precision.promised * c.Slack / (roundingUlps * q.precision.eps)
+	scale := q.scale
+	scale.zero = max(scale.zero, promisedOfTerms)
+
+	c.Wrong, c.Doubt = decide(c.Terms, c.Uncertainty, scale, c.Doubt)
 	return c
 }
 
-// estimated returns the comparison with a slope, before any error or rounding is weighed.
-func (v *verifier) estimated(q question, slope replay.Slope) Comparison {
-	c := Comparison{Terms: q.Terms, Position: q.position, Cause: graph.None, Kinks: slope.Kinks}
-	c.Numeric, c.Error = slope.Value, ulps*double.eps*math.Abs(slope.Value)
+// negligibleShare is the share of the promised error below which the errors of differenced ops
+// need no weighing, if the two sides agree.
+const negligibleShare = 1e-2
+
+// compareQuickly walks once, with no trace of backprop. That settles the comparison if the two
+// sides agree and the estimate is precise, or if there is no slope.
+func (v *verifier) compareQuickly(w *replay.Walker, q query) (c Comparison, settled bool) {
+	slope := w.Walk(q.moves, replay.Options{Rough: !q.isElement()})
+	c = v.newComparison(q, slope)
+	if c.Doubt == Jump || c.Doubt == Undefined {
+		return c, true
+	}
+	isPrecise := slope.Blur <= negligibleShare*q.precision.promised
+	return c, isPrecise && c.Holds()
+}
+
+// compareWithBalance walks once, and weighs each op's error and rounding by the gradient that reached it.
+func (v *verifier) compareWithBalance(w *replay.Walker, q query) Comparison {
+	b := newBalance(v.point, q)
+	slope := w.Walk(q.moves, replay.Options{Visit: b.visit})
+	c := v.newComparison(q, slope)
+	if b.trace == nil {
+		b.uncertainty = v.perturbedUncertainty(w, q.moves, slope)
+		b.explained = b.uncertainty
+	}
+	v.point.strategy.explainGap(b, w, slope, &c)
+	b.fillIn(&c, slope.Blur)
+	return c
+}
+
+// newComparison returns the comparison with a slope, before any op's error or rounding is weighed.
+func (v *verifier) newComparison(q query, slope replay.Slope) Comparison {
+	c := Comparison{Terms: q.terms, Position: q.position, Cause: graph.None, Kinks: slope.Kinks}
+	c.Numeric = slope.Value
+	c.Error = ownRoundingShare * math.Abs(slope.Value)
 	c.Uncertainty = c.Error
 	if len(slope.Kinks) > 0 {
-		c.needs = v.needsOf(q, slope)
+		c.followUp = v.followUpOf(q, slope)
 	}
 	switch {
 	case slope.Break == diff.Jump:
-		c.Doubt, c.Cause = Jump, slope.BreakNode
+		c.Doubt = Jump
+		c.Cause = slope.BreakNode
 	case slope.Break == diff.Undefined:
-		c.Doubt, c.Cause = Undefined, slope.BreakNode
-	case !(math.Abs(slope.Value)*q.smallest <= 4) && q.position >= 0, math.IsNaN(slope.Value), math.IsInf(slope.Value, 0):
-		c.Doubt = Overflow // the largest number of a dtype is 4 over its smallest
+		c.Doubt = Undefined
+		c.Cause = slope.BreakNode
+	case !vec.Finite(slope.Value), q.isElement() && math.Abs(slope.Value) > q.precision.maxFloat:
+		c.Doubt = Overflow
 	}
 	return c
 }
 
-// recheck walks again, and weighs each op's error and rounding by the gradient that reached it.
-func (v *verifier) recheck(w *replay.Walker, q question) Comparison {
-	b := v.newBalance(q)
-	slope := w.Walk(q.moves, replay.Options{Visit: b.visit})
-	c := v.estimated(q, slope)
-	if b.trace == nil {
-		b.uncertainty = v.shaken(w, q.moves, slope)
-		b.explained = b.uncertainty
-	}
-	if !v.UsesOpGradients() && slope.Sites > 0 {
-		b.kinks = v.otherSubgradient(w, q, slope, &c.needs)
-	}
-	b.close(&c, slope.Blur)
-	return c
-}
+const (
+	// perturbedWalks is the number of samples from which perturbedUncertainty takes a root mean square.
+	perturbedWalks = 3
+	// perturbedMargin turns that into a bound. It is large because the samples are few.
+	perturbedMargin = 4
+)
 
-// Where no gradient is at hand to weigh them by, the ops' error bounds are added to their changes
-// with random signs, shakes times, and the uncertainty is shakeMargin times the scatter.
-const shakes, shakeMargin = 3, 4
-
-func (v *verifier) shaken(w *replay.Walker, moves []replay.Move, plain replay.Slope) (uncertainty float64) {
-	for i := 0; plain.Blur > 0 && i < shakes; i++ {
-		uncertainty = math.Hypot(uncertainty, w.Walk(moves, replay.Options{Shake: v.Seed.Sub(draw.ForProbes).Sub(-1 - i)}).Value-plain.Value)
+// perturbedUncertainty bounds the error of a slope where no gradient is at hand to weigh the ops'
+// error bounds by. It walks again with each bound added to its op's change, with a random sign:
+//
+//	uncertainty = perturbedMargin · √(Σ (perturbed − plain)² / perturbedWalks)
+func (v *verifier) perturbedUncertainty(w *replay.Walker, moves []replay.Move, plain replay.Slope) float64 {
+	var deviations float64 // their norm
+	if plain.Blur > 0 {
+		for walk := range perturbedWalks {
+			// The tests of ties use the streams from 0 up.
+			seed := v.point.Seed.Sub(draw.ForProbes).Sub(-1 - walk)
+			perturbed := w.Walk(moves, replay.Options{Shake: seed})
+			deviations = math.Hypot(deviations, perturbed.Value-plain.Value)
+		}
 	}
-	return shakeMargin * uncertainty / math.Sqrt(shakes)
+	return perturbedMargin * deviations / math.Sqrt(perturbedWalks)
 }

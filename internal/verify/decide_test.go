@@ -13,7 +13,7 @@ func TestDecide(t *testing.T) {
 		reason      string
 		terms       Terms
 		uncertainty float64
-		scale       Scale
+		scale       slopeScale
 		given       Doubt
 		wrong       bool
 		doubt       Doubt
@@ -31,8 +31,8 @@ func TestDecide(t *testing.T) {
 		{reason: "nor an infinity", terms: Terms{Analytic: inf, Floor: inf}, wrong: true},
 		{reason: "a blunt agreement confirms nothing", terms: Terms{Analytic: 1, Numeric: 1}, uncertainty: 0.02, doubt: Lost},
 		{reason: "a sharp one does", terms: Terms{Analytic: 1, Numeric: 1}, uncertainty: 0.005},
-		{reason: "a small element is measured against the typical one", uncertainty: 0.02, scale: Scale{Typical: 10}},
-		{reason: "and a zero gradient against the weights", uncertainty: 1e-7, scale: Scale{Flat: 1e-6}},
+		{reason: "a small element is measured against the typical one", uncertainty: 0.02, scale: slopeScale{typical: 10}},
+		{reason: "and a zero gradient against the weights", uncertainty: 1e-7, scale: slopeScale{zero: 1e-6}},
 		{reason: "an error that bluntness does not explain is wrong", terms: Terms{Analytic: 2, Numeric: 1, Error: 0.5}, uncertainty: 5, wrong: true},
 		{reason: "where there is no slope, none is wrong", terms: Terms{Analytic: inf}, given: Jump, doubt: Jump},
 	} {
@@ -44,7 +44,7 @@ func TestDecide(t *testing.T) {
 
 func TestDirectionsMissNoMoreOftenThanStated(t *testing.T) {
 	for k := 1; k <= maxDirections; k++ {
-		chance := distuv.ChiSquared{K: float64(k)}.CDF(float64(k) / unlucky(k) / unlucky(k))
+		chance := distuv.ChiSquared{K: float64(k)}.CDF(float64(k) / confidenceFactor(k) / confidenceFactor(k))
 		if chance > missRate*(1+1e-6) || chance < missRate/2 {
 			t.Errorf("%d directions miss with the chance %v", k, chance)
 		}
@@ -63,7 +63,7 @@ func TestAResidualIsExcusedNoFurtherThanItsBounds(t *testing.T) {
 		{"a kink opens one way only", -3, 0, 4, 1, 0, -1, -2},
 	} {
 		var a account
-		if a.excuse(c.residual, c.lo, c.hi, c.bound); a.kinks != c.kinks || a.explained != c.explained || a.excess() != c.excess {
+		if a.add(c.residual, interval{c.lo, c.hi}, c.bound); a.kinkShift != c.kinks || a.explained != c.explained || a.excess() != c.excess {
 			t.Errorf("%s: got %+v", c.reason, a)
 		}
 	}

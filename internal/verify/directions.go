@@ -2,247 +2,177 @@ package verify
 
 import (
 	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/gradcheck/gradcheck/internal/draw"
-	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/replay"
 )
 
-// Large inputs are checked together, along random directions. Each input moves by the reciprocal
-// of the error that must be caught in it, so that such an error changes the slope by about 1
-// whichever input it is in. If the slopes agree closely enough, all pass. If not, the group is
-// split, and at last one input's elements are searched (locate.go).
-
-const (
-	// missRate is the chance that directions pass an error of the resolution that they state.
-	missRate      = 1e-4
-	maxDirections = 8
-	// rightSpread is how many times their tolerances' norm right elements can put a slope off.
-	rightSpread = 4
-)
-
-// unlucky returns how many times an error's norm can exceed the root mean square of what k
-// directions show of it, but for missRate: P(χ²ₖ ≤ kz) ≤ (kz/2)^(k/2) / Γ(k/2 + 1).
-func unlucky(k int) float64 {
-	half := float64(k) / 2
-	return math.Sqrt(half / math.Pow(missRate*math.Gamma(half+1), 1/half))
-}
+// Large inputs are checked together, along random directions. An error e in a gradient changes the
+// slope along a random direction with elements of size 1 by about ‖e‖. Each input moves by the
+// reciprocal of the error that must be detected in it, so that such an error changes the slope by
+// about 1 whichever input it is in.
 
 // limits are an input's thresholds along a direction whose elements are of size 1.
 type limits struct {
-	floor  float64 // a smaller gap is not looked into
-	spread float64 // a larger one cannot come from right elements
-	goal   float64 // the resolution that is sought
+	floor       float64 // a smaller gap is not looked into
+	maxRightGap float64 // a larger one cannot come from elements that are within their tolerances
+	goal        float64 // the resolution that is sought
 }
+
+// rightGapSigmas bounds the gap that right elements can make along a random direction, in standard
+// deviations. One standard deviation is at most the norm of their tolerances.
+const rightGapSigmas = 4
 
 func (v *verifier) limitsOf(in *Input) limits {
-	root := math.Sqrt(float64(in.size))
-	if t := v.Tolerance; t != nil {
-		spread := rightSpread * (t.Abs*root + t.Rel*in.Norm)
-		return limits{(t.Abs + confirming*t.Rel*in.Norm/root) / 2, spread, 2 * spread}
+	user := v.point.Tolerance
+	if user == nil {
+		return limits{
+			floor:       in.precision.floorShare * in.Norm,
+			maxRightGap: rightGapSigmas * in.precision.rtol() * in.Norm,
+			goal:        in.Promised,
+		}
 	}
-	return limits{in.floor * in.Norm, rightSpread * in.rtol() * in.Norm, in.Promised}
+
+	// A user's tolerance holds for each element, so a single one that exceeds it must show, even
+	// one that is only smallElementShare of the typical size and moves by only minMove.
+	const (
+		smallElementShare = 1e-2
+		minMove           = 0.5
+	)
+	smallElementTolerance := user.Abs + smallElementShare*user.Rel*in.Norm/in.sqrtSize()
+	toleranceNorm := user.Abs*in.sqrtSize() + user.Rel*in.Norm
+	maxRightGap := rightGapSigmas * toleranceNorm
+	return limits{
+		floor:       minMove * smallElementTolerance,
+		maxRightGap: maxRightGap,
+		goal:        maxRightGap / bestResolution,
+	}
 }
 
-// reach returns how far an input moves.
-func (v *verifier) reach(in *Input) float64 {
-	if goal := v.limitsOf(in).goal; goal > 0x1p-1000 {
+// bestResolution is the least resolution that directions state, as a share of the goal. However
+// well they agree, errors within the tolerance of each element would not have been failed.
+const bestResolution = 0.5
+
+// minDivisor is the least number that is safe to divide by: it leaves a factor of 2²⁴ before overflow.
+const minDivisor = 0x1p-1000
+
+// moveSize returns the size of the elements of an input's part in a direction.
+func (v *verifier) moveSize(in *Input) float64 {
+	goal := v.limitsOf(in).goal
+	if goal > minDivisor {
 		return 1 / goal
 	}
 	return 1
 }
 
-// randomMove returns a random change in an input, with elements of about the size reach, and the
-// analytic slope along it. The part along the analytic gradient is not left to chance, so that a
-// wrong factor always shows.
-func (v *verifier) randomMove(in *Input, reach float64, seed draw.Seed) (move replay.Move, analytic float64) {
-	if in.Norm < 0x1p-1000 || in.size <= fewElements || v.replay.Masked(in.node) {
-		d := seed.Fill(make([]float64, in.size))
-		floats.Scale(reach, d)
-		v.replay.HoldMasked(in.node, d)
-		return replay.Move{Node: in.node, Change: replay.Change{V: d}}, in.Analytic.Dot(0, d)
+// randomMove returns a random change in an input, with elements of about some size, and the analytic
+// slope along it.
+//
+// The part along the analytic gradient g is not left to chance, so that a wrong factor always shows.
+// A random direction r is corrected to have the component c along g, where 1 ≤ |c| < 2:
+//
+//	change = size · (r + (c − ⟨g, r⟩/‖g‖) · g/‖g‖)
+//	slope  = size · ‖g‖ · c
+func (v *verifier) randomMove(in *Input, size float64, seed draw.Seed) (move replay.Move, analytic float64) {
+	// The correction needs a gradient to point along. It could cancel one of a few elements, and
+	// would move those that a mask holds still.
+	if in.Norm < minDivisor || in.size <= fewElements || v.replay.Masked(in.node) {
+		change := seed.Fill(make([]float64, in.size))
+		floats.Scale(size, change)
+		v.replay.HoldMasked(in.node, change)
+		return in.move(0, change), in.Analytic.Dot(0, change)
 	}
-	along := seed.Weight(-2)
-	along += math.Copysign(0.5, along)
-	return replay.Move{Node: in.node, Fill: func(d []float64) {
-		share := (along - in.Analytic.Dot(0, seed.Direction(d))/in.Norm) / in.Norm
-		in.Analytic.AddTo(d, reach, reach*share)
-	}}, reach * in.Norm * along
+
+	const componentIndex = -2 // in the seed's stream, apart from those of the elements
+	component := seed.Weight(componentIndex)
+	component += math.Copysign(0.5, component) // a weight's size is in [0.5, 1.5)
+
+	// The walker calls fill with a buffer of its own, which saves a copy of a large input.
+	fill := func(change []float64) {
+		random := seed.Direction(change)
+		correction := (component - in.Analytic.Dot(0, random)/in.Norm) / in.Norm
+		in.Analytic.AddTo(random, size, size*correction)
+	}
+	return replay.Move{Node: in.node, Fill: fill}, size * in.Norm * component
 }
 
-// direction returns a random direction for some inputs.
-func (v *verifier) direction(group []int, seed draw.Seed) question {
-	q := question{position: -1, precision: double}
-	for n, k := range group {
-		in, seed := &v.Inputs[k], seed.Sub(k)
-		reach := v.reach(in)
-		move, analytic := v.randomMove(in, reach, seed)
-		q.moves, q.Analytic = append(q.moves, move), q.Analytic+analytic
-		floor := reach * v.limitsOf(in).floor
-		if n == 0 || v.Tolerance == nil {
-			q.Floor = math.Hypot(q.Floor, floor)
-		}
-		if n == 0 {
-			q.Typical, q.Flat, q.precision = reach*in.Norm, reach*v.flat, in.precision
-		}
-		if v.Tolerance != nil { // each input's own tolerance must show
-			q.Floor = min(q.Floor, floor)
-		}
-		if q.Typical, q.Flat = min(q.Typical, reach*in.Norm), min(q.Flat, reach*v.flat); in.precision == double {
-			q.precision = double
+// directionQuery returns the query about a random direction that moves a group of inputs. Its scale
+// and its precision are the strictest of theirs.
+func (v *verifier) directionQuery(group []int, seed draw.Seed) query {
+	q := query{
+		position:  alongDirection,
+		terms:     Terms{Floor: v.groupFloor(group)},
+		scale:     slopeScale{typical: math.Inf(1), zero: math.Inf(1)},
+		precision: float32Precision,
+	}
+	for _, k := range group {
+		in := v.input(k)
+		size := v.moveSize(in)
+		move, analytic := v.randomMove(in, size, seed.Sub(k))
+		q.moves = append(q.moves, move)
+		q.terms.Analytic += analytic
+		q.scale.typical = min(q.scale.typical, size*in.Norm)
+		q.scale.zero = min(q.scale.zero, size*v.zeroSlope)
+		if in.precision == float64Precision {
+			q.precision = float64Precision
 		}
 	}
 	return q
 }
 
-// along compares the two sides along n directions at once.
-func (v *verifier) along(group []int, seed draw.Seed, n int, recheck bool) []Comparison {
+// groupFloor returns the floor along a direction that moves a group of inputs. The default floors
+// stand for independent rounding, so they add in squares. Of a user's, the least must still show.
+func (v *verifier) groupFloor(group []int) float64 {
+	var norm float64
+	least := math.Inf(1)
+	for _, k := range group {
+		in := v.input(k)
+		floor := v.moveSize(in) * v.limitsOf(in).floor
+		norm = math.Hypot(norm, floor)
+		least = min(least, floor)
+	}
+	if v.point.Tolerance != nil {
+		return least
+	}
+	return norm
+}
+
+// compareDirections compares the two sides along n directions at once. The i-th is that of seed.Sub(i).
+func (v *verifier) compareDirections(group []int, seed draw.Seed, n int, balanceAtOnce bool) []Comparison {
 	found := make([]Comparison, n)
-	v.each(n, v.replay.FullWork(), func(w *replay.Walker, i int) {
-		q := v.direction(group, seed.Sub(i))
-		q.recheck = recheck
+	v.forEach(n, v.replay.FullWork(), func(w *replay.Walker, i int) {
+		q := v.directionQuery(group, seed.Sub(i))
+		q.balanceAtOnce = balanceAtOnce
 		found[i] = v.compare(w, q)
 	})
 	return found
 }
 
-// survey is what some directions showed of a group.
-type survey struct {
-	found      []Comparison
-	lead       *Comparison // the first that is wrong or in doubt
-	leadSeed   draw.Seed
-	resolution float64 // in units of the goal
-}
-
-// survey takes directions until their gaps rule out an error of the size sought, so a sharp
-// agreement needs one and a blunt one several. It stops at a lead, unless it is to persist.
-func (v *verifier) survey(group []int, persist bool) (s survey) {
-	batch := 1
-	if slices.ContainsFunc(group, func(k int) bool { return v.Inputs[k].precision == single }) {
-		batch = 2 // float32 rounds too much for one, and two take a core each
+// isClearlyWrong reports whether a direction is wrong by more than right elements could make it.
+// c may be nil.
+func (v *verifier) isClearlyWrong(group []int, c *Comparison) bool {
+	if c == nil || !c.Wrong {
+		return false
 	}
-	var gaps, blur float64
-	for len(s.found) < maxDirections {
-		seed := v.Seed.Sub(draw.ForInputs).Sub(len(group)).Sub(len(s.found))
-		for i, c := range v.along(group, seed, batch, persist) {
-			s.found, gaps, blur = append(s.found, c), math.Hypot(gaps, c.Gap()), max(blur, 2*c.Uncertainty, 2*(c.Error+c.Rounding))
-			if (c.Wrong || c.Doubt != NoDoubt) && (s.lead == nil || !s.lead.Wrong || math.Abs(c.excess) > math.Abs(s.lead.excess)) {
-				s.lead, s.leadSeed = &c, seed.Sub(i)
-			}
-		}
-		typical := gaps / math.Sqrt(float64(len(s.found)))
-		s.resolution = max(unlucky(len(s.found))*typical, blur)
-		hopeless := len(group) > 1 && max(unlucky(maxDirections)*typical, blur) > 1
-		if s.resolution <= 1 || hopeless || s.lead != nil && (!persist || s.lead.Doubt != NoDoubt) {
-			break
-		}
-	}
-	return s
-}
-
-// isGross reports whether a direction is wrong by more than right elements could make it.
-func (v *verifier) isGross(group []int, c *Comparison) bool {
-	var spread float64
+	var maxRightGap float64
 	for _, k := range group {
-		spread = math.Hypot(spread, v.reach(&v.Inputs[k])*v.limitsOf(&v.Inputs[k]).spread)
+		in := v.input(k)
+		maxRightGap = math.Hypot(maxRightGap, v.moveSize(in)*v.limitsOf(in).maxRightGap)
 	}
-	return c != nil && c.Wrong && c.Gap() > c.Allowed()+spread
+	return c.Gap() > c.Allowed()+maxRightGap
 }
 
-// byDirections checks the large inputs.
-func (v *verifier) byDirections(large []int) {
-	var sound, zero []int
-	for _, k := range large {
-		switch in := &v.Inputs[k]; {
-		case in.Broken:
-			v.nonFinite(k)
-		case in.Norm == 0: // it has no size to be weighed by
-			zero = append(zero, k)
-		default:
-			sound = append(sound, k)
-		}
-	}
-	v.settle(sound, true)
-	v.settle(zero, true)
-	if v.ctx.Err() == nil || slices.ContainsFunc(v.Inputs, func(in Input) bool { return in.Wrong }) {
-		v.Unplaced = nil
-	}
-}
-
-// settle reaches a verdict on each input of a group. If it may guess, it takes a short cut where
-// the group is wrong.
-func (v *verifier) settle(group []int, mayGuess bool) {
-	if len(group) == 0 || v.ctx.Err() != nil {
-		return
-	}
-	s := v.survey(group, false)
-	if v.isGross(group, s.lead) {
-		v.Unplaced = s.lead
-		v.suspect(s.lead.suspects...)
-	}
-	sharp := s.resolution <= 1 && (v.Inputs[group[0]].Norm > 0 || s.resolution == 0)
-	switch {
-	case s.lead == nil && sharp:
-		v.conclude(group, s)
-	case len(group) == 1:
-		v.settleOne(group[0], s)
-	case mayGuess && s.lead != nil && s.lead.Wrong:
-		behind, others := v.guess(group, s.lead.suspects)
-		v.settle(behind, false)
-		v.settle(others, len(others) < len(group))
-	default:
-		v.settle(group[len(group)/2:], mayGuess)
-		v.settle(group[:len(group)/2], mayGuess)
-	}
-}
-
-// settleOne reaches a verdict on an input whose directions disagree or are blunt.
-func (v *verifier) settleOne(k int, s survey) {
-	in := &v.Inputs[k]
-	in.Doubt = NoDoubt
-	if v.isGross([]int{k}, s.lead) {
-		in.Wrong, in.Along = true, v.unscaled(in, *s.lead)
-	}
-	v.locate(k, s)
-	if !in.Wrong && s.lead != nil && s.lead.Wrong { // every element may be a little off, within its tolerance
-		s = v.survey([]int{k}, true)
-	}
-	v.conclude([]int{k}, s)
-	if !in.Wrong && in.Doubt == Lost && float64(in.size)*v.replay.Work(in.node) <= lastResort {
-		v.byElements(k, false) // one element crosses far fewer kinks
-	}
-}
-
-// lastResort is the nanoseconds that it is worth spending to save an input from being in doubt.
-const lastResort = 3e8
-
-// unscaled returns a comparison along an input's direction as if its elements were of size 1.
-func (v *verifier) unscaled(in *Input, c Comparison) *Comparison {
-	for _, term := range []*float64{&c.Analytic, &c.Numeric, &c.Floor, &c.Error, &c.Rounding, &c.Uncertainty, &c.Slack} {
-		*term /= v.reach(in)
-	}
+// perUnitMove returns a comparison along one input's direction as if its elements were of size 1.
+func (v *verifier) perUnitMove(in *Input, c Comparison) *Comparison {
+	size := v.moveSize(in)
+	c.Analytic /= size
+	c.Numeric /= size
+	c.Floor /= size
+	c.Error /= size
+	c.Rounding /= size
+	c.Uncertainty /= size
+	c.Slack /= size
 	return &c
-}
-
-// conclude gives each input of a group what the survey showed.
-func (v *verifier) conclude(group []int, s survey) {
-	for _, k := range group {
-		in := &v.Inputs[k]
-		if len(group) > 1 || len(in.Elements) == 0 {
-			in.Doubt = NoDoubt
-		}
-		in.Directions = len(s.found)
-		// Errors within the tolerance of each element are never failed.
-		in.Resolution = max(s.resolution/v.reach(in), v.limitsOf(in).goal/2)
-		for _, c := range s.found {
-			if c.Cause != graph.None && in.Doubt == NoDoubt {
-				in.Cause = c.Cause
-			}
-			v.noteKinks(k, c)
-		}
-	}
-	v.progress.advance(v.ctx, len(group), 0)
 }

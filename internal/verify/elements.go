@@ -1,8 +1,6 @@
 package verify
 
 import (
-	"cmp"
-	"math"
 	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/draw"
@@ -11,125 +9,129 @@ import (
 	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
-// budgets says which inputs are checked element by element: from the smallest on, those of up to
-// some size for as long as the nanoseconds for the whole graph last.
-var budgets = []struct {
-	size        int
-	nanoseconds float64
-}{{64, 2e7}, {1024, 1.5e6}}
+// unitChange is the change in an element whose slope is taken. It is never written to.
+var unitChange = []float64{1}
 
-// fewElements in all cost no more than directions would.
-const fewElements = 4
-
-// divide splits some inputs into those to check element by element, and the others.
-func (v *verifier) divide(open []int) (tiny, large []int) {
-	total, spent := 0, 0.0
-	for _, k := range open {
-		total += v.Inputs[k].size
+// elementQuery returns the query about one element of an input.
+func (v *verifier) elementQuery(in *Input, position int) query {
+	typical := in.Norm / in.sqrtSize()
+	q := query{
+		position: position,
+		terms: Terms{
+			Analytic: in.Analytic.At(position),
+			Rtol:     in.precision.rtol(),
+			Floor:    in.precision.floorShare * typical,
+		},
+		scale:     slopeScale{typical: typical, zero: v.zeroSlope},
+		precision: in.precision,
 	}
-	for _, k := range slices.SortedStableFunc(slices.Values(open), func(a, b int) int { return cmp.Compare(v.Inputs[a].size, v.Inputs[b].size) }) {
-		in := &v.Inputs[k]
-		cost, affordable := float64(in.size)*v.replay.Work(in.node), v.Exhaustive || total <= fewElements || in.Unreached
-		for _, b := range budgets {
-			// In a large graph, even a tiny input may not cost more than a direction does.
-			affordable = affordable || in.size <= b.size && spent+cost <= b.nanoseconds && (v.replay.FullWork() < budgets[1].nanoseconds || cost < v.replay.FullWork()/8)
-		}
-		if affordable {
-			tiny, spent = append(tiny, k), spent+cost
-		} else {
-			large = append(large, k)
-		}
+	if user := v.point.Tolerance; user != nil {
+		q.terms.Rtol = user.Rel
+		q.terms.Floor = user.Abs
+		q.scale.zero = max(q.scale.zero, user.Abs)
 	}
-	slices.Sort(tiny)
-	slices.Sort(large)
-	return tiny, large
-}
-
-var one = []float64{1}
-
-// element returns the question about one element of an input.
-func (v *verifier) element(in *Input, position int) question {
-	typical := in.Norm / math.Sqrt(float64(in.size))
-	q := question{
-		Terms: Terms{Analytic: in.Analytic.At(position), Rtol: in.rtol(), Floor: in.floor * typical}, Scale: Scale{typical, v.flat},
-		position: position, precision: in.precision,
-	}
-	if t := v.Tolerance; t != nil {
-		q.Rtol, q.Floor, q.Flat = t.Rel, t.Abs, max(q.Flat, t.Abs)
-	}
-	if vec.Finite(v.replay.Element(in.node, position)) { // a mask of −Inf is held still
-		q.moves = []replay.Move{{Node: in.node, Change: replay.Change{Lo: position, V: one}}}
+	// An element that is not finite, such as the −Inf of a mask, is held still: its slope is 0.
+	if vec.Finite(v.replay.Element(in.node, position)) {
+		q.moves = []replay.Move{in.move(position, unitChange)}
 	}
 	return q
 }
 
-// compareElements compares the k-th input's elements at some positions, and records those that
-// were done before the context ended.
-func (v *verifier) compareElements(k int, positions []int, recheck bool, tick func()) {
-	in, found := &v.Inputs[k], make([]Comparison, len(positions))
-	v.each(len(positions), v.replay.Work(in.node), func(w *replay.Walker, i int) {
-		if found[i].Doubt = Cancelled; v.ctx.Err() == nil {
-			q := v.element(in, positions[i])
-			q.recheck = recheck
-			found[i] = v.compare(w, q)
-			tick()
-		}
-	})
-	in.Elements = slices.Grow(in.Elements, len(found))
-	for i := range found {
-		v.record(in, &found[i])
+// checkByElements compares every element of the k-th input, and calls done after each. It replaces
+// what directions have shown of the input.
+func (v *verifier) checkByElements(k int, done func()) {
+	in := v.input(k)
+	in.Doubt = NoDoubt
+	in.Cause = graph.None
+	in.Directions = 0
+	in.Elements = nil
+
+	// An op that is differenced anew for each element is too slow to walk through twice.
+	hasBlackBox := v.replay.HasBlackBox()
+	v.compareElements(in, indices(in.size), hasBlackBox, done)
+	in.setResolutionFromElements()
+
+	if hasBlackBox && in.Right() && in.size > 1 {
+		// Such an op can have a tie that looks smooth along every axis. A direction shows it.
+		found := v.compareDirections([]int{k}, v.point.Seed.Sub(draw.ForInputs), 1, false)
+		v.noteDirection(in, found[0])
 	}
 }
 
-// record adds the comparison of an element to its input.
-func (v *verifier) record(in *Input, c *Comparison) {
-	if in.note(c); c.Doubt != Cancelled {
+// setResolutionFromElements sets Resolution to the norm of the least errors that are sure to be
+// detected in the elements, and Cause to the op behind the largest.
+//
+// To be detected, an error must exceed what was allowed (Tolerance + Error + Rounding), after the
+// estimate's error and backprop's rounding have worked against it (Uncertainty + Rounding).
+func (in *Input) setResolutionFromElements() {
+	detectable := make([]float64, len(in.Elements))
+	var largestMargin float64
+	for i := range in.Elements {
+		element := &in.Elements[i]
+		margin := element.Uncertainty + element.Error + 2*element.Rounding
+		detectable[i] = element.Tolerance() + margin
+		if margin > largestMargin && in.Doubt == NoDoubt {
+			in.Cause = element.Cause
+			largestMargin = margin
+		}
+	}
+	in.Resolution = vec.Norm(detectable)
+}
+
+// compareElements compares an input's elements at some positions, and calls done after each. It
+// records those that were finished before the context ended.
+func (v *verifier) compareElements(in *Input, positions []int, balanceAtOnce bool, done func()) {
+	found := make([]Comparison, len(positions))
+	v.forEach(len(positions), v.replay.Work(in.node), func(w *replay.Walker, i int) {
+		if v.cancelled() {
+			found[i].Doubt = Cancelled
+			return
+		}
+		q := v.elementQuery(in, positions[i])
+		q.balanceAtOnce = balanceAtOnce
+		found[i] = v.compare(w, q)
+		done()
+	})
+	in.Elements = slices.Grow(in.Elements, len(found))
+	for i := range found {
+		v.recordElement(in, &found[i])
+	}
+}
+
+// inspectElements compares elements of an input that is likely to be wrong. It leaves out those
+// that have been compared before.
+func (v *verifier) inspectElements(in *Input, positions []int) {
+	seen := map[int]bool{}
+	for i := range in.Elements {
+		seen[in.Elements[i].Position] = true
+	}
+	var unseen []int
+	for _, position := range positions {
+		if !seen[position] {
+			seen[position] = true
+			unseen = append(unseen, position)
+		}
+	}
+	v.compareElements(in, unseen, true, uncounted)
+}
+
+// recordElement adds the comparison of an element to its input.
+func (v *verifier) recordElement(in *Input, c *Comparison) {
+	in.note(c)
+	if c.Doubt != Cancelled {
 		in.Elements = append(in.Elements, *c)
 	}
 	if c.Wrong {
 		in.Wrong = true
-		v.suspect(c.suspects...)
+		v.result.addSuspects(c.suspects...)
 	}
 }
 
-// unseen returns the positions that have not been compared yet, once each.
-func (in *Input) unseen(positions []int) []int {
-	seen := map[int]bool{}
-	for _, e := range in.Elements {
-		seen[e.Position] = true
+// indices returns 0, 1, …, n−1.
+func indices(n int) []int {
+	all := make([]int, n)
+	for i := range all {
+		all[i] = i
 	}
-	return slices.DeleteFunc(positions, func(i int) bool {
-		was := seen[i]
-		seen[i] = true
-		return was
-	})
-}
-
-// byElements compares every element of the k-th input.
-func (v *verifier) byElements(k int, counted bool) {
-	in := &v.Inputs[k]
-	in.Doubt, in.Cause, in.Directions, in.Elements = NoDoubt, graph.None, 0, nil
-	positions := make([]int, in.size)
-	for i := range positions {
-		positions[i] = i
-	}
-	// An op that is differenced anew for each element is too slow to walk through twice.
-	v.compareElements(k, positions, v.replay.HasBlackBox(), func() {
-		if counted {
-			v.progress.advance(v.ctx, 1, 0)
-		}
-	})
-	// An error is caught if it exceeds the tolerance, what was allowed, and what may have hidden it.
-	sizes, coarsest := make([]float64, len(in.Elements)), 0.0
-	for i, e := range in.Elements {
-		blur := e.Uncertainty + e.Error + 2*e.Rounding
-		if sizes[i] = e.Tolerance() + blur; blur > coarsest && in.Doubt == NoDoubt {
-			in.Cause, coarsest = e.Cause, blur
-		}
-	}
-	in.Resolution = vec.Norm(sizes)
-	if in.Right() && in.size > 1 && v.replay.HasBlackBox() {
-		// A tie can look smooth along every axis. A direction shows it.
-		v.noteKinks(k, v.along([]int{k}, v.Seed.Sub(draw.ForInputs), 1, false)[0])
-	}
+	return all
 }

@@ -2,7 +2,6 @@ package verify
 
 import (
 	"context"
-	"math"
 
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/replay"
@@ -10,50 +9,70 @@ import (
 	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
-// gradientGoals are sharper than a check's, since the result is the user's to keep.
+// gradientGoals are stricter than checkGoals, since the result is the user's to keep.
 var gradientGoals = replay.Goals{Double: 2e-10, Single: 1e-7}
 
 // Gradient returns the numeric gradient of the k-th input, with no use of backprop. On a kink it
 // takes the middle of the two slopes. If an element has none, it returns nil and the doubt.
 func (c Check) Gradient(ctx context.Context, k int) ([]float64, Input, error) {
-	in, pt := Unchecked(c.Program).Inputs[k], c.newPoint(ctx)
-	pt.goals = gradientGoals
+	in := Unchecked(c.Program).Inputs[k]
 	if err := c.Program.CheckInputs(); err != nil {
 		return nil, in, err
 	}
-	if err := pt.forward(ctx, nil); err != nil {
+	pt := c.newPoint(ctx)
+	if err := pt.runNumeric(ctx, gradientGoals); err != nil {
 		return nil, in, err
 	}
-	if pt.unsteady != graph.None {
-		in.Doubt, in.Cause = Unsteady, pt.unsteady
+	if pt.nondeterministic != graph.None {
+		in.Doubt = Unsteady
+		in.Cause = pt.nondeterministic
 		return nil, in, nil
 	}
+
+	in.Doubt = NoDoubt
+	in.Analytic = values.Numbers{Double: []float64{0}} // there is none; a lone element stands for all
+	in.precision = float64Precision
+
 	v := newVerifier(ctx, pt, &progress{report: c.Progress, total: in.size})
-	in.Doubt, in.Analytic, in.precision = NoDoubt, values.Numbers{Double: []float64{0}}, double
-	gradient, found := make([]float64, in.size), make([]Comparison, in.size)
-	v.each(in.size, pt.replay.Work(in.node), func(w *replay.Walker, i int) {
-		q := v.element(&in, i)
-		slope := w.Walk(q.moves, replay.Options{Side: replay.Ahead})
-		found[i], gradient[i] = v.estimated(q, slope), slope.Value
-		if slope.Sites > 0 {
-			gradient[i] = slope.Value/2 + w.Walk(q.moves, replay.Options{Side: replay.Behind}).Value/2
-		}
-		if slope.Blur > negligible*double.promised {
-			found[i].Uncertainty = v.shaken(w, q.moves, w.Walk(q.moves, replay.Options{}))
-		}
-		v.progress.advance(ctx, 1, 0)
+	gradient := make([]float64, in.size)
+	estimates := make([]Comparison, in.size)
+	v.forEach(in.size, v.replay.Work(in.node), func(w *replay.Walker, position int) {
+		gradient[position], estimates[position] = v.estimateElement(w, &in, position)
+		v.stepDone()
 	})
-	if ctx.Err() != nil {
+	if v.cancelled() {
 		return nil, in, ctx.Err()
 	}
-	scale := Scale{vec.Norm(gradient) / math.Sqrt(float64(in.size)), v.flat}
-	for i := range found {
-		c := &found[i]
-		c.Analytic = c.Numeric
-		if _, c.Doubt = decide(c.Terms, c.Uncertainty, scale, c.Doubt); c.Doubt != NoDoubt {
-			in.note(c)
-			return nil, in, pt.replay.Crash()
+
+	// An estimate is good enough if it could confirm an analytic slope that equals it.
+	scale := slopeScale{typical: vec.Norm(gradient) / in.sqrtSize(), zero: v.zeroSlope}
+	for position := range estimates {
+		estimate := &estimates[position]
+		estimate.Analytic = estimate.Numeric
+		_, estimate.Doubt = decide(estimate.Terms, estimate.Uncertainty, scale, estimate.Doubt)
+		if estimate.Doubt != NoDoubt {
+			in.note(estimate)
+			return nil, in, v.replay.Crash()
 		}
 	}
 	return gradient, in, nil
+}
+
+// estimateElement returns the slope at one element, and a comparison that holds its uncertainty
+// and any doubt.
+func (v *verifier) estimateElement(w *replay.Walker, in *Input, position int) (float64, Comparison) {
+	q := v.elementQuery(in, position)
+	ahead := w.Walk(q.moves, replay.Options{Side: replay.Ahead})
+	estimate := v.newComparison(q, ahead)
+
+	slope := ahead.Value
+	if ahead.Sites > 0 {
+		behind := w.Walk(q.moves, replay.Options{Side: replay.Behind})
+		slope = ahead.Value/2 + behind.Value/2 // halved first, so that the sum cannot overflow
+	}
+	if ahead.Blur > negligibleShare*float64Precision.promised {
+		plain := w.Walk(q.moves, replay.Options{})
+		estimate.Uncertainty = v.perturbedUncertainty(w, q.moves, plain)
+	}
+	return slope, estimate
 }

@@ -10,30 +10,11 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/backprop"
-	"github.com/gradcheck/gradcheck/internal/draw"
-	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/parallel"
 	"github.com/gradcheck/gradcheck/internal/replay"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
-
-// Check says what to check, and how.
-type Check struct {
-	Program    *graph.Program
-	Job        backprop.Job
-	Seed       draw.Seed
-	Exhaustive bool
-	Tolerance  *Tolerance
-	Progress   func(done, total int) // may be nil; never called concurrently
-	// VerdictOnly spares the work that serves only to explain a verdict.
-	VerdictOnly bool
-	// RandomWeights says that Job.Weights are not the user's, nor ones.
-	RandomWeights bool
-
-	// Source gives the analytic side. If it is nil, backprop runs Job on a copy.
-	Source Source
-}
 
 // Point is a check's two sides at one set of values.
 type Point struct {
@@ -46,80 +27,112 @@ type Point struct {
 	// pass, so it waits until a comparison needs it.
 	Trace func() *backprop.Trace
 
-	replay   *replay.Replay // nil if an op is unsteady
-	unsteady int
-	goals    replay.Goals
+	strategy strategy
+	// nondeterministic is the first node that gives two results for the same operands, or
+	// graph.None. If there is one, replay is nil.
+	nondeterministic int
+	replay           *replay.Replay
 	// scale turns derivatives of the weighted outputs into those that are compared. For a lone
 	// scalar output it undoes the random weight, so that they are plain derivatives.
 	scale float64
 }
 
-// Prepare runs the program op by op, and gets its analytic gradients. The two run side by side if
-// no op minds.
-func (c Check) Prepare(ctx context.Context) (*Point, error) {
-	p := c.Program
-	if len(p.FloatInputs()) == 0 {
-		return nil, failure.BadInput("no input is float32 or float64, so there is no gradient to check; pass at least one")
-	}
-	if err := p.CheckInputs(); err != nil {
-		return nil, err
-	}
-	pt := c.newPoint(ctx)
-	var err, refusal error
-	if c.UsesOpGradients() && c.Job.Overrides == nil && p.Trusted() {
-		parallel.Both(true, func() { err = pt.forward(ctx, nil) }, func() { pt.Run, refusal = c.analytic(ctx) })
-	} else {
-		err = pt.forward(ctx, func() (err error) { pt.Run, err = c.analytic(ctx); return err })
-	}
-	if err = cmp.Or(err, refusal); err != nil {
-		return nil, err
-	}
-	return pt, nil
+// checkGoals are the relative errors to which a check differences an op: small enough to need no
+// balance. In float32 the goal is ten times smaller still, which is cheap, since most float32 ops
+// are differenced in float64.
+var checkGoals = replay.Goals{
+	Double: negligibleShare * float64Precision.promised,
+	Single: negligibleShare * float32Precision.promised / 10,
 }
 
+// newPoint returns a point at which nothing has been run yet.
 func (c Check) newPoint(ctx context.Context) *Point {
-	pt := &Point{Check: c, unsteady: graph.None, scale: 1, goals: replay.Goals{Double: negligible * double.promised, Single: negligible * single.promised / 10}}
+	pt := &Point{
+		Check:            c,
+		strategy:         c.chooseStrategy(),
+		nondeterministic: graph.None,
+		scale:            1,
+	}
 	if c.IsScalar() && c.RandomWeights {
-		pt.scale = 1 / slices.Concat(c.Job.Weights...)[0]
+		weight := slices.Concat(c.Job.Weights...)[0]
+		pt.scale = 1 / weight
 	}
 	pt.Trace = sync.OnceValue(func() (trace *backprop.Trace) {
-		pt.replay.Exclusively(func() { trace, _ = backprop.TraceOps(ctx, c.Program, c.Job, pt.Base) })
+		pt.replay.Exclusively(func() {
+			// A check can do without a trace, so the error is of no use.
+			trace, _ = backprop.TraceOps(ctx, c.Program, c.Job, pt.Base)
+		})
 		return trace
 	})
 	return pt
 }
 
-// IsScalar reports whether the outputs are one number in all.
-func (c Check) IsScalar() bool {
-	size := 0
-	for _, w := range c.Job.Weights {
-		size += len(w)
+// runInTurn runs both sides. The analytic side comes before the replay, so that an op which holds
+// state has seen only its true operands by then.
+func (pt *Point) runInTurn(ctx context.Context) error {
+	if err := pt.evaluate(ctx); err != nil {
+		return err
 	}
-	return size == 1
+	if err := pt.runAnalytic(ctx); err != nil {
+		return err
+	}
+	return pt.prepareReplay(ctx, checkGoals)
 }
 
-// forward evaluates the program, and prepares its replay. It calls between, if that is not nil,
-// while an op that holds state has seen only its true operands.
-func (pt *Point) forward(ctx context.Context, between func() error) (err error) {
-	p := pt.Program
-	if pt.Base, err = p.Evaluate(ctx); err != nil {
+// runConcurrently runs both sides at once. If both fail it returns the numeric side's error, as
+// runInTurn does.
+func (pt *Point) runConcurrently(ctx context.Context) error {
+	var numericErr, analyticErr error
+	parallel.Both(true,
+		func() { numericErr = pt.runNumeric(ctx, checkGoals) },
+		func() { analyticErr = pt.runAnalytic(ctx) },
+	)
+	return cmp.Or(numericErr, analyticErr)
+}
+
+// runAnalytic sets Run.
+func (pt *Point) runAnalytic(ctx context.Context) (err error) {
+	pt.Run, err = pt.source().Gradients(ctx, pt.Program)
+	return err
+}
+
+// runNumeric evaluates the program and prepares its replay.
+func (pt *Point) runNumeric(ctx context.Context, goals replay.Goals) error {
+	if err := pt.evaluate(ctx); err != nil {
 		return err
 	}
-	if err = p.CheckFinite(pt.Base); err != nil {
+	return pt.prepareReplay(ctx, goals)
+}
+
+// evaluate sets Base.
+func (pt *Point) evaluate(ctx context.Context) (err error) {
+	pt.Base, err = pt.Program.Evaluate(ctx)
+	if err != nil {
 		return err
 	}
-	if between != nil {
-		if err = between(); err != nil {
-			return err
-		}
-	}
-	if pt.unsteady, err = replay.Unsteady(ctx, p, pt.Base); err != nil || pt.unsteady != graph.None {
+	return pt.Program.CheckFinite(pt.Base)
+}
+
+// prepareReplay sets replay, or else nondeterministic.
+func (pt *Point) prepareReplay(ctx context.Context, goals replay.Goals) (err error) {
+	pt.nondeterministic, err = replay.Unsteady(ctx, pt.Program, pt.Base)
+	if err != nil || pt.nondeterministic != graph.None {
 		return err
 	}
-	pt.replay = replay.New(ctx, p, pt.Base, pt.Weights(), pt.Seed, pt.goals)
+	pt.replay = replay.New(ctx, pt.Program, pt.Base, pt.Weights(), pt.Seed, goals)
 	return ctx.Err()
 }
 
+// Weights returns those of the outputs in the sum whose derivatives are compared.
+func (pt *Point) Weights() [][]float64 {
+	weights := slices.Clone(pt.Job.Weights)
+	for output := range weights {
+		weights[output] = pt.scaled(weights[output])
+	}
+	return weights
+}
+
+// scaled returns scale·x. It may return x itself.
 func (pt *Point) scaled(x []float64) []float64 {
 	if pt.scale == 1 || x == nil {
 		return x
@@ -127,21 +140,14 @@ func (pt *Point) scaled(x []float64) []float64 {
 	return floats.ScaleTo(make([]float64, len(x)), pt.scale, x)
 }
 
-func (c Check) analytic(ctx context.Context) (*backprop.Result, error) {
-	if c.Source != nil {
-		return c.Source.Gradients(ctx, c.Program)
-	}
-	return backprop.Run(ctx, c.Program, c.Job)
-}
-
 // gradient returns the k-th input's analytic gradient, which is empty if its shape does not fit.
 func (pt *Point) gradient(k int) values.Numbers {
-	shape, grad := pt.Base[pt.Program.Inputs[k]].Shape(), pt.Run.Grads[k]
+	shape := pt.Base[pt.Program.Inputs[k]].Shape()
+	grad := pt.Run.Grads[k]
 	switch {
 	case grad == nil:
 		return values.Numbers{Double: make([]float64, values.Size(shape))}
-	// Gorgonia's gradients drop and add axes of length 1, which does no harm.
-	case !values.SameLayout(grad.Shape(), shape), !pt.UsesOpGradients() && !slices.Equal(grad.Shape(), shape):
+	case !pt.strategy.shapeFits(grad.Shape(), shape):
 		return values.Numbers{}
 	case pt.scale != 1:
 		return values.Numbers{Double: pt.scaled(values.Floats(grad))}
@@ -157,39 +163,20 @@ func (pt *Point) Narrow() []int {
 	return pt.replay.Narrow()
 }
 
-// Local returns a check of another program, with c's machine and registry. A nil upstream means
-// random weights. If shared, the inputs are outputs too, so that they hold a gradient before an
-// op adds its own.
-func (c Check) Local(p *graph.Program, upstream []float64, shared bool) Check {
-	if shared {
-		p.Outputs = append(p.Outputs, p.FloatInputs()...)
-	}
-	job := backprop.Job{Lisp: c.Job.Lisp, Overrides: c.Job.Overrides, Weights: RandomWeights(p.WeightForms(), c.Seed)}
-	if upstream != nil {
-		job.Weights[0] = upstream
-	}
-	return Check{Program: p, Job: job, Seed: c.Seed}
-}
-
 // Alone returns the point of one node's op alone, at the values that it saw; see Local. operands
 // gives the node behind each of its inputs.
-func (pt *Point) Alone(ctx context.Context, node int, upstream []float64, shared bool) (alone *Point, operands []int, err error) {
-	p, operands := pt.Program.Alone(node, pt.Base, pt.replay.Varies())
-	alone = pt.Local(p, upstream, shared).newPoint(ctx)
-	for i := range p.Nodes {
-		alone.Base = append(alone.Base, p.Nodes[i].Value)
-	}
-	alone.Base[p.Outputs[0]] = pt.Base[node]
-	alone.replay = pt.replay.Alone(node, p, alone.Base, alone.Job.Weights)
-	pt.replay.Exclusively(func() { alone.Run, err = alone.analytic(ctx) })
-	return alone, operands, err
-}
+func (pt *Point) Alone(
+	ctx context.Context, node int, upstream []float64, shared bool,
+) (alone *Point, operands []int, err error) {
+	program, operands := pt.Program.Alone(node, pt.Base, pt.replay.Varies())
+	alone = pt.Local(program, upstream, shared).newPoint(ctx)
 
-// Weights returns those of the outputs in the sum whose derivatives are compared.
-func (pt *Point) Weights() [][]float64 {
-	weights := slices.Clone(pt.Job.Weights)
-	for k, w := range weights {
-		weights[k] = pt.scaled(w)
+	// The op's result and its differences are known, so only the analytic side has to run.
+	for i := range program.Nodes {
+		alone.Base = append(alone.Base, program.Nodes[i].Value)
 	}
-	return weights
+	alone.Base[program.Outputs[0]] = pt.Base[node]
+	alone.replay = pt.replay.Alone(node, program, alone.Base, alone.Job.Weights)
+	pt.replay.Exclusively(func() { err = alone.runAnalytic(ctx) })
+	return alone, operands, err
 }

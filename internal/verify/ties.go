@@ -8,128 +8,167 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/gradcheck/gradcheck/internal/draw"
-	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/replay"
-	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
 // TieFault is a direction along which a gradient on a tie has a slope that no point nearby has.
 // [1 1 1] for the largest of [2 2 2] is within the slopes of each element, but gives 3 along
 // (1, 1, 1).
 type TieFault struct {
-	Node                      int // graph.None for a gradient model
-	Analytic, Least, Greatest float64
-	operands                  []int
+	Node     int     // graph.None for a gradient model
+	Analytic float64 // the gradient's slope along the direction
+	Least    float64 // the least valid slope
+	Greatest float64 // the greatest
+
+	operands []int // the positions of the op's operands that move
 }
 
-// An op's ties are tested along tieDirections that keep them, and at up to tieElements elements
-// with the highest gradients, as many with the lowest, and as many others.
-const tieDirections, tieElements = 4, 100
+const (
+	// tieDirections is the number of directions that keep the ties along which an op is tested.
+	tieDirections = 4
+	// tieElements is the most elements of each kind at which it is tested; see tiePositions.
+	tieElements = 100
+)
 
-// tiesKept returns a direction along which equal elements stay equal.
-func tiesKept(x []float64, seed draw.Seed, positive bool) []float64 {
-	d := make([]float64, len(x))
-	for i, v := range x {
-		if d[i] = seed.WeightOf(v); positive {
-			d[i] = math.Abs(d[i])
-		}
+// tieKeepingDirection returns a random direction along which equal elements of x stay equal.
+func tieKeepingDirection(x []float64, seed draw.Seed) []float64 {
+	direction := make([]float64, len(x))
+	for i, element := range x {
+		direction[i] = seed.WeightOf(element)
 	}
-	return d
+	return direction
 }
 
-// testTies checks one op alone, with weight only on its tied results. The weights have one sign,
-// so that faults add up. It returns nil if the gradient is a subgradient.
-func (v *verifier) testTies(node int) *TieFault {
-	weights := make([]float64, v.Program.Nodes[node].Form.Size())
-	for _, j := range v.replay.Ties(node) {
-		weights[j] = math.Abs(v.Seed.Sub(draw.ForWeights).Weight(j))
-	}
-	alone, operands, err := v.Alone(v.ctx, node, weights, false)
+// testTiedOp checks one op alone. It returns nil if its gradient is a subgradient, or if the op
+// cannot be run alone, which leaves it to the point nearby.
+func (v *verifier) testTiedOp(node int) *TieFault {
+	weights := v.tieWeights(node)
+	point, inputNodes, err := v.point.Alone(v.ctx, node, weights, false)
 	if err != nil {
-		return nil // the point nearby remains
-	}
-	t := newVerifier(v.ctx, alone, &progress{})
-	all := make([]int, len(operands))
-	for k := range all {
-		all[k] = k
-	}
-	if t.describe(all); slices.ContainsFunc(t.Inputs, func(in Input) bool { return in.Analytic.Len() == 0 }) {
 		return nil
 	}
-	w := alone.replay.NewWalker()
-	for _, moves := range t.tieMoves() {
-		if fault := t.outsideHull(w, moves, weights); fault != nil && v.ctx.Err() == nil {
-			fault.Node = node
-			for position, operand := range v.Program.Nodes[node].Operands {
-				if slices.Contains(operands, operand) {
-					fault.operands = append(fault.operands, position)
-				}
-			}
-			return fault
+	alone := newVerifier(v.ctx, point, &progress{})
+	alone.describe(indices(len(inputNodes)))
+	for k := range inputNodes {
+		if alone.input(k).isMisshapen() {
+			return nil
 		}
+	}
+
+	w := alone.takeWalker()
+	for _, moves := range alone.tieMoves() {
+		fault := alone.outsideHull(w, moves, weights)
+		if fault == nil || v.cancelled() {
+			continue
+		}
+		fault.Node = node
+		for position, operand := range v.point.Program.Nodes[node].Operands {
+			if slices.Contains(inputNodes, operand) {
+				fault.operands = append(fault.operands, position)
+			}
+		}
+		return fault
 	}
 	return nil
 }
 
-func (v *verifier) tieMoves() (directions [][]replay.Move) {
+// tieWeights returns an upstream gradient for a node that is 0 except on its tied results. The
+// weights are positive, so that faults add up.
+func (v *verifier) tieWeights(node int) []float64 {
+	seed := v.point.Seed.Sub(draw.ForWeights)
+	weights := make([]float64, v.point.Program.Nodes[node].Form.Size())
+	for _, position := range v.replay.Ties(node) {
+		weights[position] = math.Abs(seed.Weight(position))
+	}
+	return weights
+}
+
+// tieMoves returns the directions along which an op alone is tested: some that keep its ties, and
+// then single elements.
+func (v *verifier) tieMoves() [][]replay.Move {
+	var directions [][]replay.Move
 	for n := range tieDirections {
+		seed := v.point.Seed.Sub(draw.ForProbes).Sub(n)
 		var moves []replay.Move
-		for _, in := range v.Inputs {
-			d := tiesKept(v.replay.Floats(in.node), v.Seed.Sub(draw.ForProbes).Sub(n), n == 0)
-			moves = append(moves, replay.Move{Node: in.node, Change: replay.Change{V: d}})
+		for k := range v.result.Inputs {
+			in := v.input(k)
+			change := tieKeepingDirection(v.replay.Floats(in.node), seed)
+			if n == 0 { // along the first, the faults of separate ties cannot cancel
+				for i := range change {
+					change[i] = math.Abs(change[i])
+				}
+			}
+			moves = append(moves, in.move(0, change))
 		}
 		directions = append(directions, moves)
 	}
-	for k := range v.Inputs {
-		in := &v.Inputs[k]
-		positions, n := v.Seed.Rand().Perm(in.size), max(1, v.affordable(in, tieElements, spare))
-		if in.size > 3*n {
-			random := slices.Clone(positions[:n])
-			slices.SortFunc(positions, func(a, b int) int { return cmp.Compare(in.Analytic.At(a), in.Analytic.At(b)) })
-			positions = slices.Concat(positions[:n], positions[in.size-n:], random)
-		}
-		for _, position := range positions {
-			directions = append(directions, v.element(in, position).moves)
+	for k := range v.result.Inputs {
+		in := v.input(k)
+		for _, position := range v.tiePositions(in) {
+			directions = append(directions, v.elementQuery(in, position).moves)
 		}
 	}
 	return directions
 }
 
-// outsideHull returns the slopes along a direction if the analytic one is not among them.
-func (v *verifier) outsideHull(w *replay.Walker, moves []replay.Move, weights []float64) (fault *TieFault) {
-	var t Terms
-	for _, m := range moves {
-		in := &v.Inputs[slices.Index(v.Program.Inputs, m.Node)]
-		t.Floor += in.rtol() * in.Norm / math.Sqrt(float64(in.size))
-		for e, d := range m.V {
-			term := in.Analytic.At(m.Lo+e) * d
-			t.Analytic, t.Floor = t.Analytic+term, t.Floor+in.rtol()*math.Abs(term)
-		}
+// tiePositions returns the elements of an input at which an op is tested. If it cannot afford
+// all, it takes three kinds: those with the lowest gradients, those with the highest, and random ones.
+func (v *verifier) tiePositions(in *Input) []int {
+	positions := v.point.Seed.Rand().Perm(in.size)
+	perKind := max(1, v.affordableElements(in, tieElements, extraNanoseconds))
+	if in.size <= 3*perKind {
+		return positions
 	}
-	w.Walk(moves, replay.Options{Visit: func(s *replay.Step) {
-		_, _, t.Error = products(weights[s.Out.Lo:], s.Errs)
+	random := slices.Clone(positions[:perKind])
+	slices.SortFunc(positions, func(a, b int) int { return cmp.Compare(in.Analytic.At(a), in.Analytic.At(b)) })
+	lowest := positions[:perKind]
+	highest := positions[in.size-perKind:]
+	return slices.Concat(lowest, highest, random)
+}
+
+// outsideHull tests an op alone along one direction. A subgradient's slope lies in the hull: between
+// the least and the greatest slope that the op has around the point. It returns nil if the
+// analytic slope does.
+func (v *verifier) outsideHull(w *replay.Walker, moves []replay.Move, weights []float64) *TieFault {
+	terms := v.tieTerms(moves)
+	var fault *TieFault
+	visit := func(step *replay.Step) {
+		upstream := weights[step.Out.Lo:step.Out.Hi()]
+		terms.Error = sumProducts(upstream, step.Errs).sizes
+
+		// The hull of the two one-sided slopes is cheap, and mostly enough.
 		for _, thorough := range []bool{false, true} {
-			least, greatest := s.Hull(thorough)
-			fault = &TieFault{Analytic: t.Analytic, Least: floats.Dot(weights[s.Out.Lo:s.Out.Hi()], least), Greatest: floats.Dot(weights[s.Out.Lo:s.Out.Hi()], greatest)}
-			if t.Numeric = min(max(t.Analytic, fault.Least), fault.Greatest); t.Holds() {
+			least, greatest := step.Hull(thorough)
+			fault = &TieFault{
+				Analytic: terms.Analytic,
+				Least:    floats.Dot(upstream, least),
+				Greatest: floats.Dot(upstream, greatest),
+			}
+			terms.Numeric = clamp(terms.Analytic, fault.Least, fault.Greatest)
+			if terms.Holds() {
 				fault = nil
 				return
 			}
 		}
-	}})
+	}
+	w.Walk(moves, replay.Options{Visit: visit})
 	return fault
 }
 
-// keepTies tests a gradient model, which has no ops to test alone, along a direction that keeps an
-// input's own ties.
-func (v *verifier) keepTies(in *Input) {
-	d := tiesKept(v.replay.Floats(in.node), v.Seed.Sub(draw.ForProbes), false)
-	v.replay.HoldMasked(in.node, d)
-	q := question{
-		Terms: Terms{Analytic: in.Analytic.Dot(0, d), Floor: v.limitsOf(in).spread}, Scale: Scale{in.Norm, v.flat}, position: -1, precision: in.precision,
-		moves: []replay.Move{{Node: in.node, Change: replay.Change{V: d}}},
+// tieTerms returns the analytic slope along a direction, and its tolerance:
+//
+//	Floor = rtol · Σ over the inputs (typical element + Σ |gradient·change|)
+func (v *verifier) tieTerms(moves []replay.Move) Terms {
+	var terms Terms
+	for _, move := range moves {
+		in := v.input(slices.Index(v.point.Program.Inputs, move.Node))
+		rtol := in.precision.rtol()
+		terms.Floor += rtol * in.Norm / in.sqrtSize()
+		for offset, change := range move.V {
+			term := in.Analytic.At(move.Lo+offset) * change
+			terms.Analytic += term
+			terms.Floor += rtol * math.Abs(term)
+		}
 	}
-	if c := v.compare(v.replay.NewWalker(), q); c.Wrong && vec.Finite(c.Analytic) {
-		in.Wrong, in.Tie = true, &TieFault{Node: graph.None, Analytic: c.Analytic, Least: c.Numeric, Greatest: c.Numeric}
-	}
+	return terms
 }

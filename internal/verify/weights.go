@@ -10,45 +10,67 @@ import (
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
+// The function that is checked is a weighted sum of the outputs. Its weights are the upstream
+// gradients that backprop starts from: one slice for each output, nil for one that is not a float.
+
+// fewWeights is the size up to which chance cannot be trusted to give an output varied weights.
+const fewWeights = 64
+
 // RandomWeights returns weights for outputs of some forms: of both signs and of
 // unequal sizes, none near 0. A plain sum would pass a softmax whose gradient is
 // zero, and any op that ignores or reorders its upstream.
 func RandomWeights(forms []values.Form, seed draw.Seed) [][]float64 {
 	weights := make([][]float64, len(forms))
-	for k, form := range forms {
+	for output, form := range forms {
 		if form.Dtype.Type == nil {
 			continue
 		}
-		seed := seed.Sub(draw.ForWeights).Sub(k)
-		if weights[k] = seed.Fill(make([]float64, form.Size())); form.Size() <= 64 {
-			spread(weights[k], seed)
+		outputSeed := seed.Sub(draw.ForWeights).Sub(output)
+		if form.Size() <= fewWeights {
+			weights[output] = stratifiedWeights(form.Size(), outputSeed)
+		} else {
+			weights[output] = outputSeed.Fill(make([]float64, form.Size()))
 		}
 	}
 	return weights
 }
 
-// spread makes sure of what chance gives only to many weights: that they differ
-// clearly from each other and from 1, and have both signs.
-func spread(w []float64, seed draw.Seed) {
-	n := len(w)
-	for rank, j := range seed.Rand().Perm(n) {
-		size := 0.5 + 0.8*(float64(rank)+0.3+0.4*seed.Uniform(j))/float64(n)
-		if size > 0.9 {
-			size += 0.2
+// stratifiedWeights returns n weights that differ clearly from each other and from 1, and have both
+// signs. It cuts a range of sizes into n strata, and draws one size from the middle of each.
+func stratifiedWeights(n int, seed draw.Seed) []float64 {
+	const (
+		minSize   = 0.5
+		sizeRange = 0.8
+
+		// The part of a stratum that is drawn from.
+		middleStart = 0.3
+		middleWidth = 0.4
+
+		// Sizes skip the gap around 1, where an op that ignores its upstream would be right.
+		gapStart = 0.9
+		gapWidth = 0.2
+	)
+	weights := make([]float64, n)
+	for stratum, position := range seed.Rand().Perm(n) {
+		place := float64(stratum) + middleStart + middleWidth*seed.Uniform(position)
+		weight := minSize + sizeRange*place/float64(n)
+		if weight > gapStart {
+			weight += gapWidth
 		}
-		if rank%2 == 1 {
-			size = -size
+		if stratum%2 == 1 {
+			weight = -weight
 		}
-		w[j] = float64(float32(size))
+		weights[position] = float64(float32(weight)) // exact in either dtype
 	}
+	return weights
 }
 
 // EqualWeights returns the same weight for every element.
 func EqualWeights(forms []values.Form, weight float64) [][]float64 {
 	weights := make([][]float64, len(forms))
-	for k, form := range forms {
+	for output, form := range forms {
 		if form.Dtype.Type != nil {
-			weights[k] = slices.Repeat([]float64{weight}, form.Size())
+			weights[output] = slices.Repeat([]float64{weight}, form.Size())
 		}
 	}
 	return weights
@@ -57,39 +79,58 @@ func EqualWeights(forms []values.Form, weight float64) [][]float64 {
 // SupplyWeights puts the user's upstreams in place of the default weights. A nil
 // upstream keeps the default.
 func SupplyWeights(weights [][]float64, forms []values.Form, upstreams []G.Value) error {
-	if !slices.ContainsFunc(weights, func(w []float64) bool { return w != nil }) {
-		return failure.BadInput("the model has no float32 or float64 output, so there is nothing to differentiate; return at least one")
+	hasFloatOutput := slices.ContainsFunc(weights, func(w []float64) bool { return w != nil })
+	if !hasFloatOutput {
+		return failure.BadInput(
+			"the model has no float32 or float64 output, so there is nothing to differentiate; return at least one")
 	}
 	if upstreams != nil && len(upstreams) != len(forms) {
-		return failure.BadInput("WithUpstreams has %d values for %d outputs; give one for each, nil for the default", len(upstreams), len(forms))
+		return failure.BadInput("WithUpstreams has %d values for %d outputs; give one for each, nil for the default",
+			len(upstreams), len(forms))
 	}
-	for k, v := range upstreams {
-		if values.IsNil(v) {
+	for output, upstream := range upstreams {
+		if values.IsNil(upstream) {
 			continue
 		}
-		if err := values.Validate(v); err != nil {
-			return failure.BadInput("upstream %d %v", k, err)
+		if err := values.Validate(upstream); err != nil {
+			return failure.BadInput("upstream %d %v", output, err)
 		}
-		switch w := values.Floats(v); {
-		case weights[k] == nil:
-			return failure.BadInput("upstream %d is for an output that is nil or not a float; pass nil in its place", k)
-		case !values.IsFloat(v.Dtype()):
-			return failure.BadInput("upstream %d has dtype %v; make it float32 or float64", k, v.Dtype())
-		case !values.SameLayout(v.Shape(), forms[k].Shape):
-			return failure.BadInput("upstream %d has shape %v, but its output has shape %s; make them the same", k, v.Shape(), values.ShapeString(forms[k].Shape))
-		default:
-			weights[k] = values.Floats(forms[k].New(slices.Clone(w))) // rounded as backprop will see it
-			if at := values.FirstNonFinite(weights[k]); at >= 0 {
-				return failure.BadInput("upstream %d holds %v; give it values that are finite in %v", k, w[at], forms[k].Dtype)
-			}
+		if weights[output] == nil {
+			return failure.BadInput("upstream %d is for an output that is nil or not a float; pass nil in its place", output)
 		}
+		supplied, err := upstreamWeights(output, forms[output], upstream)
+		if err != nil {
+			return err
+		}
+		weights[output] = supplied
 	}
 	return nil
 }
 
+// upstreamWeights returns a user's upstream for an output, rounded as backprop will see it.
+func upstreamWeights(output int, form values.Form, upstream G.Value) ([]float64, error) {
+	if !values.IsFloat(upstream.Dtype()) {
+		return nil, failure.BadInput("upstream %d has dtype %v; make it float32 or float64", output, upstream.Dtype())
+	}
+	if !values.SameLayout(upstream.Shape(), form.Shape) {
+		return nil, failure.BadInput("upstream %d has shape %v, but its output has shape %s; make them the same",
+			output, upstream.Shape(), values.ShapeString(form.Shape))
+	}
+	given := values.Floats(upstream)
+	rounded := values.Floats(form.New(slices.Clone(given)))
+	if at := values.FirstNonFinite(rounded); at >= 0 {
+		return nil, failure.BadInput("upstream %d holds %v; give it values that are finite in %v",
+			output, given[at], form.Dtype)
+	}
+	return rounded, nil
+}
+
 // Blind reports whether all weights are zero, so that any gradient would be.
 func Blind(weights [][]float64) bool {
-	return !slices.ContainsFunc(weights, func(w []float64) bool {
-		return slices.ContainsFunc(w, func(x float64) bool { return x != 0 })
-	})
+	for _, ofOutput := range weights {
+		if slices.ContainsFunc(ofOutput, func(weight float64) bool { return weight != 0 }) {
+			return false
+		}
+	}
+	return true
 }

@@ -1,0 +1,261 @@
+package verify
+
+import (
+	"math"
+
+	"github.com/gradcheck/gradcheck/internal/backprop"
+	"github.com/gradcheck/gradcheck/internal/replay"
+	"github.com/gradcheck/gradcheck/internal/vec"
+)
+
+// account splits one op's residual (see balance.go) into three parts:
+//
+//	residual = kinkShift + explained + excess
+type account struct {
+	residual  float64
+	kinkShift float64 // the part that is another choice of subgradient than the replay's
+	explained float64 // the part that is within the bounds on error and rounding
+
+	uncertainty   float64 // the bound on the error of the op's differences
+	roundingBound float64 // the bound on the rounding of its backward pass
+	excessSquares float64 // the sum of the squares of its elements' excesses, which may cancel in excess
+}
+
+// excess is the part of the residual that nothing explains.
+func (a account) excess() float64 { return a.residual - a.kinkShift - a.explained }
+
+// ownRounding bounds the excess that comes from computing the account itself.
+func (a account) ownRounding() float64 { return ownRoundingShare * math.Abs(a.residual) }
+
+// add adds a residual. As much of it as lies in kink is a choice of subgradient, and as much of
+// the rest as lies within ±bound is explained.
+func (a *account) add(residual float64, kink interval, bound float64) {
+	shift := clamp(residual, kink.lo, kink.hi)
+	explained := clamp(residual-shift, -bound, bound)
+	excess := residual - shift - explained
+
+	a.residual += residual
+	a.kinkShift += shift
+	a.explained += explained
+	a.excessSquares += excess * excess
+}
+
+// interval is the numbers from lo to hi.
+type interval struct{ lo, hi float64 }
+
+// clamp returns the number in [lo, hi] that is nearest to x.
+func clamp(x, lo, hi float64) float64 { return min(max(x, lo), hi) }
+
+// kinkInterval returns the residuals that the valid slopes of one result on a kink would give.
+func kinkInterval(step *replay.Step, kink replay.Sides, upstream []float64) interval {
+	weight := upstream[kink.Position]
+	chosen := step.Out.At(kink.Position)
+	ahead := weight * (kink.Ahead - chosen)
+	behind := weight * (kink.Behind - chosen)
+	return interval{lo: min(ahead, behind, 0), hi: max(ahead, behind, 0)}
+}
+
+const (
+	// customErrorFactor scales a custom op's finite-difference error bound, because the rounding
+	// in its forward pass also affects its backward pass.
+	customErrorFactor = 3
+
+	// independentSigmas is the number of standard deviations that bounds a sum of independent errors.
+	independentSigmas = 3
+)
+
+// boundOfSum bounds a sum of errors, given the sum of their bounds and of the squares of those.
+// The first is the worst case. The second gives a smaller bound where the errors are many.
+func boundOfSum(bounds, squares float64) float64 {
+	return min(bounds, independentSigmas*math.Sqrt(squares))
+}
+
+// movedRange returns the positions at which an elementwise op's operands change.
+func movedRange(step *replay.Step) (from, to int) {
+	from = math.MaxInt
+	for _, change := range step.In {
+		if change.V != nil {
+			from = min(from, change.Lo)
+			to = max(to, change.Hi())
+		}
+	}
+	return from, to
+}
+
+// elementwiseAccount balances each element of an elementwise op by itself, so that the rounding
+// of a large element cannot hide the fault of a small one. An element's residual is explained within
+//
+//	roundingUlps·eps·Σ|term| + underflow + customErrorFactor·|upstream|·error
+//
+// innerTerms is the step's Terms, or nil to leave those out. The loop is hot, so it is kept in one function.
+func elementwiseAccount(p precision, step *replay.Step, op *backprop.OpTrace, innerTerms []float64) account {
+	var a account
+	var errorSum, errorSquares, roundingSquares float64
+	kinks := step.Kinks // those not yet passed
+	from, to := movedRange(step)
+	for position := from; position < to; position++ {
+		var analytic float64 // Σ gradient·change, over the operands
+		var termSize float64 // Σ |term|, over all that the backward pass adds up
+		var moved float64    // Σ |change|
+		for operand := range step.In {
+			change := step.In[operand].At(position)
+			if change == 0 {
+				continue
+			}
+			moved += math.Abs(change)
+			if op.Given[operand] != nil {
+				term := op.Given[operand][position] * change
+				analytic += term
+				termSize += math.Abs(term)
+			}
+			if op.Held[operand] != nil { // the gradient was added to this, and rounded with it
+				termSize += math.Abs(op.Held[operand][position] * change)
+			}
+		}
+		upstream := op.Upstream[position]
+		if moved == 0 || !vec.Finite(termSize+upstream) {
+			continue
+		}
+
+		numeric := upstream * step.Out.At(position)
+		termSize += math.Abs(numeric)
+		if innerTerms != nil {
+			termSize += math.Abs(upstream) * innerTerms[position-step.Out.Lo]
+		}
+		var errorBound float64
+		if step.Errs != nil {
+			errorBound = math.Abs(upstream) * step.Errs[position-step.Out.Lo]
+		}
+		rounding := roundingUlps*p.eps*termSize + p.underflow(moved*(1+math.Abs(upstream)), termSize)
+
+		residual := analytic - numeric
+		bound := rounding + customErrorFactor*errorBound
+		switch {
+		case len(kinks) > 0 && kinks[0].Position == position:
+			a.add(residual, kinkInterval(step, kinks[0], op.Upstream), bound)
+			kinks = kinks[1:]
+		case math.Abs(residual) <= bound: // as add would find, but far faster
+			a.residual += residual
+			a.explained += residual
+		default:
+			a.add(residual, interval{}, bound)
+		}
+		errorSum += errorBound
+		errorSquares += errorBound * errorBound
+		roundingSquares += rounding * rounding
+	}
+	a.uncertainty = boundOfSum(errorSum, errorSquares)
+	a.roundingBound = math.Sqrt(roundingSquares)
+	return a
+}
+
+// wholeAccount balances an op that mixes its elements, as a whole. innerTerms is the step's Terms,
+// or nil to leave those out.
+func wholeAccount(p precision, step *replay.Step, op *backprop.OpTrace, innerTerms []float64) account {
+	operands := sumOperands(step, op)
+	upstream := op.Upstream[step.Out.Lo:step.Out.Hi()]
+	result := sumProducts(upstream, step.Out.V)
+	inner := sumProducts(upstream, innerTerms)
+	errorBounds := sumProducts(upstream, step.Errs)
+
+	var a account
+	a.roundingBound = wholeRoundingBound(p, step, vec.Norm(upstream), operands, result, inner)
+
+	// The sums above, and those of the replay, are rounded too.
+	sumRounding := float64Eps * math.Sqrt(operands.elements) * (operands.terms.sizes + result.sizes)
+	a.uncertainty = boundOfSum(errorBounds.sizes, errorBounds.squares) + sumRounding
+
+	var kinks interval
+	for _, kink := range step.Kinks {
+		valid := kinkInterval(step, kink, op.Upstream)
+		kinks.lo += valid.lo
+		kinks.hi += valid.hi
+	}
+	residual := operands.terms.sum - result.sum
+	a.add(residual, kinks, a.roundingBound+customErrorFactor*errorBounds.sizes+sumRounding)
+	return a
+}
+
+// ulpsPerAddition is the rounding that each addition leaves in a sum whose terms have one sign, in
+// units in the last place of the sum. It is at most half a unit of the partial sum, and that is on
+// average half of the whole.
+const ulpsPerAddition = 0.25
+
+// wholeRoundingBound bounds the rounding of a backward pass that adds up step.Depth() terms for each
+// element. The rounding of a sum of n terms grows as √n times their typical size if they have random
+// signs, and as n times the sum if they have one sign.
+func wholeRoundingBound(
+	p precision, step *replay.Step, upstreamNorm float64, operands operandSums, result, inner productSums,
+) float64 {
+	depth := step.Depth()
+	sumUlps := roundingUlps + depth*ulpsPerAddition
+
+	// The rounding on the way, judged by the terms that go into the sums, whatever their signs.
+	randomSigns := math.Sqrt(result.squares + inner.squares)
+	oneSign := (result.sizes + inner.sizes) / math.Sqrt(operands.elements)
+	ofTerms := math.Sqrt(depth) * (roundingUlps*randomSigns + oneSign*ulpsPerAddition)
+	// The same, judged by the gradients that come out of them.
+	ofGradients := sumUlps * math.Sqrt(operands.terms.squares)
+	bound := p.eps * (ofTerms + ofGradients)
+
+	// The error of a mean is the same in all elements, so it adds up where they move one way.
+	if coherence := step.Coherence(); coherence > 0 {
+		bound += p.eps * sumUlps * coherence * inner.sizes
+	}
+	return bound + p.underflow(depth*operands.changeNorms*(1+upstreamNorm), randomSigns)
+}
+
+// operandSums sums up the operands' side of an op's balance.
+type operandSums struct {
+	// terms are the products of gradient and change. Its squares include those of the gradients
+	// that the operands held before, since the op's are added to those and rounded with them.
+	terms       productSums
+	changeNorms float64 // the sum of the norms of the changes
+	elements    float64 // the number of elements that change
+}
+
+func sumOperands(step *replay.Step, op *backprop.OpTrace) operandSums {
+	var sums operandSums
+	for operand, change := range step.In {
+		if change.V == nil {
+			continue
+		}
+		if op.Given[operand] != nil {
+			given := sumProducts(op.Given[operand][change.Lo:], change.V)
+			sums.terms.sum += given.sum
+			sums.terms.squares += given.squares
+			sums.terms.sizes += given.sizes
+		}
+		if op.Held[operand] != nil {
+			held := sumProducts(op.Held[operand][change.Lo:], change.V)
+			sums.terms.squares += held.squares
+		}
+		sums.changeNorms += vec.Norm(change.V)
+		sums.elements += float64(len(change.V))
+	}
+	return sums
+}
+
+// productSums are three sums over some products t.
+type productSums struct {
+	sum     float64 // Σ t
+	squares float64 // Σ t²
+	sizes   float64 // Σ |t|
+}
+
+// sumProducts sums gradient[i]·change[i] over the length of change. A change of 0 counts for
+// nothing, even beside an infinite gradient.
+func sumProducts(gradient, change []float64) productSums {
+	var sums productSums
+	gradient = gradient[:len(change)]
+	for i, d := range change {
+		if d == 0 {
+			continue
+		}
+		product := gradient[i] * d
+		sums.sum += product
+		sums.squares += product * product
+		sums.sizes += math.Abs(product)
+	}
+	return sums
+}
