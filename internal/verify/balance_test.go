@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/replay"
 	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
@@ -106,4 +107,10 @@ func TestSmallFaultsAreBlamedOnlyIfTheyMatter(t *testing.T) {
 		}
 		wantEqual(t, c.reason, got, c.want...)
 	}
+}
+
+func TestAMachineMayRoundDifferentlyFromTheTrace(t *testing.T) {
+	b := &balance{residual: 1, explained: 1, roundingBound: 2}
+	opStrategy{}.explainGap(b, nil, replay.Slope{}, &Comparison{Terms: Terms{Analytic: 2.5}})
+	wantNear(t, "the explained part", b.explained, 2.5, 0)
 }

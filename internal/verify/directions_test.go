@@ -140,3 +140,12 @@ func TestTheCentroidPointsToALoneWrongElement(t *testing.T) {
 		t.Errorf("got the range [%d, %d)", from, to)
 	}
 }
+
+func TestALooseAgreementTakesMoreDirections(t *testing.T) {
+	// A gap of about 2% of the goal is too large for one direction to rule out the goal.
+	v := described(t, chain(t, vector(random(1, largeSize)...), custom(testop.Scale(1+2e-8))))
+	s := v.surveyGroup([]int{0}, continuePastWrong)
+	if len(s.found) < 2 || s.resolution() > 1 {
+		t.Errorf("%d directions gave the resolution %v", len(s.found), s.resolution())
+	}
+}

@@ -8,7 +8,9 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/testkit/testop"
+	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 func TestThePromisedErrorFailsAndATenthOfItPasses(t *testing.T) {
@@ -164,4 +166,11 @@ func TestGradientTakesTheMiddleOfAKinkAndRefusesAJump(t *testing.T) {
 	if got != nil || in.Doubt != Jump || in.Where != 1 || err != nil {
 		t.Errorf("sign(x): got %v, the doubt %v at %d, and the error %v", got, in.Doubt, in.Where, err)
 	}
+}
+
+func TestAGradientThroughFloat32HasItsPrecision(t *testing.T) {
+	f64 := values.Form{Dtype: G.Float64}
+	f32 := values.Form{Dtype: G.Float32}
+	p := &graph.Program{Nodes: []graph.Node{{Form: f64}, {Form: f32, Operands: []int{0}}, {Form: f64, Operands: []int{1}}}}
+	wantEqual(t, "the marks", reachedThroughFloat32(p, []bool{true, true, true}), true, true, false)
 }
