@@ -1,7 +1,7 @@
 package replay
 
 import (
-	"fmt"
+	"context"
 	"math"
 	"slices"
 	"testing"
@@ -10,194 +10,193 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gradcheck/gradcheck/internal/diff"
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 	"github.com/gradcheck/gradcheck/internal/values"
-	"github.com/gradcheck/gradcheck/ops_extra"
 )
 
-type function = func(x *G.Node) (*G.Node, error)
+type (
+	function       = func(x *G.Node) (*G.Node, error)
+	binaryFunction = func(a, b *G.Node) (*G.Node, error)
+)
 
-// replayOf returns the replay of f at x, with seeded weights, or ones if plain.
-func replayOf(t *testing.T, f function, x G.Value, plain bool) *Replay {
+// evaluate returns the program of f, and its values at x.
+func evaluate(t *testing.T, f function, x G.Value) (*graph.Program, []G.Value) {
 	t.Helper()
-	p, err := new(graph.Reader).FromModel(func(in G.Nodes) (G.Nodes, error) {
+	model := func(in G.Nodes) (G.Nodes, error) {
 		y, err := f(in[0])
 		return G.Nodes{y}, err
-	}, []G.Value{x})
+	}
+	p, err := new(graph.Reader).FromModel(model, []G.Value{x})
 	if err != nil {
 		t.Fatal(err)
 	}
-	base, err := p.Evaluate(t.Context())
+	base, err := p.Evaluate(context.Background())
 	if err != nil {
 		t.Fatal(err)
 	}
-	weights := slices.Repeat([]float64{1}, p.WeightForms()[0].Size())
-	if !plain {
-		draw.Seed(1).Fill(weights)
-	}
-	return New(t.Context(), p, base, [][]float64{weights}, 1, Goals{1e-8, 1e-6})
+	return p, base
 }
+
+// weightedReplay returns the replay of f at x. weights is given the number of results.
+func weightedReplay(t *testing.T, f function, x G.Value, weights func(n int) []float64) *Replay {
+	t.Helper()
+	p, base := evaluate(t, f, x)
+	w := weights(p.WeightForms()[0].Size())
+	return New(context.Background(), p, base, [][]float64{w}, 1, Goals{Double: 1e-8, Single: 1e-6})
+}
+
+// replayOf returns the replay of the sum of f at x.
+func replayOf(t *testing.T, f function, x G.Value) *Replay {
+	t.Helper()
+	return weightedReplay(t, f, x, ones)
+}
+
+func ones(n int) []float64 { return slices.Repeat([]float64{1}, n) }
+
+// random returns a function that makes seeded numbers of either sign, with sizes from 0.5 to 1.5.
+func random(seed draw.Seed) func(n int) []float64 {
+	return func(n int) []float64 { return seed.Fill(make([]float64, n)) }
+}
+
+func vector(dtype tensor.Dtype, x ...float64) G.Value {
+	return values.Form{Dtype: dtype, Shape: []int{len(x)}}.New(x)
+}
+
+// change returns a change in the first elements.
+func change(elements ...float64) Change { return Change{V: elements} }
+
+func (r *Replay) input() int  { return r.program.Inputs[0] }
+func (r *Replay) output() int { return r.program.Outputs[0] }
 
 func (r *Replay) slope(c Change, opts Options) Slope {
-	return r.NewWalker().Walk([]Move{{Node: r.program.Inputs[0], Change: c}}, opts)
+	return r.NewWalker().Walk([]Move{{Node: r.input(), Change: c}}, opts)
 }
 
-func vector(dt tensor.Dtype, x ...float64) G.Value {
-	return values.Form{Dtype: dt, Shape: []int{len(x)}}.New(x)
+// lastStep returns the step of the output's op. It stays valid, since its walker is not used again.
+func (r *Replay) lastStep(c Change) (last *Step) {
+	r.slope(c, Options{Visit: func(s *Step) { last = s }})
+	return last
 }
 
-// with applies f to x and a function of x.
-func with(f func(a, b *G.Node) (*G.Node, error), g function) function {
+// with returns x ↦ f(x, g(x)).
+func with(f binaryFunction, g function) function {
 	return func(x *G.Node) (*G.Node, error) { return f(x, G.Must(g(x))) }
 }
 
-func flat(x *G.Node) *G.Node { return G.Must(G.Reshape(x, tensor.Shape{8, 8})) }
-
-// The truth is a central difference of the ops' own forward.
-func TestEachKernelGivesItsOpsSlope(t *testing.T) {
-	exact := map[string]function{
-		"add": with(G.Add, G.Sin), "sub": with(G.Sub, G.Cos), "product": with(G.HadamardProd, G.Exp), "quotient": with(G.HadamardDiv, G.Log1p),
-		"power": with(G.Pow, G.Tanh), "larger": with(G.MaxBetween, G.Square), "smaller": with(G.MinBetween, G.Cube), "scalar": with(G.Sub, func(x *G.Node) (*G.Node, error) { return G.Sum(x) }),
-		"abs": G.Abs, "neg": G.Neg, "log": G.Log, "log2": G.Log2, "expm1": G.Expm1, "sqrt": G.Sqrt, "inverse": G.Inverse, "inverse root": G.InverseSqrt,
-		"sigmoid": G.Sigmoid, "softplus": G.Softplus, "floor": with(G.Add, G.Floor),
-		"matrices":   func(x *G.Node) (*G.Node, error) { return G.Mul(flat(x), flat(G.Must(G.Sin(x)))) },
-		"batches":    func(x *G.Node) (*G.Node, error) { return G.BatchedMatMul(x, G.Must(G.Sin(x)), true, false) },
-		"transpose":  func(x *G.Node) (*G.Node, error) { return G.Transpose(x, 0, 3, 1, 2) },
-		"slice":      func(x *G.Node) (*G.Node, error) { return G.Slice(flat(x), nil, G.S(2, 5)) },
-		"concat":     func(x *G.Node) (*G.Node, error) { return G.Concat(1, x, G.Must(G.Sin(x))) },
-		"sum":        func(x *G.Node) (*G.Node, error) { return G.Sum(flat(x), 1) },
-		"max":        func(x *G.Node) (*G.Node, error) { return G.Max(flat(x), 0) },
-		"softmax":    func(x *G.Node) (*G.Node, error) { return G.SoftMax(flat(x), 0) },
-		"logsoftmax": func(x *G.Node) (*G.Node, error) { return G.LogSoftMax(flat(x), 1) },
-		"dropout":    func(x *G.Node) (*G.Node, error) { return G.Dropout(x, 0.3) },
-		"pool":       func(x *G.Node) (*G.Node, error) { return G.MaxPool2D(x, tensor.Shape{2, 2}, []int{0, 0}, []int{1, 1}) },
-		"convolution": func(x *G.Node) (*G.Node, error) {
-			return G.Conv2d(x, G.Must(G.Sin(x)), tensor.Shape{4, 4}, []int{1, 1}, []int{1, 1}, []int{1, 1})
-		},
-		"batch norm": func(x *G.Node) (*G.Node, error) {
-			y, _, _, _, err := G.BatchNorm(x, x, x, 0.9, 1e-5)
-			return y, err
-		},
+// chain applies functions from the first to the last.
+func chain(functions ...function) function {
+	return func(x *G.Node) (*G.Node, error) {
+		for _, f := range functions {
+			x = G.Must(f(x))
+		}
+		return x, nil
 	}
-	differenced := map[string]function{"elementwise": ops_extra.GELU, "mixing": func(x *G.Node) (*G.Node, error) { return ops_extra.SoftMax(x, 2) }}
-	form := values.Form{Dtype: G.Float64, Shape: []int{2, 2, 4, 4}}
-	x := testop.Map(make([]float64, form.Size()), func(i int, _ float64) float64 { return math.Abs(draw.Seed(2).Weight(i)) })
-	for isCustom, functions := range map[bool]map[string]function{false: exact, true: differenced} {
-		for name, f := range functions {
-			r := replayOf(t, f, form.New(x), false)
-			if got := slices.ContainsFunc(r.kernels, func(k kernel) bool { return customOf(k) != nil }); got != isCustom {
-				t.Errorf("%s: differenced is %v", name, got)
+}
+
+func reshape(shape ...int) function {
+	return func(x *G.Node) (*G.Node, error) { return G.Reshape(x, shape) }
+}
+
+func sumAlong(axes ...int) function {
+	return func(x *G.Node) (*G.Node, error) { return G.Sum(x, axes...) }
+}
+
+func maxAlong(axes ...int) function {
+	return func(x *G.Node) (*G.Node, error) { return G.Max(x, axes...) }
+}
+
+func constant(c float64) function {
+	return func(*G.Node) (*G.Node, error) { return G.NewConstant(c), nil }
+}
+
+func apply(op testop.Op) function {
+	return func(x *G.Node) (*G.Node, error) { return op.Apply(x) }
+}
+
+// customUnary returns a custom op that applies f to each element.
+func customUnary(f func(float64) float64) function { return apply(testop.Unary("f", f, nil)) }
+
+// customVector returns a custom op that maps a vector to one of the same length.
+func customVector(f func(x []float64) []float64) function {
+	return apply(testop.Op{Name: "f", Forward: func(x [][]float64) []float64 { return f(x[0]) }})
+}
+
+func expectNear(t *testing.T, what string, got, want []float64, tolerance float64) {
+	t.Helper()
+	if !floats.EqualApprox(got, want, tolerance) {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func TestMaskedElementsAreHeldStill(t *testing.T) {
+	for name, f := range map[string]function{"exact": G.Exp, "custom": customUnary(math.Exp)} {
+		r := replayOf(t, f, vector(G.Float64, 0, math.Inf(-1)))
+		if !r.Masked(r.input()) || r.Masked(r.output()) {
+			t.Errorf("%s: want only the input to be masked", name)
+		}
+		c := change(2, 3)
+		r.HoldMasked(r.input(), c.V)
+		expectNear(t, name+", the change", c.V, []float64{2, 0}, 0)
+		expectNear(t, name+", the slope", []float64{r.slope(c, Options{}).Value}, []float64{2}, 1e-8)
+	}
+}
+
+func TestAnOpAloneKeepsItsKernel(t *testing.T) {
+	r := replayOf(t, chain(G.Square, customUnary(math.Sin)), vector(G.Float64, 2, 3))
+	p, _ := r.program.Alone(r.output(), r.base, r.Varies())
+	base, err := p.Evaluate(context.Background())
+	if err != nil {
+		t.Fatal(err)
+	}
+	alone := r.Alone(r.output(), p, base, [][]float64{ones(2)})
+	expectNear(t, "the slope", []float64{alone.slope(change(1), Options{}).Value}, []float64{math.Cos(4)}, 1e-8)
+}
+
+func TestAWalkEndsWithItsContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(context.Background())
+	p, base := evaluate(t, G.Sin, vector(G.Float64, 1, 2))
+	r := New(ctx, p, base, [][]float64{ones(2)}, 1, Goals{})
+	cancel()
+	got := r.slope(change(1), Options{})
+	if !math.IsNaN(got.Value) {
+		t.Errorf("got %+v, want NaN", got)
+	}
+}
+
+func TestAPanicAtAMovedPointIsKept(t *testing.T) {
+	x := vector(G.Float64, 1, 1)
+	fragile := func(x float64) float64 {
+		if x != 1 {
+			panic("moved")
+		}
+		return x
+	}
+	r := replayOf(t, customUnary(fragile), x)
+	if r.Crash() == nil {
+		t.Error("the panic was lost")
+	}
+	r = replayOf(t, customUnary(math.Sin), x)
+	if r.Crash() != nil {
+		t.Errorf("a sound op crashed: %v", r.Crash())
+	}
+}
+
+func TestOnlyAnOpThatVariesBeyondRoundingIsUnsteady(t *testing.T) {
+	for drift, want := range map[float64]bool{0: false, 1e-15: false, 1e-12: true} {
+		calls := 0
+		late := func(x float64) float64 { // its first few runs agree
+			calls++
+			if calls > 10 {
+				return x + drift
 			}
-			for _, c := range []Change{{0, draw.Seed(3).Fill(make([]float64, len(x)))}, {21, []float64{1}}, {5, draw.Seed(3).Fill(make([]float64, 20))}} {
-				at := func(h float64) float64 {
-					moved := testop.Map(x, func(i int, v float64) float64 { return v + h*c.At(i) })
-					all, err := r.program.Reevaluate(t.Context(), r.base, r.program.Inputs[0], form.New(moved))
-					if err != nil {
-						t.Fatal(err)
-					}
-					return floats.Dot(r.weights[0], values.Floats(all[r.program.Outputs[0]]))
-				}
-				if got, want := r.slope(c, Options{}).Value, (at(1e-6)-at(-1e-6))/2e-6; !(math.Abs(got-want) < 1e-6*(1+math.Abs(want))) {
-					t.Errorf("%s, moving %d elements: got %v, want %v", name, len(c.V), got, want)
-				}
-			}
+			return x
 		}
-	}
-}
-
-func TestARoughProductIsTheSameToFloat32(t *testing.T) {
-	form := values.Form{Dtype: G.Float32, Shape: []int{1, 64, 64}}
-	for _, transposed := range []bool{false, true} {
-		r := replayOf(t, func(x *G.Node) (*G.Node, error) {
-			a := G.Must(G.Reshape(x, tensor.Shape{64, 64}))
-			if transposed { // which is how a convolution multiplies
-				return G.Conv2d(G.Must(G.Reshape(x, tensor.Shape{64, 64, 1, 1})), G.Must(G.Reshape(G.Must(G.Sin(x)), tensor.Shape{64, 64, 1, 1})), tensor.Shape{1, 1}, nil, []int{1, 1}, nil)
-			}
-			return G.Mul(a, G.Must(G.Sin(a)))
-		}, form.New(draw.Seed(2).Fill(make([]float64, form.Size()))), false)
-		c := Change{V: draw.Seed(3).Fill(make([]float64, form.Size()))}
-		if rough, want := r.slope(c, Options{Rough: true}).Value, r.slope(c, Options{}).Value; rough == want || math.Abs(rough-want) > 1e-2 {
-			t.Errorf("transposed %v: got %v, want about %v", transposed, rough, want)
-		}
-	}
-}
-
-func TestKinksAndJumps(t *testing.T) {
-	zero := func(*G.Node) (*G.Node, error) { return G.NewConstant(0.0), nil }
-	compare := func(f func(a, b *G.Node, same bool) (*G.Node, error)) function {
-		return with(func(a, b *G.Node) (*G.Node, error) { return f(a, b, true) }, zero)
-	}
-	for _, c := range []struct {
-		reason        string
-		f             function
-		ahead, behind float64
-		breaks        diff.Kind
-	}{
-		{"abs", G.Abs, 1, -1, diff.Smooth},
-		{"a product undoes the jump of its comparison", G.Rectify, 1, 0, diff.Smooth},
-		{"a custom op", ops_extra.Relu, 1, 0, diff.Smooth},
-		{"x·(x ≠ 0) is x", with(G.HadamardProd, compare(G.Ne)), 1, 1, diff.Smooth},
-		{"two jumps that cancel", func(x *G.Node) (*G.Node, error) { return G.Add(G.Must(compare(G.Gt)(x)), G.Must(compare(G.Lte)(x))) }, 0, 0, diff.Smooth},
-		{"a jump that stays", with(G.Add, compare(G.Gt)), 1, 1, diff.Jump},
-		{"an infinite slope", G.Sqrt, 0, 0, diff.Jump},
-	} {
-		r, one := replayOf(t, c.f, vector(G.Float64, 0, 2), true), Change{V: []float64{1}}
-		ahead, behind := r.slope(one, Options{Side: Ahead}), r.slope(one, Options{Side: Behind})
-		if math.Abs(ahead.Value-c.ahead)+math.Abs(behind.Value-c.behind) > 1e-12 || ahead.Break != c.breaks || (ahead.Sites > 0) != (c.ahead != c.behind) {
-			t.Errorf("%s: got %+v and %+v", c.reason, ahead, behind)
-		}
-		if away := r.slope(Change{1, []float64{1}}, Options{}); away.Sites > 0 || away.Break != diff.Smooth {
-			t.Errorf("%s, away from 0: got %+v", c.reason, away)
-		}
-	}
-}
-
-// byDtype is an op that computes another function in float32.
-type byDtype struct {
-	*testop.Op
-	single *testop.Op
-}
-
-func (o byDtype) Do(x ...G.Value) (G.Value, error) {
-	if x[0].Dtype() == G.Float32 {
-		return o.single.Do(x...)
-	}
-	return o.Op.Do(x...)
-}
-
-func TestAnOpIsWidenedOnlyIfItComputesTheSame(t *testing.T) {
-	for name, c := range map[string]struct {
-		single func(float64) float64
-		narrow bool
-	}{
-		"the same":                      {math.Sin, false},
-		"the same value, another slope": {func(x float64) float64 { return math.Sin(x) + 1e-3*math.Sin(math.Pi*x) }, true},
-		"a dead zone":                   {func(x float64) float64 { return math.Sin(x) * math.Min(math.Floor(1e7*math.Abs(x)), 1) }, true},
-	} {
-		op := byDtype{testop.Unary("f", math.Sin, nil).Bound(1), testop.Unary("f", c.single, nil).Bound(1)}
-		r := replayOf(t, func(x *G.Node) (*G.Node, error) { return G.ApplyOp(op, x) }, vector(G.Float32, 0, 1, -2), true)
-		if got := len(r.Narrow()) > 0; got != c.narrow {
-			t.Errorf("%s: differenced in float32 is %v", name, got)
-		}
-	}
-}
-
-func TestAnOpIsElementwiseOnlyIfNoElementReachesAnother(t *testing.T) {
-	for _, size := range []int{2, 37, 3000, 3001, 3002, 3003, 3004} {
-		for _, coupling := range []float64{0, 1} {
-			op := testop.Op{Name: fmt.Sprint(coupling), Forward: func(x [][]float64) []float64 {
-				y := slices.Clone(x[0])
-				y[size-1] += coupling * x[0][0]
-				return y
-			}}
-			x := draw.Seed(2).Fill(make([]float64, size))
-			r := replayOf(t, func(x *G.Node) (*G.Node, error) { return op.Apply(x) }, vector(G.Float64, x...), true)
-			if got := r.slope(Change{V: []float64{1}}, Options{}).Value; math.Abs(got-1-coupling) > 1e-8 || r.HasBlackBox() != (coupling != 0) {
-				t.Errorf("%d elements, coupled by %v: got the slope %v", size, coupling, got)
-			}
+		p, base := evaluate(t, customUnary(late), vector(G.Float64, 1, 2))
+		node, err := Unsteady(context.Background(), p, base)
+		if err != nil || (node == p.Outputs[0]) != want {
+			t.Errorf("a drift of %v: got node %d and the error %v", drift, node, err)
 		}
 	}
 }

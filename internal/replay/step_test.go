@@ -1,0 +1,114 @@
+package replay
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck/internal/values"
+)
+
+func TestAnElementwiseStepKeepsItsWindow(t *testing.T) {
+	r := replayOf(t, with(G.HadamardProd, G.Square), vector(G.Float32, 1, 2, 3, 4, 5))
+	s := r.lastStep(Change{Lo: 2, V: []float64{1, -1}})
+	if s.Out.Lo != 2 || s.Out.Hi() != 4 || s.Out.At(1) != 0 || s.Out.At(4) != 0 || !s.Elementwise() {
+		t.Errorf("got %+v", s.Out)
+	}
+	expectNear(t, "3x²", s.Out.V, []float64{27, -48}, 0)
+
+	first := s.Only(func(operand int) bool { return operand == 0 })
+	expectNear(t, "by the first operand only", first.Out.V, []float64{9, -16}, 0)
+
+	apart := applyKernel(s.kernel, []Change{{Lo: 3, V: []float64{1}}, {Lo: 1, V: []float64{1}}})
+	expectNear(t, "two windows", apart.padded(apart.Out, 0, 5), []float64{0, 2, 0, 16, 0}, 0)
+}
+
+func TestDepthCountsTheTermsOfBackwardsSums(t *testing.T) {
+	for name, c := range map[string]struct {
+		f    function
+		want float64
+	}{
+		"elementwise": {G.Sin, 1},
+		"broadcast":   {with(G.Add, sumAlong()), 12},
+		"softmax":     {chain(reshape(3, 4), softMaxAlong(1)), 4},
+		"matrices":    {chain(reshape(6, 2), with(G.Mul, chain(G.Sin, reshape(2, 6)))), 6},
+		"mixing":      {customVector(reversed), 12},
+	} {
+		s := replayOf(t, c.f, vector(G.Float64, random(2)(12)...)).lastStep(change(1))
+		if s.Depth() != c.want || s.Elementwise() != (c.want == 1) {
+			t.Errorf("%s: got the depth %v, want %v", name, s.Depth(), c.want)
+		}
+	}
+}
+
+func TestTermsAreThoseThatBackwardCancels(t *testing.T) {
+	identical := func(x *G.Node) (*G.Node, error) { return x, nil }
+	halfAndHalf := (1 + math.Ln2) / 2 // p·(1 − log p)
+	for _, c := range []struct {
+		name string
+		f    function
+		x    []float64
+		want []float64 // for a change of 1 in the first element
+	}{
+		{"a square has none", G.Square, []float64{3, 3}, nil},
+		{"1 − y²", G.Tanh, []float64{20, 20}, []float64{1}},
+		{"a large angle", G.Sin, []float64{-99, 0}, []float64{100}},
+		{"x − x", with(G.Sub, identical), []float64{3, 3}, []float64{2}},
+		{"softmax", softMaxAlong(0), []float64{1, 1}, []float64{1.5 * halfAndHalf, 0.5 * halfAndHalf}},
+		// The steepest secant runs from tanh(8) to tanh(−1), over |x| = 8.
+		{"a saturated custom op", customUnary(math.Tanh), []float64{8, 8}, []float64{math.Tanh(8) + math.Tanh(1)}},
+	} {
+		s := replayOf(t, c.f, vector(G.Float64, c.x...)).lastStep(change(1))
+		expectNear(t, c.name, s.Terms(), c.want, 1e-9)
+	}
+}
+
+func TestTheTermsOfAProductDoNotCancel(t *testing.T) {
+	// Each result sums four terms of size 2·3, so their root sum of squares is 12.
+	form := values.Form{Dtype: G.Float64, Shape: []int{4, 4}}
+	for name, f := range map[string]function{
+		"matrices": with(G.Mul, G.Neg),
+		"batches":  chain(reshape(1, 4, 4), with(batchedProduct, G.Neg)),
+	} {
+		s := replayOf(t, f, form.New(slices.Repeat([]float64{2}, 16))).lastStep(change(slices.Repeat([]float64{3, -3}, 8)...))
+		for operand := range 2 {
+			terms := s.Only(func(other int) bool { return other == operand }).Terms()
+			expectNear(t, name, terms, slices.Repeat([]float64{12}, 16), 1e-12)
+		}
+	}
+}
+
+func TestTheTermsOfANormGrowWithItsMean(t *testing.T) {
+	k := &norm{runLength: 2, groups: 1}
+	k.normalise(values.Numbers{Double: []float64{98, 102}}, 0) // the mean is 50 standard deviations of 2
+	terms := applyKernel(k, []Change{change(-2)}).Terms()
+	expectNear(t, "the terms", terms, []float64{51 * (2 + 1) / 2.0, 51 * (0 + 1) / 2.0}, 1e-12)
+}
+
+// Rounding x moves the slope of sin(1000x) by a million times as much, which matters only in float32.
+func TestTheTermsOfAFloat32OpIncludeItsConditioning(t *testing.T) {
+	wave := func(x float64) float64 { return math.Sin(1000 * x) }
+	for name, f := range map[string]function{
+		"elementwise": customUnary(wave),
+		"mixing":      customVector(func(x []float64) []float64 { return []float64{wave(x[0] + x[1]), x[0]} }),
+	} {
+		terms32 := replayOf(t, f, vector(G.Float32, 1, 0)).lastStep(change(1)).Terms()
+		terms64 := replayOf(t, f, vector(G.Float64, 1, 0)).lastStep(change(1)).Terms()
+		if terms32[0] < 1e5 || terms32[0] > 1e6 || terms64[0] > 1e4 {
+			t.Errorf("%s: got %v in float32, and %v in float64", name, terms32, terms64)
+		}
+	}
+}
+
+func TestCoherence(t *testing.T) {
+	x := vector(G.Float64, 1, 2)
+	softmax := replayOf(t, softMaxAlong(0), x)
+	got := []float64{
+		softmax.lastStep(change(-1, -2)).Coherence(),
+		softmax.lastStep(change(3, -1)).Coherence(),
+		replayOf(t, G.Sin, x).lastStep(change(1, 2)).Coherence(),
+	}
+	expectNear(t, "one sign, mixed signs, and no mean", got, []float64{1, 0.5, 0}, 0)
+}
