@@ -312,3 +312,11 @@ func TestAFlatFunctionMayLieOnOneStairOfRounding(t *testing.T) {
 		t.Errorf("got %v ± %v, want %v", d.Slopes[1], d.ErrorBounds[1], smallSlope)
 	}
 }
+
+// Central differences alone cannot see a small kink, since it is even.
+func TestASmallKinkOnASlopeIsFound(t *testing.T) {
+	d := solve(func(x float64) float64 { return x + 1e-5*math.Abs(x-1) }, eps64, 1)
+	if len(d.Irregular) != 1 || d.Irregular[0].Kind != Kink {
+		t.Errorf("got %+v, want a kink", d)
+	}
+}

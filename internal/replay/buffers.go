@@ -88,7 +88,7 @@ func resize[T float32 | float64](buffer *[]T, n int) []T {
 // stepBuffers is the memory that a step reuses from one op to the next.
 type stepBuffers struct {
 	result  *[]float64 // for Step.Out, which outlives the step
-	bounds  []float64  // for Step.Errs
+	bounds  []float64  // for Step.ErrorBounds
 	scratch []float64
 
 	// For a product of matrices in float32.

@@ -42,7 +42,7 @@ func TestAnOpRunsInFloat64OnlyIfItComputesTheSame(t *testing.T) {
 		op.Forward32 = testop.Unary("f", c.in32, nil).Forward
 		op.Only32 = c.only32
 		r := replayOf(t, apply(op), vector(G.Float32, 0, 1, -2))
-		got := len(r.Narrow()) > 0
+		got := len(r.Float32Nodes()) > 0
 		if got != c.wantFloat32 || r.Crash() != nil {
 			t.Errorf("%s: differenced in float32 is %v, and the crash is %v", c.name, got, r.Crash())
 		}
@@ -54,7 +54,7 @@ func TestAnIllConditionedOpRunsInFloat64(t *testing.T) {
 	op := testop.Unary("f", func(x float64) float64 { return math.Sin(1000 * x) }, nil)
 	op.Forward32 = testop.Unary("f", func(x float64) float64 { return math.Sin(float64(float32(1000 * x))) }, nil).Forward
 	r := replayOf(t, apply(op), vector(G.Float32, 0.7, 1.1, -2.3))
-	if len(r.Narrow()) > 0 {
+	if len(r.Float32Nodes()) > 0 {
 		t.Error("it is differenced in float32")
 	}
 }
@@ -70,8 +70,8 @@ func TestAnOpIsElementwiseOnlyIfNoElementReachesAnother(t *testing.T) {
 					return y
 				})
 				r := replayOf(t, coupled, vector(G.Float64, random(2)(size)...))
-				got := r.slope(Change{Lo: from, V: []float64{1}}, Options{}).Value
-				if math.Abs(got-1-coupling) > 1e-8 || r.HasBlackBox() != (coupling != 0) {
+				got := r.slope(Change{Start: from, Values: []float64{1}}, Options{}).Value
+				if math.Abs(got-1-coupling) > 1e-8 || r.HasMixingOp() != (coupling != 0) {
 					t.Errorf("element %d reaches %d by %v: got the slope %v", from, to, coupling, got)
 				}
 			}
@@ -96,22 +96,22 @@ func TestErrorBoundsCoverTheTruth(t *testing.T) {
 		return testop.Map(reversed(x), func(_ int, x float64) float64 { return coarse(x) })
 	}
 	x := random(2)(40)
-	c := Change{Lo: 5, V: random(3)(30)}
+	c := Change{Start: 5, Values: random(3)(30)}
 	for name, f := range map[string]function{
 		"elementwise": customUnary(coarse),
 		"mixing":      chain(customVector(reversed), customVector(coarseReversed)),
 	} {
 		r := replayOf(t, f, vector(G.Float64, x...))
 		s := r.lastStep(c)
-		for offset, got := range s.Out.V {
-			position := s.Out.Lo + offset
+		for offset, got := range s.Out.Values {
+			position := s.Out.Start + offset
 			want := math.Cos(x[position]) * c.At(position)
-			bound := s.Errs[offset]
+			bound := s.ErrorBounds[offset]
 			if math.Abs(got-want) > bound || bound > 1e-5 {
 				t.Errorf("%s, result %d: got %v ± %v, want %v", name, position, got, bound, want)
 			}
 		}
-		relative := r.slope(c, Options{}).Blur
+		relative := r.slope(c, Options{}).RelativeError
 		if relative < 1e-10 || relative > 1e-5 {
 			t.Errorf("%s: the relative error is %v", name, relative)
 		}
@@ -121,13 +121,13 @@ func TestErrorBoundsCoverTheTruth(t *testing.T) {
 func TestPerturbingMovesASlopeByItsErrorBound(t *testing.T) {
 	x := vector(G.Float64, 1, 2)
 	r := replayOf(t, customUnary(math.Sin), x)
-	shift := r.slope(change(1), Options{Shake: 7}).Value - r.slope(change(1), Options{}).Value
-	ratio := math.Abs(shift) / r.lastStep(change(1)).Errs[0]
+	shift := r.slope(change(1), Options{PerturbSeed: 7}).Value - r.slope(change(1), Options{}).Value
+	ratio := math.Abs(shift) / r.lastStep(change(1)).ErrorBounds[0]
 	if !(ratio > 0.49 && ratio < 1.51) {
 		t.Errorf("a custom op's slope moved by %v of its bound", ratio)
 	}
 	r = replayOf(t, G.Sin, x)
-	if r.slope(change(1), Options{Shake: 7}).Value != r.slope(change(1), Options{}).Value {
+	if r.slope(change(1), Options{PerturbSeed: 7}).Value != r.slope(change(1), Options{}).Value {
 		t.Error("an exact slope moved")
 	}
 }
@@ -143,7 +143,7 @@ func TestASlopeAtTheCornerOfADomain(t *testing.T) {
 	r := replayOf(t, f, vector(G.Float64, 0, 0))
 	k := newMixing(r.newCustom(r.output()))
 	s := applyKernel(k, []Change{change(1, -1)})
-	expectNear(t, "the slopes", s.Out.V, []float64{-2, 1}, 1e-9)
+	expectNear(t, "the slopes", s.Out.Values, []float64{-2, 1}, 1e-9)
 	if len(s.jumps) > 0 || s.jumpCause != diff.Smooth {
 		t.Errorf("got the jumps %v", s.jumps)
 	}
@@ -152,5 +152,15 @@ func TestASlopeAtTheCornerOfADomain(t *testing.T) {
 func TestTheStepsAlongADirectionSuitItsSmallestElement(t *testing.T) {
 	f := customVector(func(x []float64) []float64 { return []float64{x[1], math.Log(x[0])} })
 	s := replayOf(t, f, vector(G.Float64, 1e-30, 5)).lastStep(change(2, 1))
-	expectNear(t, "the logarithm's slope", s.Out.V[1:], []float64{2e30}, 1e-7)
+	expectNear(t, "the logarithm's slope", s.Out.Values[1:], []float64{2e30}, 1e-7)
+}
+
+func TestAnOpThatMayHoldStateRunsExclusively(t *testing.T) {
+	r := replayOf(t, customVector(reversed), vector(G.Float64, 1, 2))
+	lock := customOf(r.kernels[r.output()]).lock
+	r.Exclusively(func() {
+		if lock == nil || lock.TryLock() {
+			t.Error("the op can run at the same time")
+		}
+	})
 }

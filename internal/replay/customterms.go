@@ -123,7 +123,7 @@ func (k *mixing) terms(s *Step) []float64 {
 	var typicalChange float64 // the sum of the operands' root mean squares
 	for operand, c := range s.In {
 		if k.op.x[operand] != nil {
-			typicalChange += vec.Norm(c.V) / math.Sqrt(float64(len(k.op.x[operand])))
+			typicalChange += vec.Norm(c.Values) / math.Sqrt(float64(len(k.op.x[operand])))
 		}
 	}
 	profile := k.profile()
@@ -147,7 +147,7 @@ func (k *mixing) terms(s *Step) []float64 {
 				continue
 			}
 			// Only what the errors of the two estimates cannot explain counts.
-			shift := math.Abs(slope-s.Out.V[position]) - d.ErrorBounds[position] - s.Errs[position]
+			shift := math.Abs(slope-s.Out.Values[position]) - d.ErrorBounds[position] - s.ErrorBounds[position]
 			terms[position] += max(shift, 0) * conditioningFactor
 		}
 	}

@@ -133,7 +133,7 @@ func (k *gather) apply(s *Step) {
 	for position, element := range k.from {
 		out[position] = in.At(int(element))
 	}
-	s.Out = Change{V: out}
+	s.Out = Change{Values: out}
 }
 
 // joinSources returns the changes in the sources, end to end.
@@ -144,9 +144,9 @@ func (k *gather) joinSources(s *Step) Change {
 	joined := s.scratch(k.elementCount())
 	clear(joined)
 	for source, c := range s.In[:k.sourceCount()] {
-		copy(joined[k.starts[source]+c.Lo:], c.V)
+		copy(joined[k.starts[source]+c.Start:], c.Values)
 	}
-	return Change{V: joined}
+	return Change{Values: joined}
 }
 
 // depth is the mean number of copies of an element.

@@ -24,8 +24,8 @@ type jump struct {
 // hasWeight reports whether an element that jumps has a weight other than 0.
 func (j jump) hasWeight(weights []float64) bool {
 	for _, heights := range []Change{j.ahead, j.behind} {
-		for offset, height := range heights.V {
-			if height != 0 && weights[heights.Lo+offset] != 0 {
+		for offset, height := range heights.Values {
+			if height != 0 && weights[heights.Start+offset] != 0 {
 				return true
 			}
 		}
@@ -94,7 +94,7 @@ func passHeights(k kernel, in []Change, size int) []float64 {
 
 func changeUnlessZero(heights []float64) Change {
 	if slices.ContainsFunc(heights, func(height float64) bool { return height != 0 }) {
-		return Change{V: heights}
+		return Change{Values: heights}
 	}
 	return Change{}
 }
@@ -120,12 +120,12 @@ func addProductKinks(s *Step, ahead, behind []Change) {
 	fromJumps := func(heights []Change, position int) float64 {
 		return s.In[0].At(position)*heights[1].At(position) + s.In[1].At(position)*heights[0].At(position)
 	}
-	for offset, slope := range s.Out.V {
-		position := s.Out.Lo + offset
+	for offset, slope := range s.Out.Values {
+		position := s.Out.Start + offset
 		slopeAhead := slope + fromJumps(ahead, position)
 		slopeBehind := slope + fromJumps(behind, position)
 		if slopeAhead == slopeBehind { // as in x·(x ≠ 0)
-			s.Out.V[offset] = slopeAhead
+			s.Out.Values[offset] = slopeAhead
 		} else {
 			s.addKink(position, slopeAhead, slopeBehind)
 		}

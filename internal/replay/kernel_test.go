@@ -106,14 +106,14 @@ func expectSlopes(t *testing.T, name string, r *Replay) {
 	t.Helper()
 	walker := r.NewWalker()
 	for _, c := range []Change{
-		{V: random(3)(imageForm.Size())},
-		{Lo: 21, V: []float64{1}},
-		{Lo: 37, V: random(3)(20)},
+		{Values: random(3)(imageForm.Size())},
+		{Start: 21, Values: []float64{1}},
+		{Start: 37, Values: random(3)(20)},
 	} {
 		got := walker.Walk([]Move{{Node: r.input(), Change: c}}, Options{}).Value
 		want := centralDifference(t, r, c)
 		if !(math.Abs(got-want) < 1e-6*(1+math.Abs(want))) {
-			t.Errorf("%s, moving %d elements: got %v, want %v", name, len(c.V), got, want)
+			t.Errorf("%s, moving %d elements: got %v, want %v", name, len(c.Values), got, want)
 		}
 	}
 }
@@ -135,7 +135,7 @@ func TestADifferencedOpGivesItsSlope(t *testing.T) {
 		"mixing":       func(x *G.Node) (*G.Node, error) { return ops_extra.SoftMax(x, 2) },
 	} {
 		r := weightedReplay(t, f, imageForm.New(positiveImage()), random(1))
-		if !r.Custom(r.output()) || r.HasBlackBox() != (name == "mixing") {
+		if !r.Custom(r.output()) || r.HasMixingOp() != (name == "mixing") {
 			t.Errorf("%s has the kernel %T", name, r.kernels[r.output()])
 		}
 		expectSlopes(t, name, r)
@@ -193,7 +193,7 @@ func TestProductsOfTransposedMatrices(t *testing.T) {
 	}
 	for _, transposed := range [][2]bool{{false, false}, {false, true}, {true, false}, {true, true}} {
 		k := &matMul{a: newFactor(rows, inner, transposed[0]), b: newFactor(inner, cols, transposed[1])}
-		for _, c := range []Change{{Lo: 7, V: []float64{2}}, {Lo: 6, V: random(3)(5)}} {
+		for _, c := range []Change{{Start: 7, Values: []float64{2}}, {Start: 6, Values: random(3)(5)}} {
 			want := make([]float64, rows*cols)
 			for position := range want {
 				for i := range inner {
@@ -202,7 +202,7 @@ func TestProductsOfTransposedMatrices(t *testing.T) {
 					want[position] += c.At(inA)*k.b.float64s()[inB] + k.a.float64s()[inA]*c.At(inB)
 				}
 			}
-			expectNear(t, "da·b + a·db", applyKernel(k, []Change{c, c}).Out.V, want, 1e-14)
+			expectNear(t, "da·b + a·db", applyKernel(k, []Change{c, c}).Out.Values, want, 1e-14)
 		}
 	}
 }
@@ -217,7 +217,7 @@ func TestAFloat32ProductIsTheSameToRounding(t *testing.T) {
 	} {
 		r := weightedReplay(t, f, vector(G.Float32, random(2)(64*64)...), random(1))
 		c := change(random(3)(64 * 64)...)
-		got := r.slope(c, Options{Rough: true}).Value
+		got := r.slope(c, Options{Float32Products: true}).Value
 		want := r.slope(c, Options{}).Value
 		if got == want || math.Abs(got-want) > 1e-2 {
 			t.Errorf("%s: got %v, want about %v", name, got, want)
@@ -240,5 +240,13 @@ func TestMatchingAllowsRoundingAndOverflow(t *testing.T) {
 		if p.matches(c.kernelValue, c.opValue, 1) != c.want {
 			t.Errorf("%+v", c)
 		}
+	}
+}
+
+// The formula b·a^(b−1) would give 0·Inf here.
+func TestAPowerOfZeroIsFlatAtZero(t *testing.T) {
+	byBase, _ := powerSlopes(0, 0, 1)
+	if byBase != 0 {
+		t.Errorf("got the slope %v", byBase)
 	}
 }

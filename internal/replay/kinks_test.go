@@ -50,12 +50,12 @@ func TestKinksAndJumps(t *testing.T) {
 			ahead := r.slope(change(direction), Options{Side: Ahead})
 			behind := r.slope(change(direction), Options{Side: Behind})
 			expectNear(t, c.name, []float64{ahead.Value, behind.Value}, want, 1e-9)
-			if ahead.Break != c.breaks || (ahead.Sites > 0) != (c.right != c.left) {
+			if ahead.Break != c.breaks || (ahead.KinkCount > 0) != (c.right != c.left) {
 				t.Errorf("%s: got %+v", c.name, ahead)
 			}
 		}
 		away := r.slope(change(0, 1), Options{})
-		if away.Sites > 0 || away.Break != diff.Smooth {
+		if away.KinkCount > 0 || away.Break != diff.Smooth {
 			t.Errorf("%s, away from 0: got %+v", c.name, away)
 		}
 	}
@@ -63,8 +63,8 @@ func TestKinksAndJumps(t *testing.T) {
 
 func TestASlopeCountsTheKinksThatItMoves(t *testing.T) {
 	r := replayOf(t, G.Abs, vector(G.Float64, 0, 0, 0, 1))
-	got := r.slope(Change{Lo: 1, V: []float64{2, -3, 1}}, Options{Side: Ahead})
-	if got.Value != 6 || got.Sites != 2 || got.Crowd != 0.5 || !slices.Equal(got.Kinks, []int{r.output()}) {
+	got := r.slope(Change{Start: 1, Values: []float64{2, -3, 1}}, Options{Side: Ahead})
+	if got.Value != 6 || got.KinkCount != 2 || got.KinkShare != 0.5 || !slices.Equal(got.Kinks, []int{r.output()}) {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -98,7 +98,7 @@ func TestTheHullOfATiedMaximum(t *testing.T) {
 	}
 	s := r.lastStep(change(9, 7, 9, 2, 3, -1))
 	least, greatest := s.Hull(false)
-	expectNear(t, "the change", s.Out.V, []float64{7, 2}, 0)
+	expectNear(t, "the change", s.Out.Values, []float64{7, 2}, 0)
 	expectNear(t, "the least slopes", least, []float64{7, -1}, 0)
 	expectNear(t, "the greatest slopes", greatest, []float64{7, 3}, 0)
 }

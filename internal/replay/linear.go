@@ -53,8 +53,8 @@ func (r *Replay) newLinear(node int) *linear {
 }
 
 func (k *linear) apply(s *Step) {
-	s.Out = Change{V: s.resultBuffer(k.size)}
-	clear(s.Out.V)
+	s.Out = Change{Values: s.resultBuffer(k.size)}
+	clear(s.Out.Values)
 	for operand, c := range s.In {
 		if !c.moves() {
 			continue
@@ -65,7 +65,7 @@ func (k *linear) apply(s *Step) {
 			s.addJump(0, unknownHeight, 0, diff.Undefined)
 			continue
 		}
-		floats.Add(s.Out.V, term)
+		floats.Add(s.Out.Values, term)
 	}
 }
 
@@ -148,8 +148,8 @@ func (r *Replay) isTotal(node int) bool {
 }
 
 func (total) apply(s *Step) {
-	s.Out = Change{V: s.resultBuffer(1)}
-	s.Out.V[0] = floats.Sum(s.In[0].V)
+	s.Out = Change{Values: s.resultBuffer(1)}
+	s.Out.Values[0] = floats.Sum(s.In[0].Values)
 }
 
 func (total) depth(*Step) float64 { return 1 }

@@ -99,7 +99,7 @@ func (k *matMul) matches(result values.Numbers, p precision, seed draw.Seed) boo
 
 func (k *matMul) apply(s *Step) {
 	out := matrix{layout: newLayout(k.rows(), k.cols(), false), data: s.resultBuffer(k.rows() * k.cols())}
-	s.Out = Change{V: out.data}
+	s.Out = Change{Values: out.data}
 
 	isLarge := len(out.data)*k.inner() >= minFloat32Products
 	if s.float32Products && isLarge && k.a.suitsFloat32(s.In[0]) && k.b.suitsFloat32(s.In[1]) {
@@ -151,19 +151,19 @@ func (f *factor) suitsFloat32(c Change) bool {
 	if !c.moves() {
 		return true
 	}
-	return len(c.V) == f.elements.Len() && !isSparse(c)
+	return len(c.Values) == f.elements.Len() && !isSparse(c)
 }
 
 // applyInFloat32 fills s.Out with products that are formed in float32.
 func (k *matMul) applyInFloat32(s *Step) {
 	toFloat32 := func(c Change) []float32 {
-		rounded := resize(&s.buffers.factor32, len(c.V))
-		for i, change := range c.V {
+		rounded := resize(&s.buffers.factor32, len(c.Values))
+		for i, change := range c.Values {
 			rounded[i] = float32(change)
 		}
 		return rounded
 	}
-	out := resize(&s.buffers.result32, len(s.Out.V))
+	out := resize(&s.buffers.result32, len(s.Out.Values))
 	clear(out)
 	if s.In[0].moves() {
 		k.addFloat32Product(out, toFloat32(s.In[0]), k.b.elements.Single)
@@ -172,7 +172,7 @@ func (k *matMul) applyInFloat32(s *Step) {
 		k.addFloat32Product(out, k.a.elements.Single, toFloat32(s.In[1]))
 	}
 	for position, change := range out {
-		s.Out.V[position] = float64(change)
+		s.Out.Values[position] = float64(change)
 	}
 }
 
@@ -197,9 +197,9 @@ func (k *matMul) addFloat32Product(out, a, b []float32) {
 // terms spreads the size of all the products evenly over the results. A row of da has the typical norm
 // ‖da‖/√rows, and is multiplied by elements of the typical size rms(b). The same goes for a column of db.
 func (k *matMul) terms(s *Step) []float64 {
-	fromA := vec.Norm(s.In[0].V) * k.b.rms / math.Sqrt(float64(k.rows()))
-	fromB := vec.Norm(s.In[1].V) * k.a.rms / math.Sqrt(float64(k.cols()))
-	terms := s.scratch(len(s.Out.V))
+	fromA := vec.Norm(s.In[0].Values) * k.b.rms / math.Sqrt(float64(k.rows()))
+	fromB := vec.Norm(s.In[1].Values) * k.a.rms / math.Sqrt(float64(k.cols()))
+	terms := s.scratch(len(s.Out.Values))
 	for position := range terms {
 		terms[position] = fromA + fromB
 	}

@@ -71,9 +71,9 @@ func addMatrixProduct(out, a, b matrix) {
 
 // isSparse reports whether few of a change's elements, or just one, are not 0.
 func isSparse(c Change) bool {
-	allowed := max(1, len(c.V)/sparseRatio)
+	allowed := max(1, len(c.Values)/sparseRatio)
 	nonzero := 0
-	for _, change := range c.V {
+	for _, change := range c.Values {
 		if change == 0 {
 			continue
 		}
@@ -87,12 +87,12 @@ func isSparse(c Change) bool {
 
 // eachNonzero visits the elements that are not 0, of a change in a matrix with this layout.
 func (l layout) eachNonzero(c Change, visit func(row, col int, change float64)) {
-	for offset, change := range c.V {
+	for offset, change := range c.Values {
 		if change == 0 {
 			continue
 		}
-		storedRow := (c.Lo + offset) / l.stride
-		storedCol := (c.Lo + offset) % l.stride
+		storedRow := (c.Start + offset) / l.stride
+		storedCol := (c.Start + offset) % l.stride
 		if l.transposed {
 			visit(storedCol, storedRow, change)
 		} else {
@@ -104,8 +104,8 @@ func (l layout) eachNonzero(c Change, visit func(row, col int, change float64)) 
 // changedBlock returns the stored rows that a change touches, in a matrix with this layout, as a block.
 // It also returns the row and the column, as read, at which the block starts.
 func (l layout) changedBlock(s *Step, c Change) (block matrix, row, col int) {
-	first := c.Lo / l.stride
-	end := (c.Hi() + l.stride - 1) / l.stride
+	first := c.Start / l.stride
+	end := (c.End() + l.stride - 1) / l.stride
 	block = matrix{
 		layout: newLayout(end-first, l.stride, l.transposed),
 		data:   s.padded(c, first*l.stride, end*l.stride),

@@ -109,7 +109,7 @@ func (k *maximum) apply(s *Step) {
 	for result, element := range k.winners {
 		out[result] = in.At(element)
 	}
-	s.Out = Change{V: out}
+	s.Out = Change{Values: out}
 
 	ties := k.ties
 	for len(ties) > 0 {

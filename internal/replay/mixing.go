@@ -41,8 +41,8 @@ func (k *mixing) apply(s *Step) {
 	if slices.ContainsFunc(d.Irregular, isUndefined) {
 		d = k.op.alongEachSign(s.In)
 	}
-	s.Out = Change{V: d.Slopes}
-	s.Errs = d.ErrorBounds
+	s.Out = Change{Values: d.Slopes}
+	s.ErrorBounds = d.ErrorBounds
 	for _, f := range d.Irregular {
 		if isKink(f) {
 			s.addKink(f.Index, f.Right, f.Left)
@@ -88,7 +88,7 @@ func (op *custom) randomDirection(index int) []Change {
 	direction := make([]Change, len(op.x))
 	for operand, elements := range op.x {
 		if elements != nil {
-			direction[operand].V = seed.Sub(operand).Fill(make([]float64, len(elements)))
+			direction[operand].Values = seed.Sub(operand).Fill(make([]float64, len(elements)))
 		}
 	}
 	return direction
@@ -108,7 +108,7 @@ func (op *custom) along(direction []Change) diff.Derivatives {
 				continue
 			}
 			moved[operand] = append(moved[operand][:0], op.x[operand]...)
-			addScaled(moved[operand][c.Lo:], steps[0], c.V)
+			addScaled(moved[operand][c.Start:], steps[0], c.Values)
 		}
 		return op.resultAt(moved)
 	}
@@ -131,8 +131,8 @@ func (op *custom) scalesAlong(direction []Change) (operandScale, wideScale float
 		if op.x[operand] == nil {
 			continue
 		}
-		for offset, change := range c.V {
-			size := math.Abs(op.x[operand][c.Lo+offset])
+		for offset, change := range c.Values {
+			size := math.Abs(op.x[operand][c.Start+offset])
 			if change == 0 || !vec.Finite(size) {
 				continue
 			}
@@ -167,9 +167,9 @@ func (op *custom) alongEachSign(direction []Change) diff.Derivatives {
 func clampAtZero(direction []Change, clamp func(a, b float64) float64) []Change {
 	part := make([]Change, len(direction))
 	for operand, c := range direction {
-		part[operand] = Change{Lo: c.Lo, V: slices.Clone(c.V)}
-		for offset, change := range c.V {
-			part[operand].V[offset] = clamp(change, 0)
+		part[operand] = Change{Start: c.Start, Values: slices.Clone(c.Values)}
+		for offset, change := range c.Values {
+			part[operand].Values[offset] = clamp(change, 0)
 		}
 	}
 	return part

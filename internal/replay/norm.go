@@ -117,7 +117,7 @@ func (k *norm) apply(s *Step) {
 			out[i] = scale * (in[i] - mean - k.y[i]*meanWithY)
 		}
 	})
-	s.Out = Change{V: out}
+	s.Out = Change{Values: out}
 }
 
 // terms is scale·(|dx| + mean |dx|), magnified by the cancellation in x − mean(x).

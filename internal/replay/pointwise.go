@@ -62,11 +62,11 @@ func (r *Replay) newPointwise(node int) *pointwise {
 func (k *pointwise) apply(s *Step) {
 	start, end := k.window(s)
 	if k.hasSlope(s) {
-		s.Out = Change{Lo: start, V: s.resultBuffer(end - start)}
+		s.Out = Change{Start: start, Values: s.resultBuffer(end - start)}
 		k.multiply(s)
 		if k.slopeBounds != nil {
-			s.Errs = resize(&s.buffers.bounds, end-start)
-			k.sumAbsolute(s, s.Errs, func(operand, position int) float64 { return k.slopeBounds[operand][position] })
+			s.ErrorBounds = resize(&s.buffers.bounds, end-start)
+			k.sumAbsolute(s, s.ErrorBounds, func(operand, position int) float64 { return k.slopeBounds[operand][position] })
 		}
 	}
 	if len(k.irregular) > 0 {
@@ -84,8 +84,8 @@ func (k *pointwise) window(s *Step) (start, end int) {
 		if k.isBroadcast[operand] {
 			return 0, k.size
 		}
-		start = min(start, c.Lo)
-		end = max(end, c.Hi())
+		start = min(start, c.Start)
+		end = max(end, c.End())
 	}
 	return start, end
 }
@@ -115,7 +115,7 @@ func (k *pointwise) changeAt(s *Step, operand, position int) float64 {
 
 // multiply sets Out to the sum of each operand's change times its slopes.
 func (k *pointwise) multiply(s *Step) {
-	out := s.Out.V
+	out := s.Out.Values
 	clear(out)
 	for operand, c := range s.In {
 		if !k.contributes(s, operand) {
@@ -124,18 +124,18 @@ func (k *pointwise) multiply(s *Step) {
 		slopes := k.slopes[operand]
 		if k.isBroadcast[operand] {
 			for position := range out {
-				out[position] += slopes.At(position) * c.V[0]
+				out[position] += slopes.At(position) * c.Values[0]
 			}
 			continue
 		}
-		target := out[c.Lo-s.Out.Lo:]
+		target := out[c.Start-s.Out.Start:]
 		switch {
 		case slopes.Len() == 1:
-			addScaled(target, slopes.At(0), c.V)
+			addScaled(target, slopes.At(0), c.Values)
 		case slopes.Single != nil:
-			addProducts(target, slopes.Single[c.Lo:], c.V)
+			addProducts(target, slopes.Single[c.Start:], c.Values)
 		default:
-			addProducts(target, slopes.Double[c.Lo:], c.V)
+			addProducts(target, slopes.Double[c.Start:], c.Values)
 		}
 	}
 }
@@ -190,7 +190,7 @@ func (k *pointwise) sumAbsolute(s *Step, out []float64, factor func(operand, pos
 			continue
 		}
 		for offset := range out {
-			position := s.Out.Lo + offset
+			position := s.Out.Start + offset
 			change := k.changeAt(s, operand, position)
 			if change != 0 { // the factor may be infinite
 				out[offset] += factor(operand, position) * math.Abs(change)
@@ -203,7 +203,7 @@ func (k *pointwise) terms(s *Step) []float64 {
 	if k.termSize == nil {
 		return nil
 	}
-	terms := s.scratch(len(s.Out.V))
+	terms := s.scratch(len(s.Out.Values))
 	k.sumAbsolute(s, terms, k.termSize)
 	return terms
 }

@@ -116,8 +116,8 @@ func (r *Replay) Varies() []bool { return r.varies }
 // Custom reports whether a node's op is differenced.
 func (r *Replay) Custom(node int) bool { return customOf(r.kernels[node]) != nil }
 
-// Narrow returns the nodes whose ops had to be differenced in float32.
-func (r *Replay) Narrow() (nodes []int) {
+// Float32Nodes returns the nodes whose ops had to be differenced in float32.
+func (r *Replay) Float32Nodes() (nodes []int) {
 	for node, k := range r.kernels {
 		op := customOf(k)
 		if op != nil && op.runsInFloat32 {
@@ -127,9 +127,9 @@ func (r *Replay) Narrow() (nodes []int) {
 	return nodes
 }
 
-// HasBlackBox reports whether some op is differenced along each direction, as one that mixes
+// HasMixingOp reports whether some op is differenced along each direction, as one that mixes
 // its elements is. Such an op can have a kink that no single element shows.
-func (r *Replay) HasBlackBox() bool {
+func (r *Replay) HasMixingOp() bool {
 	return slices.ContainsFunc(r.kernels, func(k kernel) bool {
 		_, isMixing := k.(*mixing)
 		return isMixing

@@ -65,7 +65,7 @@ func vector(dtype tensor.Dtype, x ...float64) G.Value {
 }
 
 // change returns a change in the first elements.
-func change(elements ...float64) Change { return Change{V: elements} }
+func change(elements ...float64) Change { return Change{Values: elements} }
 
 func (r *Replay) input() int  { return r.program.Inputs[0] }
 func (r *Replay) output() int { return r.program.Outputs[0] }
@@ -137,8 +137,8 @@ func TestMaskedElementsAreHeldStill(t *testing.T) {
 			t.Errorf("%s: want only the input to be masked", name)
 		}
 		c := change(2, 3)
-		r.HoldMasked(r.input(), c.V)
-		expectNear(t, name+", the change", c.V, []float64{2, 0}, 0)
+		r.HoldMasked(r.input(), c.Values)
+		expectNear(t, name+", the change", c.Values, []float64{2, 0}, 0)
 		expectNear(t, name+", the slope", []float64{r.slope(c, Options{}).Value}, []float64{2}, 1e-8)
 	}
 }

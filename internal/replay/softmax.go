@@ -90,7 +90,7 @@ func (k *softmax) combine(out, in []float64, sign float64) {
 func (k *softmax) apply(s *Step) {
 	out := s.resultBuffer(len(k.p))
 	k.combine(out, s.padded(s.In[0], 0, len(k.p)), -1)
-	s.Out = Change{V: out}
+	s.Out = Change{Values: out}
 }
 
 // terms adds the sizes of the terms that apply subtracts. It takes each probability to be off by the

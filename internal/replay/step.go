@@ -9,26 +9,26 @@ import (
 	"github.com/gradcheck/gradcheck/internal/diff"
 )
 
-// Change is a change in a value, per unit of step. It holds a window of the elements: V, from the
-// position Lo on. It is 0 elsewhere, and with nil V it is no change at all.
+// Change is a change in a value, per unit of step. It holds a window of the elements: Values, from the
+// position Start on. It is 0 elsewhere, and with nil Values it is no change at all.
 type Change struct {
-	Lo int
-	V  []float64
+	Start  int
+	Values []float64
 }
 
-// Hi returns the position after the last that may change.
-func (c Change) Hi() int { return c.Lo + len(c.V) }
+// End returns the position after the last that may change.
+func (c Change) End() int { return c.Start + len(c.Values) }
 
 // At returns the change at a position.
 func (c Change) At(position int) float64 {
-	offset := position - c.Lo
-	if uint(offset) < uint(len(c.V)) { // a negative offset becomes a large one
-		return c.V[offset]
+	offset := position - c.Start
+	if uint(offset) < uint(len(c.Values)) { // a negative offset becomes a large one
+		return c.Values[offset]
 	}
 	return 0
 }
 
-func (c Change) moves() bool { return c.V != nil }
+func (c Change) moves() bool { return c.Values != nil }
 
 func anyMoves(changes []Change) bool { return slices.ContainsFunc(changes, Change.moves) }
 
@@ -46,8 +46,8 @@ type Step struct {
 	In []Change
 	// Out is the change in the result. On a kink it lies between the two slopes.
 	Out Change
-	// Errs bounds the error of each element of Out.V. It is nil for an exact kernel.
-	Errs []float64
+	// ErrorBounds bounds the error of each element of Out.Values. It is nil for an exact kernel.
+	ErrorBounds []float64
 	// Kinks lists, in order, the results whose two slopes differ.
 	Kinks []Sides
 
@@ -74,13 +74,13 @@ func (s *Step) scratch(n int) []float64 { return resize(&s.buffers.scratch, n) }
 // padded returns the elements of c from start to end, which must cover its window.
 // If zeros have to be added, it uses the scratch buffer.
 func (s *Step) padded(c Change, start, end int) []float64 {
-	if c.Lo == start && c.Hi() == end {
-		return c.V
+	if c.Start == start && c.End() == end {
+		return c.Values
 	}
 	elements := s.scratch(end - start)
 	clear(elements)
 	if c.moves() {
-		copy(elements[c.Lo-start:], c.V)
+		copy(elements[c.Start-start:], c.Values)
 	}
 	return elements
 }
@@ -108,7 +108,7 @@ func (s *Step) Elementwise() bool {
 // Depth returns about how many terms the op's backward adds up for one element.
 func (s *Step) Depth() float64 { return s.kernel.depth(s) }
 
-// Terms returns, for each element of Out.V, the size of the terms that the op's backward is
+// Terms returns, for each element of Out.Values, the size of the terms that the op's backward is
 // likely to form that change from, beyond the change itself: 1 for a slope formed as 1 − y².
 // Backprop's rounding follows those sizes. It is nil if there are no such terms. For a custom op,
 // the first call runs the op some more.
@@ -127,9 +127,9 @@ func (s *Step) Coherence() (coherence float64) {
 	switch s.kernel.(type) {
 	case *norm, *softmax, *mixing:
 		for _, c := range s.In {
-			size := floats.Norm(c.V, 1)
+			size := floats.Norm(c.Values, 1)
 			if size > 0 {
-				coherence = max(coherence, math.Abs(floats.Sum(c.V))/size)
+				coherence = max(coherence, math.Abs(floats.Sum(c.Values))/size)
 			}
 		}
 	}

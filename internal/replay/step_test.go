@@ -12,16 +12,16 @@ import (
 
 func TestAnElementwiseStepKeepsItsWindow(t *testing.T) {
 	r := replayOf(t, with(G.HadamardProd, G.Square), vector(G.Float32, 1, 2, 3, 4, 5))
-	s := r.lastStep(Change{Lo: 2, V: []float64{1, -1}})
-	if s.Out.Lo != 2 || s.Out.Hi() != 4 || s.Out.At(1) != 0 || s.Out.At(4) != 0 || !s.Elementwise() {
+	s := r.lastStep(Change{Start: 2, Values: []float64{1, -1}})
+	if s.Out.Start != 2 || s.Out.End() != 4 || s.Out.At(1) != 0 || s.Out.At(4) != 0 || !s.Elementwise() {
 		t.Errorf("got %+v", s.Out)
 	}
-	expectNear(t, "3x²", s.Out.V, []float64{27, -48}, 0)
+	expectNear(t, "3x²", s.Out.Values, []float64{27, -48}, 0)
 
 	first := s.Only(func(operand int) bool { return operand == 0 })
-	expectNear(t, "by the first operand only", first.Out.V, []float64{9, -16}, 0)
+	expectNear(t, "by the first operand only", first.Out.Values, []float64{9, -16}, 0)
 
-	apart := applyKernel(s.kernel, []Change{{Lo: 3, V: []float64{1}}, {Lo: 1, V: []float64{1}}})
+	apart := applyKernel(s.kernel, []Change{{Start: 3, Values: []float64{1}}, {Start: 1, Values: []float64{1}}})
 	expectNear(t, "two windows", apart.padded(apart.Out, 0, 5), []float64{0, 2, 0, 16, 0}, 0)
 }
 

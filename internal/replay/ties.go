@@ -50,7 +50,7 @@ func (op *custom) findTies() (results []int) {
 		direction := op.randomDirection(index)
 		addSlopes(direction, 1)
 		for operand, c := range direction {
-			floats.Add(sum[operand].V, c.V)
+			floats.Add(sum[operand].Values, c.Values)
 		}
 	}
 	addSlopes(sum, -1)
@@ -64,14 +64,14 @@ func (op *custom) findTies() (results []int) {
 	return slices.Compact(results)
 }
 
-// Hull returns, for each element of Out.V, the least and the greatest slope that the result has
+// Hull returns, for each element of Out.Values, the least and the greatest slope that the result has
 // along the step's direction: on either side or, if thorough, at points all around. What a subgradient
 // gives along that direction lies between the two.
 func (s *Step) Hull(thorough bool) (least, greatest []float64) {
-	least = slices.Clone(s.Out.V)
-	greatest = slices.Clone(s.Out.V)
+	least = slices.Clone(s.Out.Values)
+	greatest = slices.Clone(s.Out.Values)
 	include := func(position int, slope float64) {
-		offset := position - s.Out.Lo
+		offset := position - s.Out.Start
 		least[offset] = min(least[offset], slope)
 		greatest[offset] = max(greatest[offset], slope)
 	}

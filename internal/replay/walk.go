@@ -39,12 +39,12 @@ type Options struct {
 	Side Side
 	// Visit, if not nil, is shown each step in which something changes. It must not keep it.
 	Visit func(s *Step)
-	// Rough lets large products of float32 matrices be formed in float32. That is twice as fast, and
+	// Float32Products lets large products of float32 matrices be formed in float32. That is twice as fast, and
 	// rounds as backprop does, so it serves only to see that the two agree.
-	Rough bool
-	// Shake, if not 0, seeds random signs with which each error bound is added to its change.
+	Float32Products bool
+	// PerturbSeed, if not 0, seeds random signs with which each error bound is added to its change.
 	// The walk then shows what those errors do to the slope.
-	Shake draw.Seed
+	PerturbSeed draw.Seed
 }
 
 // Slope is the directional derivative of the weighted sum of the outputs.
@@ -52,12 +52,12 @@ type Slope struct {
 	Value float64
 	// Kinks lists the nodes that have a result on a kink which the direction moves.
 	Kinks []int
-	// Sites is the number of those results.
-	Sites int
-	// Crowd is the largest share of one node's results that are among them.
-	Crowd float64
-	// Blur is the largest error bound of any differenced op, relative to its change.
-	Blur float64
+	// KinkCount is the number of those results.
+	KinkCount int
+	// KinkShare is the largest share of one node's results that are among them.
+	KinkShare float64
+	// RelativeError is the largest error bound of any differenced op, relative to its change.
+	RelativeError float64
 	// Break is Smooth unless an output has no derivative, because of the op at BreakNode.
 	Break     diff.Kind
 	BreakNode int
@@ -147,13 +147,13 @@ func (w *Walker) fillInput(st *stage) {
 	}
 	change := resize(w.bufferOf(st), st.size)
 	fill(change)
-	w.changes[st.node].V = change
+	w.changes[st.node].Values = change
 }
 
 // addOutput adds the weighted change in an output to the slope.
 func (w *Walker) addOutput(node int, weights []float64, slope *Slope) {
 	c := w.changes[node]
-	slope.Value += floats.Dot(weights[c.Lo:c.Hi()], c.V)
+	slope.Value += floats.Dot(weights[c.Start:c.End()], c.Values)
 
 	j, hasJump := w.jumps[node]
 	if hasJump && j.hasWeight(weights) {
@@ -174,7 +174,7 @@ func (w *Walker) applyOp(st *stage, opts Options, slope *Slope) {
 	}
 	if moves {
 		s.buffers.result = w.bufferOf(st)
-		s.float32Products = opts.Rough
+		s.float32Products = opts.Float32Products
 		st.kernel.apply(s)
 	}
 
@@ -193,8 +193,8 @@ func (w *Walker) applyOp(st *stage, opts Options, slope *Slope) {
 
 	slope.note(s, st.size)
 	s.takeSide(opts.Side)
-	if opts.Shake != 0 {
-		s.perturb(opts.Shake)
+	if opts.PerturbSeed != 0 {
+		s.perturb(opts.PerturbSeed)
 	}
 	if opts.Visit != nil {
 		opts.Visit(s)
@@ -208,7 +208,7 @@ func (s *Step) reset(st *stage) {
 	s.kernel = st.kernel
 	s.In = s.In[:0]
 	s.Out = Change{}
-	s.Errs = nil
+	s.ErrorBounds = nil
 	s.Kinks = s.Kinks[:0]
 	s.jumps = s.jumps[:0]
 }
@@ -217,12 +217,12 @@ func (s *Step) reset(st *stage) {
 func (slope *Slope) note(s *Step, size int) {
 	if len(s.Kinks) > 0 {
 		slope.Kinks = append(slope.Kinks, s.Node)
-		slope.Sites += len(s.Kinks)
-		slope.Crowd = max(slope.Crowd, float64(len(s.Kinks))/float64(size))
+		slope.KinkCount += len(s.Kinks)
+		slope.KinkShare = max(slope.KinkShare, float64(len(s.Kinks))/float64(size))
 	}
-	bound := vec.Norm(s.Errs)
+	bound := vec.Norm(s.ErrorBounds)
 	if bound > 0 {
-		slope.Blur = max(slope.Blur, bound/vec.Norm(s.Out.V))
+		slope.RelativeError = max(slope.RelativeError, bound/vec.Norm(s.Out.Values))
 	}
 }
 
@@ -231,16 +231,16 @@ func (s *Step) takeSide(side Side) {
 	for _, kink := range s.Kinks {
 		switch side {
 		case Ahead:
-			s.Out.V[kink.Position-s.Out.Lo] = kink.Ahead
+			s.Out.Values[kink.Position-s.Out.Start] = kink.Ahead
 		case Behind:
-			s.Out.V[kink.Position-s.Out.Lo] = kink.Behind
+			s.Out.Values[kink.Position-s.Out.Start] = kink.Behind
 		}
 	}
 }
 
 // perturb moves each element of Out by about its error bound, up or down at random.
 func (s *Step) perturb(seed draw.Seed) {
-	for offset, bound := range s.Errs {
-		s.Out.V[offset] += bound * seed.Sub(s.Node).Weight(offset)
+	for offset, bound := range s.ErrorBounds {
+		s.Out.Values[offset] += bound * seed.Sub(s.Node).Weight(offset)
 	}
 }

@@ -74,9 +74,9 @@ func boundOfSum(bounds, squares float64) float64 {
 func movedRange(step *replay.Step) (from, to int) {
 	from = math.MaxInt
 	for _, change := range step.In {
-		if change.V != nil {
-			from = min(from, change.Lo)
-			to = max(to, change.Hi())
+		if change.Values != nil {
+			from = min(from, change.Start)
+			to = max(to, change.End())
 		}
 	}
 	return from, to
@@ -120,11 +120,11 @@ func elementwiseAccount(p precision, step *replay.Step, op *backprop.OpTrace, in
 		numeric := upstream * step.Out.At(position)
 		termSize += math.Abs(numeric)
 		if innerTerms != nil {
-			termSize += math.Abs(upstream) * innerTerms[position-step.Out.Lo]
+			termSize += math.Abs(upstream) * innerTerms[position-step.Out.Start]
 		}
 		var errorBound float64
-		if step.Errs != nil {
-			errorBound = math.Abs(upstream) * step.Errs[position-step.Out.Lo]
+		if step.ErrorBounds != nil {
+			errorBound = math.Abs(upstream) * step.ErrorBounds[position-step.Out.Start]
 		}
 		rounding := roundingUlps*p.eps*termSize + p.underflow(moved*(1+math.Abs(upstream)), termSize)
 
@@ -153,10 +153,10 @@ func elementwiseAccount(p precision, step *replay.Step, op *backprop.OpTrace, in
 // or nil to leave those out.
 func wholeAccount(p precision, step *replay.Step, op *backprop.OpTrace, innerTerms []float64) account {
 	operands := sumOperands(step, op)
-	upstream := op.Upstream[step.Out.Lo:step.Out.Hi()]
-	result := sumProducts(upstream, step.Out.V)
+	upstream := op.Upstream[step.Out.Start:step.Out.End()]
+	result := sumProducts(upstream, step.Out.Values)
 	inner := sumProducts(upstream, innerTerms)
-	errorBounds := sumProducts(upstream, step.Errs)
+	errorBounds := sumProducts(upstream, step.ErrorBounds)
 
 	var a account
 	a.roundingBound = wholeRoundingBound(p, step, vec.Norm(upstream), operands, result, inner)
@@ -217,21 +217,21 @@ type operandSums struct {
 func sumOperands(step *replay.Step, op *backprop.OpTrace) operandSums {
 	var sums operandSums
 	for operand, change := range step.In {
-		if change.V == nil {
+		if change.Values == nil {
 			continue
 		}
 		if op.Given[operand] != nil {
-			given := sumProducts(op.Given[operand][change.Lo:], change.V)
+			given := sumProducts(op.Given[operand][change.Start:], change.Values)
 			sums.terms.sum += given.sum
 			sums.terms.squares += given.squares
 			sums.terms.sizes += given.sizes
 		}
 		if op.Held[operand] != nil {
-			held := sumProducts(op.Held[operand][change.Lo:], change.V)
+			held := sumProducts(op.Held[operand][change.Start:], change.Values)
 			sums.terms.squares += held.squares
 		}
-		sums.changeNorms += vec.Norm(change.V)
-		sums.elements += float64(len(change.V))
+		sums.changeNorms += vec.Norm(change.Values)
+		sums.elements += float64(len(change.Values))
 	}
 	return sums
 }

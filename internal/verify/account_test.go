@@ -44,7 +44,7 @@ func TestEachTermOfAnElementsBound(t *testing.T) {
 		{reason: "inner terms", inner: []float64{50}, bound: ulps * (7 + 6 + 2*50)},
 		{reason: "the estimate's error", errs: []float64{0.01}, bound: ulps*(7+6) + 3*2*0.01},
 	} {
-		step := &replay.Step{In: []replay.Change{{V: []float64{1}}}, Out: replay.Change{V: []float64{3}}, Errs: c.errs}
+		step := &replay.Step{In: []replay.Change{{Values: []float64{1}}}, Out: replay.Change{Values: []float64{3}}, ErrorBounds: c.errs}
 		op := &backprop.OpTrace{Upstream: []float64{2}, Given: [][]float64{{7}}, Held: [][]float64{c.held}}
 		a := elementwiseAccount(float32Precision, step, op, c.inner)
 		wantNear(t, c.reason+", residual", a.residual, 1, 0)
@@ -54,7 +54,7 @@ func TestEachTermOfAnElementsBound(t *testing.T) {
 }
 
 func TestALargeElementsRoundingHidesNoFaultOfASmallOne(t *testing.T) {
-	step := &replay.Step{In: []replay.Change{{V: []float64{1, 1}}}, Out: replay.Change{V: []float64{1e9, 1}}}
+	step := &replay.Step{In: []replay.Change{{Values: []float64{1, 1}}}, Out: replay.Change{Values: []float64{1e9, 1}}}
 	op := &backprop.OpTrace{Upstream: []float64{1, 1}, Given: [][]float64{{1e9, 2}}, Held: [][]float64{nil}}
 	wantNear(t, "the excess", elementwiseAccount(float32Precision, step, op, nil).excess(), 1, 1e-4)
 }

@@ -22,7 +22,7 @@ func (v *verifier) newBisection(k int, seed draw.Seed) *bisection {
 	in := v.input(k)
 	q := v.directionQuery([]int{k}, seed)
 	move := q.moves[0]
-	direction := move.V
+	direction := move.Values
 	if direction == nil {
 		direction = make([]float64, in.size)
 		move.Fill(direction)

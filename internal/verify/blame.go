@@ -25,7 +25,7 @@ func (b *balance) addFault(step *replay.Step, excess float64) {
 func (b *balance) wrongOperands(step *replay.Step) []int {
 	var moved []int
 	for position, change := range step.In {
-		if change.V != nil {
+		if change.Values != nil {
 			moved = append(moved, position)
 		}
 	}

@@ -58,7 +58,7 @@ func (q *query) isElement() bool { return q.position != alongDirection }
 
 // move returns a change in the input's elements from some position on.
 func (in *Input) move(from int, change []float64) replay.Move {
-	return replay.Move{Node: in.node, Change: replay.Change{Lo: from, V: change}}
+	return replay.Move{Node: in.node, Change: replay.Change{Start: from, Values: change}}
 }
 
 // compare estimates the slope that a query asks for, and decides.
@@ -92,12 +92,12 @@ const negligibleShare = 1e-2
 // compareQuickly walks once, with no trace of backprop. That settles the comparison if the two
 // sides agree and the estimate is precise, or if there is no slope.
 func (v *verifier) compareQuickly(w *replay.Walker, q query) (c Comparison, settled bool) {
-	slope := w.Walk(q.moves, replay.Options{Rough: !q.isElement()})
+	slope := w.Walk(q.moves, replay.Options{Float32Products: !q.isElement()})
 	c = v.newComparison(q, slope)
 	if c.Doubt == Jump || c.Doubt == Undefined {
 		return c, true
 	}
-	isPrecise := slope.Blur <= negligibleShare*q.precision.promised
+	isPrecise := slope.RelativeError <= negligibleShare*q.precision.promised
 	return c, isPrecise && c.Holds()
 }
 
@@ -111,7 +111,7 @@ func (v *verifier) compareWithBalance(w *replay.Walker, q query) Comparison {
 		b.explained = b.uncertainty
 	}
 	v.point.strategy.explainGap(b, w, slope, &c)
-	b.fillIn(&c, slope.Blur)
+	b.fillIn(&c, slope.RelativeError)
 	return c
 }
 
@@ -150,11 +150,11 @@ const (
 //	uncertainty = perturbedMargin · √(Σ (perturbed − plain)² / perturbedWalks)
 func (v *verifier) perturbedUncertainty(w *replay.Walker, moves []replay.Move, plain replay.Slope) float64 {
 	var deviations float64 // their norm
-	if plain.Blur > 0 {
+	if plain.RelativeError > 0 {
 		for walk := range perturbedWalks {
 			// The tests of ties use the streams from 0 up.
 			seed := v.point.Seed.Sub(draw.ForProbes).Sub(-1 - walk)
-			perturbed := w.Walk(moves, replay.Options{Shake: seed})
+			perturbed := w.Walk(moves, replay.Options{PerturbSeed: seed})
 			deviations = math.Hypot(deviations, perturbed.Value-plain.Value)
 		}
 	}

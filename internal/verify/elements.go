@@ -47,7 +47,7 @@ func (v *verifier) checkByElements(k int, done func()) {
 	in.Elements = nil
 
 	// An op that is differenced anew for each element is too slow to walk through twice.
-	hasBlackBox := v.replay.HasBlackBox()
+	hasBlackBox := v.replay.HasMixingOp()
 	v.compareElements(in, indices(in.size), hasBlackBox, done)
 	in.setResolutionFromElements()
 

@@ -66,11 +66,11 @@ func (v *verifier) estimateElement(w *replay.Walker, in *Input, position int) (f
 	estimate := v.newComparison(q, ahead)
 
 	slope := ahead.Value
-	if ahead.Sites > 0 {
+	if ahead.KinkCount > 0 {
 		behind := w.Walk(q.moves, replay.Options{Side: replay.Behind})
 		slope = ahead.Value/2 + behind.Value/2 // halved first, so that the sum cannot overflow
 	}
-	if ahead.Blur > negligibleShare*float64Precision.promised {
+	if ahead.RelativeError > negligibleShare*float64Precision.promised {
 		plain := w.Walk(q.moves, replay.Options{})
 		estimate.Uncertainty = v.perturbedUncertainty(w, q.moves, plain)
 	}

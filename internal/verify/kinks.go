@@ -37,7 +37,7 @@ const systematicKinkShare = 1e-3
 func (v *verifier) followUpOf(q query, slope replay.Slope) followUp {
 	return followUp{
 		tiedOps:     v.point.strategy.tiedOps(v.replay, slope.Kinks),
-		checkNearby: q.isElement() || slope.Crowd >= systematicKinkShare,
+		checkNearby: q.isElement() || slope.KinkShare >= systematicKinkShare,
 	}
 }
 

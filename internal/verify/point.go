@@ -160,7 +160,7 @@ func (pt *Point) Narrow() []int {
 	if pt.replay == nil {
 		return nil
 	}
-	return pt.replay.Narrow()
+	return pt.replay.Float32Nodes()
 }
 
 // Alone returns the point of one node's op alone, at the values that it saw; see Local. operands

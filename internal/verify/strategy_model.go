@@ -36,7 +36,7 @@ func (modelStrategy) defersToTieTest(*Point, int, account) bool { return false }
 // explainGap sets the ops' residuals aside, and holds the whole gap to the bounds of all ops together.
 func (m modelStrategy) explainGap(b *balance, w *replay.Walker, slope replay.Slope, c *Comparison) {
 	shift := b.kinkShift
-	if slope.Sites > 0 {
+	if slope.KinkCount > 0 {
 		shift = m.subgradientShift(b.point, w, b.query, slope, &c.followUp)
 	}
 	c.shiftNumeric(shift)
@@ -52,7 +52,7 @@ func (modelStrategy) subgradientShift(
 	pt *Point, w *replay.Walker, q query, slope replay.Slope, next *followUp,
 ) float64 {
 	analytic := q.terms.Analytic
-	if slope.Sites > 1 && vec.Finite(analytic) && !pt.Nearby {
+	if slope.KinkCount > 1 && vec.Finite(analytic) && !pt.Nearby {
 		// Where several kinks meet, the one-sided slopes do not bound the valid ones. Any slope
 		// is accepted here, and the point nearby decides.
 		next.checkNearby = true

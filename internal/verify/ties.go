@@ -133,8 +133,8 @@ func (v *verifier) outsideHull(w *replay.Walker, moves []replay.Move, weights []
 	terms := v.tieTerms(moves)
 	var fault *TieFault
 	visit := func(step *replay.Step) {
-		upstream := weights[step.Out.Lo:step.Out.Hi()]
-		terms.Error = sumProducts(upstream, step.Errs).sizes
+		upstream := weights[step.Out.Start:step.Out.End()]
+		terms.Error = sumProducts(upstream, step.ErrorBounds).sizes
 
 		// The hull of the two one-sided slopes is cheap, and mostly enough.
 		for _, thorough := range []bool{false, true} {
@@ -164,8 +164,8 @@ func (v *verifier) tieTerms(moves []replay.Move) Terms {
 		in := v.input(slices.Index(v.point.Program.Inputs, move.Node))
 		rtol := in.precision.rtol()
 		terms.Floor += rtol * in.Norm / in.sqrtSize()
-		for offset, change := range move.V {
-			term := in.Analytic.At(move.Lo+offset) * change
+		for offset, change := range move.Values {
+			term := in.Analytic.At(move.Start+offset) * change
 			terms.Analytic += term
 			terms.Floor += rtol * math.Abs(term)
 		}
