@@ -5,7 +5,7 @@ import (
 
 	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/failure"
-	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/live"
 	"github.com/gradcheck/gradcheck/internal/words"
 )
 
@@ -40,7 +40,7 @@ func modelOf(name string, arity int, isNil bool, apply func(G.Nodes) (*G.Node, e
 // Learnables returns the inputs of cost that have a gradient, in the order in which they
 // were made: those given to G.Grad or, failing that, those that hold a gradient value, as
 // after G.WithGrad or a LispMachine's run. If none has, it returns all float inputs of cost.
-func Learnables(cost *G.Node) G.Nodes { return graph.Learnables(cost) }
+func Learnables(cost *G.Node) G.Nodes { return live.Learnables(cost) }
 
 // RunModel runs a model on the chosen machine and returns its outputs. A nil output
 // stays nil, in its place. Random draws are frozen by the seed, as in a check.

@@ -6,6 +6,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
@@ -65,7 +66,7 @@ func (r *GradientRegistry) overrides() backprop.Overrides {
 	return func(op G.Op) (backprop.GradientFunc, bool) {
 		r.mu.RLock()
 		defer r.mu.RUnlock()
-		f, ok := r.funcs[graph.Key(op)]
+		f, ok := r.funcs[adapter.Key(op)]
 		return f, ok
 	}
 }
@@ -83,7 +84,7 @@ func OpOf(n *G.Node) OpKind {
 	if n == nil || n.Op() == nil {
 		return OpKind{err: failure.BadInput("OpOf was given nil or an input node; pass a node that the op computed")}
 	}
-	return OpKind{key: graph.Key(n.Op()), name: graph.OpName(n.Op())}
+	return OpKind{key: adapter.Key(n.Op()), name: adapter.OpName(n.Op())}
 }
 
 // UnaryOp returns the kind of the one op that f applies, as in UnaryOp(G.Exp).
@@ -109,7 +110,7 @@ func probe(arity int, f func(G.Nodes) (*G.Node, error)) OpKind {
 		if err = failure.Catch(func() (err error) { out, err = f(in); return err }); err != nil {
 			continue
 		}
-		if out == nil || !slices.Equal(graph.Operands(out), in) {
+		if out == nil || !slices.Equal(adapter.Operands(out), in) {
 			return OpKind{err: failure.BadInput("the function is not one op applied to its arguments; register each op that it is built from, with OpOf")}
 		}
 		return OpOf(out)

@@ -7,7 +7,6 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/failure"
-	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/repair"
 )
 
@@ -30,7 +29,7 @@ import (
 //     what is repaired is right in both.
 //   - [WithContext].
 func Repair(g *G.ExprGraph, opts ...Option) ([]Fault, error) {
-	if g != nil && graph.IsPart(g) {
+	if g != nil && repair.IsSubgraph(g) {
 		return nil, failure.BadInput("the graph is a subgraph, whose nodes belong to another; repair the cost's Graph(), and take the subgraph afterwards")
 	}
 	draft, faults, err := planRepair(verbRepair, g, opts)
@@ -77,7 +76,7 @@ func Scan(g *G.ExprGraph, opts ...Option) ([]Fault, error) {
 }
 
 // planRepair returns g's faults, and a draft of g without them: nil if none can be repaired.
-func planRepair(v verb, g *G.ExprGraph, opts []Option) (draft *graph.Draft, faults []Fault, err error) {
+func planRepair(v verb, g *G.ExprGraph, opts []Option) (draft *repair.Draft, faults []Fault, err error) {
 	cfg, err := configureAndLog(v, opts)
 	if err != nil {
 		return nil, nil, err
@@ -95,7 +94,7 @@ func planRepair(v verb, g *G.ExprGraph, opts []Option) (draft *graph.Draft, faul
 		err = failure.Crash("an op of the graph panicked when it was asked about itself; try CheckOp on your own ops: %w", err)
 	}
 	for _, f := range findings {
-		faults = append(faults, Fault{Op: f.Op, Node: f.Node, Advice: f.Advice, Repairable: f.Mended, mention: f.Mention, cause: f.Cause})
+		faults = append(faults, Fault{Op: f.Op, Node: f.Node, Advice: f.Advice, Repairable: f.Repaired, mention: f.Mention, cause: f.Cause})
 	}
 	return draft, faults, err
 }

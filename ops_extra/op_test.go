@@ -13,7 +13,7 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/testkit/golden"
 	"github.com/gradcheck/gradcheck/ops_extra"
 )
@@ -117,7 +117,7 @@ func TestOpsDescribeThemselvesToTheChecker(t *testing.T) {
 			if _, err := parser.ParseExpr(expr); err != nil || !strings.Contains(expr, "in[0]") {
 				t.Errorf("%s: GoExpr = %q: %v", name, expr, err)
 			}
-			again, err := op.Reapply(graph.Operands(n))
+			again, err := op.Reapply(adapter.Operands(n))
 			if err != nil || !again.Shape().Eq(n.Shape()) || again.Op().String() != name && !strings.HasPrefix(name, "Dropout") {
 				t.Errorf("%s: Reapply = %v, %v", name, again, err)
 			}

@@ -10,6 +10,7 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
@@ -178,7 +179,7 @@ func TestAFailingDoDiff(t *testing.T) {
 	wantError(t, err, failure.ErrNoGradient, "has no gradient on the LispMachine")
 
 	err = runWith(func(in G.Nodes) error {
-		graph.SetGradient(in[0], tensor.New(tensor.WithBacking([]complex128{1, 2})))
+		adapter.SetGradient(in[0], tensor.New(tensor.WithBacking([]complex128{1, 2})))
 		return nil
 	})
 	wantError(t, err, failure.ErrCrash, "the gradient of its input 0")

@@ -5,6 +5,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 )
@@ -40,7 +41,7 @@ func differentiate(p *graph.Program, job Job, wanted []bool) (*graph.Tape, error
 // trusts the SymDiff that a gradient op inherits from its forward op.
 func needsSweep(p *graph.Program, overrides Overrides) bool {
 	return slices.ContainsFunc(p.Nodes, func(n graph.Node) bool {
-		return overrides.Has(n.Op) || graph.IsGradientOp(n.Op)
+		return overrides.Has(n.Op) || adapter.IsGradientOp(n.Op)
 	})
 }
 

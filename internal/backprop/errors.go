@@ -1,6 +1,7 @@
 package backprop
 
 import (
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 )
@@ -13,7 +14,7 @@ const (
 
 // noGradient returns the error for an op that cannot be differentiated. why follows the op's name.
 func noGradient(n *graph.Node, why string) error {
-	if graph.IsGradientOp(n.Op) {
+	if adapter.IsGradientOp(n.Op) {
 		return failure.NoGradient("%s is part of a gradient, and Gorgonia cannot differentiate it again; "+
 			"build its forward from simpler ops, or register a gradient for it", n.OpLabel())
 	}

@@ -8,6 +8,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/nonfinite"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -21,7 +22,7 @@ func FirstNonFinite(ctx context.Context, p *graph.Program, job Job) string {
 	}
 	for _, output := range present(p.Outputs) {
 		if !values.IsFinite(base[output]) {
-			return "Its origin: " + p.Origin(base, output) + "."
+			return "Its origin: " + nonfinite.Origin(p, base, output) + "."
 		}
 	}
 	t, err := TraceOps(ctx, p, job, base)
@@ -56,13 +57,13 @@ func (t *Trace) Origin(p *graph.Program, base []G.Value, i int) string {
 	upstream := reader.Form.New(t.Ops[first.reader].Upstream)
 	account := fmt.Sprintf(
 		"Its origin: the gradient of %s gives %s %v%s in the backward pass, where %s and the upstream gradient %s.",
-		reader.WithOp(), operand.Mention(), first.grad[element], operand.At(element),
-		p.OperandValues(base, first.reader, size, element), reader.Excerpt(upstream, size, element))
+		nonfinite.NameOp(reader), operand.Mention(), first.grad[element], nonfinite.Place(operand, element),
+		nonfinite.OperandValues(p, base, first.reader, size, element), nonfinite.Excerpt(reader, upstream, size, element))
 
 	// An infinity that the forward pass absorbed, as 1/Inf does, comes back in the gradient.
 	for _, j := range append(slices.Clone(reader.Operands), first.reader) {
-		if reader.Source(values.Floats(base[j]), size, element) >= 0 {
-			return account + " Before that, " + p.Origin(base, j) + "."
+		if nonfinite.Source(reader, values.Floats(base[j]), size, element) >= 0 {
+			return account + " Before that, " + nonfinite.Origin(p, base, j) + "."
 		}
 	}
 	return account
@@ -89,7 +90,7 @@ func (t *Trace) firstNonFiniteTerm(p *graph.Program, i int) term {
 func (t *Trace) cameFromUpstream(p *graph.Program, found term) bool {
 	upstream := t.Ops[found.reader].Upstream
 	element := values.LeastFinite(found.grad)
-	return p.Nodes[found.reader].Source(upstream, len(found.grad), element) >= 0
+	return nonfinite.Source(&p.Nodes[found.reader], upstream, len(found.grad), element) >= 0
 }
 
 // nonFiniteTerm returns the first term of node i's gradient, in the order of the backward pass, that is not finite.

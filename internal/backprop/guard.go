@@ -7,6 +7,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
@@ -52,7 +53,7 @@ func newGuard(op G.Op, n *graph.Node, state *runState) *guard {
 // tensor, DoDiff gives the output's gradient back to the pool that all tensors share. The machine
 // would write to it next, when another check may own it.
 func dropGradient(output *G.Node) {
-	graph.SetGradient(output, G.NewF64(0))
+	adapter.SetGradient(output, G.NewF64(0))
 }
 
 func (g *guard) String() string { return "guard" }

@@ -6,6 +6,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
@@ -94,7 +95,7 @@ func chooseBackward(ctx context.Context, g *guard, overrides Overrides, active b
 	op, hasDoDiff := g.Op.(G.ADOp)
 	_, hasSymDiff := g.Op.(G.SDOp)
 	// A gradient op has only the methods that it inherits from its forward op, which are wrong for it.
-	inherited := graph.IsGradientOp(g.Op)
+	inherited := adapter.IsGradientOp(g.Op)
 	switch {
 	case hasDoDiff && !inherited:
 		return op.DoDiff, nil

@@ -3,6 +3,7 @@ package backprop
 import (
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
@@ -33,7 +34,7 @@ func (o Overrides) flowsTo(n *graph.Node, k int) bool {
 	if overridden {
 		return f != nil
 	}
-	return n.Kind == graph.Apply && graph.DiffWRT(n.Op, len(n.Operands))[k]
+	return n.Kind == graph.Apply && adapter.DiffWRT(n.Op, len(n.Operands))[k]
 }
 
 // flowsToAny reports whether n passes a gradient to some operand.

@@ -5,8 +5,10 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/live"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -32,7 +34,7 @@ type Rehearsal struct {
 
 // Rehearse runs a guarded copy of a whole graph as a training loop does. Where Run removes what a
 // graph's storage, hashes and statements do to the gradient, Rehearse keeps it.
-func Rehearse(ctx context.Context, w *graph.Whole, staging Staging) (*Rehearsal, error) {
+func Rehearse(ctx context.Context, w *live.Whole, staging Staging) (*Rehearsal, error) {
 	s := &stage{rig: emptyRig(ctx, len(w.Nodes), staging.Lisp), whole: w, staging: staging}
 	if err := failure.Catch(s.build); err != nil {
 		return nil, err
@@ -52,7 +54,7 @@ func Rehearse(ctx context.Context, w *graph.Whole, staging Staging) (*Rehearsal,
 // stage is the copy of a whole graph on which a rehearsal runs.
 type stage struct {
 	rig     *rig
-	whole   *graph.Whole
+	whole   *live.Whole
 	staging Staging
 }
 
@@ -120,7 +122,7 @@ func (s *stage) addOp(i int, op G.Op) error {
 		case s.whole.PoolsGradient(i):
 			s.replaceGradient(output, n.Form.Zero())
 		case isolate:
-			graph.SetGradient(output, n.Form.Zero())
+			adapter.SetGradient(output, n.Form.Zero())
 		}
 	}
 	s.addNode(i, g)
@@ -144,12 +146,12 @@ func (s *stage) addLeaf(i int) error {
 func (s *stage) replaceGradient(n *G.Node, fresh G.Value) {
 	pooled, _ := n.Grad() // nil if there is none
 	for _, holder := range s.rig.nodes {
-		if holder == nil || !graph.HoldsGradient(holder) {
+		if holder == nil || !adapter.HoldsGradient(holder) {
 			continue
 		}
 		held, _ := holder.Grad()
 		if held == pooled {
-			graph.SetGradient(holder, fresh)
+			adapter.SetGradient(holder, fresh)
 		}
 	}
 }
@@ -199,7 +201,7 @@ func (s *stage) step() ([]G.Value, error) {
 		if !s.isLearnable(k) {
 			continue
 		}
-		grad := graph.GradientOf(s.rig.nodes[i])
+		grad := live.GradientOf(s.rig.nodes[i])
 		if grad == nil {
 			return nil, failure.NoGradient("the run left no gradient for %s", s.whole.Nodes[i].Label())
 		}

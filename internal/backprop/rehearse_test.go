@@ -8,18 +8,19 @@ import (
 
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/live"
 	"github.com/gradcheck/gradcheck/internal/testkit/faulttest"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
-func wholeOf(t *testing.T, cost *G.Node, lisp bool, wrt ...*G.Node) *graph.Whole {
+func wholeOf(t *testing.T, cost *G.Node, lisp bool, wrt ...*G.Node) *live.Whole {
 	t.Helper()
-	w, err := new(graph.Reader).Whole(cost, wrt, lisp)
+	w, err := live.ReadWhole(new(graph.Reader), cost, wrt, lisp)
 	faulttest.Must(t, err)
 	return w
 }
 
-func rehearse(t *testing.T, w *graph.Whole, staging backprop.Staging) *backprop.Rehearsal {
+func rehearse(t *testing.T, w *live.Whole, staging backprop.Staging) *backprop.Rehearsal {
 	t.Helper()
 	r, err := backprop.Rehearse(background, w, staging)
 	faulttest.Must(t, err)

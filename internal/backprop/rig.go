@@ -7,6 +7,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
@@ -92,7 +93,7 @@ func mayBeWritten(nodes []graph.Node, lisp bool) []bool {
 func (r *rig) addOp(i int, n *graph.Node, op G.Op) {
 	r.guards[i] = newGuard(op, n, r.state)
 	r.nodes[i] = n.Build(r.graph, i, r.guards[i], graph.Pick(r.nodes, n.Operands))
-	if !graph.Trusted(n.Op) {
+	if !adapter.Trusted(n.Op) {
 		r.runsUserCode = true
 	}
 }

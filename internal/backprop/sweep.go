@@ -6,6 +6,8 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
+	"github.com/gradcheck/gradcheck/internal/amend"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
@@ -78,7 +80,7 @@ func sweep(outputs, upstreams, wrt G.Nodes, overrides Overrides) (gradientNodes,
 		if len(receivers) == 0 {
 			continue
 		}
-		grads, err := operandGradients(n, graph.Operands(source), source, total, overrides)
+		grads, err := operandGradients(n, adapter.Operands(source), source, total, overrides)
 		if err != nil {
 			return gradientNodes{}, err
 		}
@@ -120,7 +122,7 @@ func operandGradients(n *graph.Node, inputs G.Nodes, output, upstream *G.Node, o
 	build, overridden := overrides.find(n.Op)
 	if !overridden {
 		op, hasSymDiff := n.Op.(G.SDOp)
-		if !hasSymDiff || graph.IsGradientOp(n.Op) {
+		if !hasSymDiff || adapter.IsGradientOp(n.Op) {
 			return nil, noGradient(n, "has no SymDiff")
 		}
 		build = op.SymDiff
@@ -136,7 +138,7 @@ func operandGradients(n *graph.Node, inputs G.Nodes, output, upstream *G.Node, o
 			"the gradient of %s cannot be built; use an op from ops_extra, or register a gradient for it: %w",
 			n.OpLabel(), err)
 	}
-	if err := graph.ValidateGradients(grads, inputs, output, overridden, n.OpLabel); err != nil {
+	if err := amend.ValidateGradients(grads, inputs, output, overridden, n.OpLabel); err != nil {
 		return nil, err
 	}
 	if overridden {

@@ -6,6 +6,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/parallel"
 	"github.com/gradcheck/gradcheck/internal/values"
@@ -37,8 +38,8 @@ func gradientStoppers(p *graph.Program, overrides Overrides) []int {
 		if overrides.flowsToAny(n) {
 			continue
 		}
-		class := graph.Describe(n).Class
-		elementwise := class == graph.Unary || class == graph.Binary
+		class := n.Describe().Class
+		elementwise := class == adapter.Unary || class == adapter.Binary
 		if overrides.Has(n.Op) || !elementwise {
 			stoppers = append(stoppers, i)
 		}

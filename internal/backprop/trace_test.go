@@ -7,6 +7,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/testkit/faulttest"
@@ -80,7 +81,7 @@ func TestATraceNotesAGradientOfAnotherShape(t *testing.T) {
 			return G.Nodes{faulttest.Shaped(in[0].Graph(), "wrong", data, c.shape...)}, nil
 		})
 		onLisp := apply(&withDoDiff{scaled(1), func(in G.Nodes) error {
-			graph.SetGradient(in[0], values.Form{Dtype: G.Float64, Shape: c.shape}.New(data))
+			adapter.SetGradient(in[0], values.Form{Dtype: G.Float64, Shape: c.shape}.New(data))
 			return nil
 		}})
 		// This op takes an upstream gradient of any shape, and gives nothing back.

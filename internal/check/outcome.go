@@ -6,6 +6,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/diagnose"
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/evidence"
@@ -208,7 +209,7 @@ func mismatches(shape []int, wrong []verify.Comparison) (list []Mismatch) {
 func newCulprit(p *graph.Program, fault diagnose.Fault) Culprit {
 	node := &p.Nodes[fault.Node]
 	return Culprit{
-		Op:         graph.OpName(node.Op),
+		Op:         adapter.OpName(node.Op),
 		Node:       node.Label(),
 		Operands:   fault.Operands,
 		Shapes:     diagnose.Shapes(p, fault.Node),

@@ -9,6 +9,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/diagnose"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/nonfinite"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/verify"
 )
@@ -24,7 +25,7 @@ func Forward(ctx context.Context, s Settings, model graph.Model, inputs []G.Valu
 		return nil, err
 	}
 	outputs, err := Await(ctx, func() ([]G.Value, error) {
-		if err := p.CheckInputs(); err != nil {
+		if err := nonfinite.CheckInputs(p); err != nil {
 			return nil, err
 		}
 		return backprop.Forward(ctx, p, s.Lisp)

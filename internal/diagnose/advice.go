@@ -9,10 +9,13 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/amend"
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/known"
+	"github.com/gradcheck/gradcheck/internal/live"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/words"
 )
 
 // This file says what the table of known faults has on a program.
@@ -80,7 +83,7 @@ func WrongValues(ctx context.Context, p *graph.Program, base []G.Value) []string
 	for _, w := range found {
 		others := ""
 		if len(w.others) > 0 {
-			others = fmt.Sprintf(" The same goes for %s.", graph.Enumerate(w.others))
+			others = fmt.Sprintf(" The same goes for %s.", words.Enumerate(w.others))
 		}
 		warnings = append(warnings, fmt.Sprintf("%s%s %s", w.first, others, w.fault.Advice(nil)))
 	}
@@ -98,7 +101,7 @@ type wrongValues []wrongValue
 
 // lookBeside runs no op that could have an effect, so a result behind one goes unreported.
 func (found *wrongValues) lookBeside(ctx context.Context, p *graph.Program) {
-	outline, read := p.Beside(known.MayGiveWrongValues)
+	outline, read := live.Beside(p, known.MayGiveWrongValues)
 	if outline == nil {
 		return
 	}
@@ -122,7 +125,7 @@ func (found *wrongValues) compare(p *graph.Program, all []G.Value, i int, fault 
 	}
 	operands, build := fault.Replacement((&known.Graph{Nodes: p.Nodes}).At(i))
 	right, err := p.Compute(operands, all, build)
-	if err != nil || graph.Close(all[i], right) {
+	if err != nil || values.Close(all[i], right) {
 		return
 	}
 	name := p.Nodes[i].Mention()
@@ -163,7 +166,7 @@ func UninstalledGradients(ctx context.Context, p *graph.Program, job backprop.Jo
 	var nodes []int
 	for i, between := range p.Between(p.Inputs...) {
 		if n := &p.Nodes[i]; between && n.Kind == graph.Apply {
-			if gradient, ok := job.Overrides(n.Op); ok && !graph.AmendmentOf(n.Op).Installs(gradient) {
+			if gradient, ok := job.Overrides(n.Op); ok && !amend.Of(n.Op).Installs(gradient) {
 				nodes = append(nodes, i)
 			}
 		}
@@ -179,6 +182,6 @@ func agreeWithoutRegistry(ctx context.Context, p graph.Program, job backprop.Job
 	with, errWith := backprop.Run(ctx, &p, backprop.Job{Lisp: job.Lisp, Weights: job.Weights, Overrides: job.Overrides})
 	without, errWithout := backprop.Run(ctx, &p, backprop.Job{Lisp: job.Lisp, Weights: job.Weights})
 	return errWith == nil && errWithout == nil && slices.EqualFunc(with.Grads, without.Grads, func(a, b G.Value) bool {
-		return a == nil && b == nil || a != nil && b != nil && graph.Close(a, b)
+		return a == nil && b == nil || a != nil && b != nil && values.Close(a, b)
 	})
 }

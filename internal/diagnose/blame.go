@@ -8,9 +8,11 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/spell"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/verify"
 )
@@ -28,7 +30,7 @@ func (d *Diagnosis) blame(ctx context.Context, c *verify.Check, result verify.Re
 	alike := map[string]Fault{}
 	for n, s := range withUnbalanced(result) {
 		node := &s.At.Program.Nodes[s.Node]
-		key := fmt.Sprint(graph.Key(node.Op), graph.Spell(node, slices.Clone).String(), Shapes(s.At.Program, s.Node), s.Operands)
+		key := fmt.Sprint(adapter.Key(node.Op), spell.Of(node, slices.Clone).String(), Shapes(s.At.Program, s.Node), s.Operands)
 		f, known := alike[key]
 		if f.Suspect = s; !known || n < examined {
 			found := Fault{Suspect: s, Reproducer: f.Reproducer}
@@ -36,7 +38,7 @@ func (d *Diagnosis) blame(ctx context.Context, c *verify.Check, result verify.Re
 				continue // it only read a value that another op had spoiled
 			}
 			if !known || found.Pattern != f.Pattern {
-				found.Reproducer = found.smallest(ctx).source(graph.OpName(node.Op), s.At.Check, s.At.Job.Overrides.Has(node.Op))
+				found.Reproducer = found.smallest(ctx).source(adapter.OpName(node.Op), s.At.Check, s.At.Job.Overrides.Has(node.Op))
 			}
 			f, alike[key] = found, found
 		}

@@ -6,12 +6,13 @@ import (
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/live"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 // hazards returns the warnings on what the graph itself shows. run is the backprop of a copy, or nil.
 func hazards(p *graph.Program, lisp bool, run *backprop.Result) []finding.Finding {
-	h := p.Hazards
+	h := live.HazardsOf(p)
 	found := slices.Concat(
 		aboutNodes(p, h.Merged, finding.MergedInputs,
 			"Several inputs were made as %s, and Gorgonia merged them into one node, as it does with inputs of one "+
@@ -42,7 +43,7 @@ func hazards(p *graph.Program, lisp bool, run *backprop.Result) []finding.Findin
 
 // unfilled returns an input whose gradient the last run computed and no solver has used, though it
 // holds zeros; or -1.
-func unfilled(h graph.Hazards, run *backprop.Result) int {
+func unfilled(h live.Hazards, run *backprop.Result) int {
 	if run == nil || h.LastCost == nil || len(run.Outputs) == 0 || !values.Same(run.Outputs[0], h.LastCost) {
 		return -1
 	}

@@ -7,7 +7,9 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/spell"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/vec"
 	"github.com/gradcheck/gradcheck/internal/verify"
@@ -15,7 +17,7 @@ import (
 
 // example is a culprit on inputs of its own.
 type example struct {
-	spelling  graph.Spelling
+	spelling  spell.Spelling
 	inputs    []G.Value
 	operands  []int // for each argument of the spelling, its input
 	upstream  G.Value
@@ -36,7 +38,7 @@ func (f *Fault) smallest(ctx context.Context) (e example) {
 		size += values.Size(shape)
 	}
 	// A user's op may be made for its shapes, so it is given others only if need be.
-	if graph.Spell(n, slices.Clone).Rigid || !graph.Trusted(n.Op) && size <= 64 {
+	if spell.Of(n, slices.Clone).Rigid || !adapter.Trusted(n.Op) && size <= 64 {
 		sides = []int{math.MaxInt}
 	}
 	for _, side := range sides {
@@ -76,7 +78,7 @@ func (f *Fault) cut(side, digits int) example {
 		}
 		return shape
 	}
-	e := example{spelling: graph.Spell(n, resize), shared: f.shared}
+	e := example{spelling: spell.Of(n, resize), shared: f.shared}
 	size := 0
 	for k, operand := range n.Operands[:e.spelling.Operands] {
 		if first := slices.Index(n.Operands, operand); first < k {

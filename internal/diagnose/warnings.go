@@ -7,6 +7,7 @@ import (
 
 	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
@@ -84,7 +85,7 @@ func machineWarnings(pt *verify.Point, inputs []verify.Input) []finding.Finding 
 	isRandom := slices.ContainsFunc(inputs, func(in verify.Input) bool { return in.Doubt == verify.Unsteady })
 	var differing, overwritten []int
 	for k, got := range pt.Run.Outputs {
-		if got != nil && !isRandom && !graph.Close(got, pt.Base[p.Outputs[k]]) {
+		if got != nil && !isRandom && !values.Close(got, pt.Base[p.Outputs[k]]) {
 			differing = append(differing, p.Outputs[k])
 		}
 	}
@@ -103,7 +104,7 @@ func machineWarnings(pt *verify.Point, inputs []verify.Input) []finding.Finding 
 
 // notes returns what was unusual in how the check ran.
 func notes(c *verify.Check, pt *verify.Point, inputs []verify.Input) (found []finding.Finding) {
-	if op := c.Program.Hazards.Rederived; op != "" && !c.Job.Lisp {
+	if op := c.Program.Rederived; op != "" && !c.Job.Lisp {
 		found = append(found, finding.New(finding.RebuiltGradient,
 			"The gradient was built anew from a frozen copy of %s; the graph's own gradient nodes were not run.", op))
 	}

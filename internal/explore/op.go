@@ -9,6 +9,8 @@ import (
 	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/opcheck"
+	"github.com/gradcheck/gradcheck/internal/spell"
+	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 // Op checks an op at its inputs and at a number of points made from them.
@@ -45,7 +47,7 @@ type opMaker struct {
 }
 
 func makerOf(p *graph.Program, node int) (opMaker, error) {
-	remake, gorgonias := p.Nodes[node].Respell()
+	remake, gorgonias := spell.Reapply(&p.Nodes[node])
 	return opMaker{gorgonias: gorgonias, remake: remake}, nil
 }
 
@@ -114,7 +116,7 @@ func checkOnViews(ctx context.Context, s check.Settings, apply graph.Model, p Po
 	if err != nil {
 		return opcheck.Result{Err: err}
 	}
-	if !graph.Close(got[0], want[0]) {
+	if !values.Close(got[0], want[0]) {
 		return opcheck.Result{Outcome: plain.With(finding.New(finding.OpRule,
 			"Do gives another result for %s than for the same values in row-major order. %s", p.Layout, remedy))}
 	}

@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 
-	"github.com/chewxy/hm"
 	G "gorgonia.org/gorgonia"
-	"gorgonia.org/tensor"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
+	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
@@ -24,12 +23,12 @@ func (p *Program) Evaluate(ctx context.Context) ([]G.Value, error) {
 	return all, nil
 }
 
-// Reevaluate is Evaluate with another value in one leaf. It computes only the nodes between that and
-// the outputs, and takes the others from base.
+// Reevaluate is Evaluate with another value in one leaf. It computes only the nodes between that
+// and the outputs, and takes the others from base.
 func (p *Program) Reevaluate(ctx context.Context, base []G.Value, leaf int, v G.Value) ([]G.Value, error) {
 	all := slices.Clone(base)
-	for i, below := range p.Between(leaf) {
-		if below {
+	for i, changes := range p.Between(leaf) {
+		if changes {
 			all[i] = nil
 		}
 	}
@@ -37,15 +36,44 @@ func (p *Program) Reevaluate(ctx context.Context, base []G.Value, leaf int, v G.
 	return all, evaluate(ctx, p.Nodes, all, nil)
 }
 
+// Compute returns the value of what build makes of some nodes, whose values are in all.
+func (p *Program) Compute(operands []int, all []G.Value, build func(in G.Nodes) (*G.Node, error)) (G.Value, error) {
+	g := G.NewGraph()
+	in := make(G.Nodes, len(operands))
+	for k, i := range operands {
+		n := &p.Nodes[i]
+		in[k] = n.StandIn(g, k, values.ViewAs(all[i], n.Form))
+	}
+	var result *G.Node
+	err := failure.Catch(func() (err error) {
+		result, err = build(in)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	built, err := new(Reader).FromOutputs(G.Nodes{result})
+	if err != nil {
+		return nil, err
+	}
+	computed, err := built.Evaluate(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	return computed[built.Outputs[0]], nil
+}
+
 // evaluate fills in the values that all lacks: those that are needed, or every one for nil.
 func evaluate(ctx context.Context, nodes []Node, all []G.Value, needed []bool) error {
-	var ops copier
+	var copier adapter.Copier
 	for i := range nodes {
 		n := &nodes[i]
-		if all[i] != nil || needed != nil && !needed[i] {
+		skipped := needed != nil && !needed[i]
+		if skipped || all[i] != nil {
 			continue
 		}
-		if all[i] = n.Value; n.Kind != Apply {
+		if n.Kind != Apply {
+			all[i] = n.Value
 			continue
 		}
 		if err := ctx.Err(); err != nil {
@@ -55,7 +83,7 @@ func evaluate(ctx context.Context, nodes []Node, all []G.Value, needed []bool) e
 		for k, operand := range n.Operands {
 			operands[k] = lend(n, all[operand])
 		}
-		v, err := funcOf(ops.runnable(n))(operands)
+		v, err := funcOf(n.runnableOp(&copier))(operands)
 		if err == nil {
 			err = n.CheckResult(v)
 		}
@@ -67,47 +95,71 @@ func evaluate(ctx context.Context, nodes []Node, all []G.Value, needed []bool) e
 	return nil
 }
 
-// isPure reports whether the op keeps nothing from one run for its gradient to read.
-func isPure(op G.Op) bool {
-	return Trusted(op) && (typeName(op) == "" || reflect.TypeOf(Unamended(op)).Kind() != reflect.Pointer)
-}
-
-// sparing lists the ops whose Do leaves its operands alone, though a machine may run them in place.
-var sparing = []string{"elemBinOp", "elemUnaryOp", "reshapeOp", "transposeOp", "repeatOp", "sizeOp", "im2colOp", "maxPoolOp"}
+// maxCopiedSize is the size up to which an operand is always copied. Gorgonia works in place on a
+// single element, and a small copy costs little.
+const maxCopiedSize = 1024
 
 // lend returns v in a form that n's op may be given with no harm to v.
 func lend(n *Node, v G.Value) G.Value {
-	if size := values.Size(v.Shape()); OnlyReads(n, size) || size > 1024 && slices.Contains(sparing, typeName(n.Op)) {
+	if values.Size(v.Shape()) > maxCopiedSize && adapter.DoKeepsOperands(n.Op) {
 		return values.View(v)
 	}
 	return values.Clone(v)
 }
 
-// OnlyReads reports whether n's Do can be spared a copy of an operand of some size.
-// Small ones are always copied: Gorgonia works in place on a single element.
-func OnlyReads(n *Node, size int) bool { return IsProduct(n) && size > 1024 }
+// OnlyReads reports whether a machine that runs n can be spared a copy of an operand of some size.
+func OnlyReads(n *Node, size int) bool { return IsProduct(n) && size > maxCopiedSize }
 
-// IsProduct reports whether n is a product of matrices or vectors, whose Do writes
-// only to a result of its own.
-func IsProduct(n *Node) bool { return typeName(n.Op) == "linAlgBinOp" }
+// IsProduct reports whether n is a product of matrices or vectors, which writes only to a result
+// of its own.
+func IsProduct(n *Node) bool { return adapter.KindOf(n.Op) == adapter.OpProduct }
+
+// RunnableOps returns a private copy of each node's op, nil where it has none. Each gives the same
+// result on every run, and they share what the originals share.
+func RunnableOps(nodes []Node) []G.Op {
+	var copier adapter.Copier
+	ops := make([]G.Op, len(nodes))
+	for i := range nodes {
+		if nodes[i].Kind == Apply {
+			ops[i] = nodes[i].runnableOp(&copier)
+		}
+	}
+	return ops
+}
+
+// RunnableOp is like [RunnableOps] for one node.
+func (n *Node) RunnableOp() G.Op { return n.runnableOp(new(adapter.Copier)) }
+
+func (n *Node) runnableOp(copier *adapter.Copier) G.Op {
+	op := copier.Copy(n.Op)
+	if adapter.KindOf(op) == adapter.OpDropout {
+		// Dropout draws one number for each element, so every run gets the same mask.
+		adapter.SetDropoutSource(op, cycle(n.maskSeed, n.Form.Size()))
+	}
+	return op
+}
+
+// cycle returns a source of uniform numbers that repeats after a period.
+func cycle(seed draw.Seed, period int) func() float64 {
+	i := -1
+	return func() float64 {
+		i = (i + 1) % period
+		return seed.Uniform(i)
+	}
+}
 
 // Func runs an op on operands that it may overwrite. A panic is an error.
 type Func func(operands []G.Value) (G.Value, error)
 
 // Func returns a function that runs a private copy of n's op.
-func (n *Node) Func() Func { return funcOf(new(copier).runnable(n)) }
+func (n *Node) Func() Func { return funcOf(n.RunnableOp()) }
 
-// WideFunc is like Func for operands in float64. It returns nil if the op says
-// that it takes only float32. The result can still fail or be in float32.
+// WideFunc is like Func for operands in float64. It returns nil if the op says that it takes only
+// float32. The result can still fail or be in float32.
 func (n *Node) WideFunc() Func {
 	var op G.Op
-	_ = failure.Catch(func() error {
-		if w, ok := n.Op.(widener); ok {
-			op = w.Widen()
-		} else if wide := (&copier{widen: true}).runnable(n); !mentionsFloat32(wide.Type()) && typeName(wide) != "yoloOp" &&
-			(typeName(wide) != "" || !holdsTypedOp(reflect.ValueOf(wide), 4)) {
-			op = wide
-		}
+	_ = failure.Catch(func() error { // an op that panics here has no float64 form
+		op = n.wideOp()
 		return nil
 	})
 	if op == nil {
@@ -116,50 +168,28 @@ func (n *Node) WideFunc() Func {
 	return funcOf(op)
 }
 
-// holdsTypedOp reports whether v wraps one of Gorgonia's ops that keep state in a dtype.
-// Given the other dtype, those panic in a goroutine of their own.
-func holdsTypedOp(v reflect.Value, depth int) bool {
-	for v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
-		v = v.Elem()
+func (n *Node) wideOp() G.Op {
+	if widener, ok := n.Op.(adapter.Widener); ok {
+		return widener.Widen()
 	}
-	if v.Kind() != reflect.Struct || depth == 0 {
-		return false
+	op := n.runnableOp(&adapter.Copier{Widen: true})
+	if !adapter.MayTakeFloat64(op) {
+		return nil
 	}
-	if isGorgonias(v.Type()) {
-		return slices.Contains([]string{"BatchNormOp", "GroupNormOp", "ctcLossOp"}, v.Type().Name())
-	}
-	for i := range v.NumField() {
-		if holdsTypedOp(v.Field(i), depth-1) {
-			return true
-		}
-	}
-	return false
-}
-
-func mentionsFloat32(t hm.Type) bool {
-	switch t := t.(type) {
-	case tensor.Dtype:
-		return t == tensor.Float32
-	case *hm.FunctionType:
-		return mentionsFloat32(t.Arg()) || mentionsFloat32(t.Ret(false))
-	case G.TensorType:
-		return mentionsFloat32(t.Of)
-	case *G.TensorType:
-		return mentionsFloat32(t.Of)
-	}
-	return false
+	return op
 }
 
 func funcOf(op G.Op) Func {
 	return func(operands []G.Value) (v G.Value, err error) {
-		err = failure.Catch(func() error {
-			if v, err = op.Do(operands...); err != nil {
+		err = failure.Catch(func() (err error) {
+			v, err = op.Do(operands...)
+			if err != nil {
 				return err
 			}
 			if err := values.Validate(v); err != nil {
 				return fmt.Errorf("its result %w", err)
 			}
-			if Trusted(op) {
+			if adapter.Trusted(op) {
 				v = values.Plain(v)
 			} else {
 				v = values.Clone(v) // the op may reuse its buffer
@@ -188,5 +218,6 @@ func (n *Node) CheckResult(v G.Value) error {
 
 // Crashed returns the error for a failure of the op in a pass, "forward" or "backward".
 func (n *Node) Crashed(pass string, err error) error {
-	return failure.Crash("%s failed in the %s pass; check the op and its operands' shapes and dtypes: %w", n.OpLabel(), pass, err)
+	return failure.Crash("%s failed in the %s pass; check the op and its operands' shapes and dtypes: %w",
+		n.OpLabel(), pass, err)
 }

@@ -1,9 +1,5 @@
 package graph_test
 
-// Each test here shows a fault of Gorgonia, with none of this package in between. When
-// one fails, Gorgonia has changed, and the workaround that it names may be able to go.
-// The faults that kill the process cannot be shown, only their causes.
-
 import (
 	"slices"
 	"strings"
@@ -15,6 +11,10 @@ import (
 	"github.com/gradcheck/gradcheck/internal/testkit/faulttest"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
+
+// Each test here shows a fault of Gorgonia, with none of this package in between. When
+// one fails, Gorgonia has changed, and the workaround that it names may be able to go.
+// The faults that kill the process cannot be shown, only their causes.
 
 type numbers = []float64
 
@@ -57,7 +57,7 @@ func oneMinus(x *G.Node) *G.Node {
 func TestLogRecyclesANodeThatIsStillRead(t *testing.T) {
 	difference := oneMinus(faulttest.Input(G.NewGraph(), "x", 0.2))
 	G.Must(G.Log(difference))
-	faulttest.Still(t, difference.Op() == nil || difference.Op().Arity() != 2, "the error in ancestors")
+	faulttest.Still(t, difference.Op() == nil || difference.Op().Arity() != 2, "the error in Ancestors")
 }
 
 func TestFromKeepsACacheThatARewriteSpoils(t *testing.T) {
@@ -71,7 +71,7 @@ func TestFromKeepsACacheThatARewriteSpoils(t *testing.T) {
 	}
 	before := readsX()
 	G.Must(G.Log(difference))
-	faulttest.Still(t, before && !readsX(), "operandsOf")
+	faulttest.Still(t, before && !readsX(), "adapter.Operands")
 }
 
 func TestAGradientOpSharesItsForwardOpsMode(t *testing.T) {
@@ -80,7 +80,7 @@ func TestAGradientOpSharesItsForwardOpsMode(t *testing.T) {
 	grads, err := G.Grad(G.Must(G.Sum(y)), x)
 	faulttest.Must(t, err)
 	faulttest.Must(t, grads[0].Op().(G.TrainModeOp).SetTraining(false))
-	faulttest.Still(t, strings.Contains(y.Op().String(), "training=false"), "copier")
+	faulttest.Still(t, strings.Contains(y.Op().String(), "training=false"), "adapter.Copier")
 }
 
 func TestRandomOpsCannotBeRepeated(t *testing.T) {
@@ -108,7 +108,7 @@ func TestGradientOpsInheritTheirForwardOpsSymDiff(t *testing.T) {
 	grads, err := G.Grad(G.Must(G.Sum(G.Must(G.SoftMax(x)))), x)
 	faulttest.Must(t, err)
 	_, claims := grads[0].Op().(G.SDOp)
-	faulttest.Still(t, claims, "isGradientOp")
+	faulttest.Still(t, claims, "adapter.IsGradientOp")
 }
 
 func TestLispAddsASecondRootToTheCost(t *testing.T) {
@@ -116,7 +116,7 @@ func TestLispAddsASecondRootToTheCost(t *testing.T) {
 	G.Must(G.Square(x))
 	G.Must(G.Neg(x))
 	faulttest.Run(t, G.NewLispMachine(x.Graph()))
-	faulttest.StillGives(t, faulttest.GradOf(t, x), numbers{5}, "Hazards.OtherRoots")
+	faulttest.StillGives(t, faulttest.GradOf(t, x), numbers{5}, "Wiring.OtherRoots")
 }
 
 func TestScalarOpsCarryTheirDtype(t *testing.T) {

@@ -14,7 +14,8 @@ type Limits struct{ Nodes, Elements int }
 func (l Limits) check(g *G.ExprGraph) error {
 	nodes := g.AllNodes()
 	if l.Nodes > 0 && len(nodes) > l.Nodes {
-		return failure.BadInput("the graph has %d nodes, past the limit of %d; check a part of it, or raise the limit with WithLimits", len(nodes), l.Nodes)
+		return failure.BadInput("the graph has %d nodes, past the limit of %d; "+
+			"check a part of it, or raise the limit with WithLimits", len(nodes), l.Nodes)
 	}
 	var elements float64 // which cannot overflow
 	for _, n := range nodes {
@@ -25,7 +26,8 @@ func (l Limits) check(g *G.ExprGraph) error {
 
 func (l Limits) checkElements(elements float64) error {
 	if l.Elements > 0 && elements > float64(l.Elements) {
-		return failure.BadInput("the graph's values have %.3g elements in all, past the limit of %d; check a smaller batch or model, or raise the limit with WithLimits", elements, l.Elements)
+		return failure.BadInput("the graph's values have %.3g elements in all, past the limit of %d; "+
+			"check a smaller batch or model, or raise the limit with WithLimits", elements, l.Elements)
 	}
 	return nil
 }

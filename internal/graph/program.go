@@ -1,17 +1,14 @@
-// Package graph reads a Gorgonia graph into an immutable Program, which it can evaluate op by
-// op and build anew. It holds all knowledge of Gorgonia's unexported parts.
+// Package graph reads a Gorgonia graph into an immutable Program, which it can evaluate op by op
+// and build anew. It writes to no graph but those that it builds.
 package graph
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/chewxy/hm"
-	// Gorgonia panics at start-up with an older version of this module. The
-	// import keeps our requirement direct, so that it reaches our users.
-	_ "go4.org/unsafe/assume-no-moving-gc"
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
@@ -27,7 +24,7 @@ const (
 	Variable Kind = iota // a leaf that the user binds a value to
 	Constant             // a constant, or a random node frozen to one draw
 	Apply                // an op applied to operands
-	Read                 // a G.Read, which only keeps its operand alive on a tape
+	Read                 // a statement, which has no value: a G.Read, or with two operands a G.Set
 )
 
 // Node is a node of a Program.
@@ -39,30 +36,22 @@ type Node struct {
 	Op       G.Op        // a template: it is copied before it runs, if it can be
 	Operands []int       // positions of earlier nodes
 
-	id       int64
-	typ      hm.Type
-	constant G.Op      // of a scalar constant, which Gorgonia's rewrites know by identity
-	mask     draw.Seed // of Gorgonia's Dropout
+	ID   int64   // in the graph that it was read from
+	Type hm.Type // in that graph
+	// ConstantOp is the op of a scalar constant, which Gorgonia's rewrites know by identity.
+	ConstantOp G.Op
+
+	maskSeed draw.Seed // of Gorgonia's Dropout
 }
 
-// Label returns the node's name, or makes one from its op and its id.
-func (n *Node) Label() string {
-	switch {
-	case n.Name != "":
-		return n.Name
-	case n.Kind == Apply:
-		return fmt.Sprintf("%s #%d", OpName(n.Op), n.id)
-	}
-	return fmt.Sprintf("unnamed #%d", n.id)
-}
+// IsScalarConstant reports whether n is a scalar constant, which Gorgonia treats apart.
+func (n *Node) IsScalarConstant() bool { return n.ConstantOp != nil }
 
-// OpLabel names an op and its node in an error.
-func (n *Node) OpLabel() string {
-	if n.Name != "" {
-		return fmt.Sprintf("op %s (node %s)", OpName(n.Op), n.Name)
-	}
-	return fmt.Sprintf("op %s (node #%d)", OpName(n.Op), n.id)
-}
+// IsSet reports whether n is a G.Set. Its operands are the target and the source.
+func (n *Node) IsSet() bool { return n.Kind == Read && len(n.Operands) == 2 }
+
+// Describe returns the mathematics of n's op.
+func (n *Node) Describe() adapter.Info { return adapter.Decode(n.Op).Describe(n.Form.Shape) }
 
 // Program is an immutable copy of the part of a graph that some outputs need.
 type Program struct {
@@ -72,99 +61,72 @@ type Program struct {
 
 	// Weight is the upstream gradient of the cost of a user's own graph.
 	Weight float64
-	// Switched lists the nodes whose ops were put in a mode, and cannot be put back.
-	Switched []int
-	// Hazards are what was seen in the graph that differences cannot see.
-	Hazards Hazards
-
 	// Held is the gradient nodes of a user's own graph, if it has any.
 	Held *Tape
+	// Rederived names a random op because of which the graph's gradient nodes are not in Held.
+	Rederived string
+	// Switched lists the nodes whose ops were put in a mode, and cannot be put back.
+	Switched []int
 
-	source source
+	Source Source
+}
+
+// Source is where a Program was read from, and how. It is zero if no Reader made the Program.
+type Source struct {
+	Graph   *G.ExprGraph // nil if only some outputs were read
+	IsModel bool         // a model built the graph for the check
+	Nodes   G.Nodes      // for each node of the program
+	At      Positions    // the inverse of Nodes
+
+	Seed     draw.Seed
+	Training *bool
 }
 
 // WithValues returns the program with other values in some leaves.
 func (p *Program) WithValues(leaves map[int]G.Value) *Program {
-	q := *p
-	q.Nodes = slices.Clone(p.Nodes)
+	changed := *p
+	changed.Nodes = slices.Clone(p.Nodes)
 	for i, v := range leaves {
-		q.Nodes[i].Value = v
+		changed.Nodes[i].Value = v
 	}
-	return &q
+	return &changed
 }
 
-// Alone returns a program of node i's op alone, at the values in base. Its
-// inputs are the distinct operands that vary; operands gives, for each of them,
-// its node in p.
+// Alone returns a program of node i's op alone, at the values in base. Its inputs are the distinct
+// operands that vary; operands gives, for each of them, its node in p.
 func (p *Program) Alone(i int, base []G.Value, varies []bool) (alone *Program, operands []int) {
 	alone = &Program{}
 	n := p.Nodes[i]
 	n.Operands = slices.Clone(n.Operands)
-	leaves := map[int]int{}
+	leafOf := map[int]int{}
 	for k, operand := range n.Operands {
-		if _, ok := leaves[operand]; !ok {
-			leaf := p.Nodes[operand]
-			leaf.Name, leaf.Value, leaf.Op, leaf.Operands = leaf.Label(), base[operand], nil, nil
-			if leaf.Kind == Apply {
-				leaf.Kind = Variable
-			}
-			leaves[operand] = len(alone.Nodes)
+		if _, seen := leafOf[operand]; !seen {
+			leaf := p.Nodes[operand].asLeaf(base[operand])
+			leafOf[operand] = len(alone.Nodes)
+			alone.Nodes = append(alone.Nodes, leaf)
 			if varies[operand] && values.IsFloat(leaf.Form.Dtype) {
-				alone.Inputs = append(alone.Inputs, len(alone.Nodes))
+				alone.Inputs = append(alone.Inputs, leafOf[operand])
 				operands = append(operands, operand)
 			}
-			alone.Nodes = append(alone.Nodes, leaf)
 		}
-		n.Operands[k] = leaves[operand]
+		n.Operands[k] = leafOf[operand]
 	}
 	alone.Outputs = []int{len(alone.Nodes)}
 	alone.Nodes = append(alone.Nodes, n)
 	return alone, operands
 }
 
-// Upstream marks some nodes and all that they read.
-func (p *Program) Upstream(nodes ...int) []bool {
-	marks := make([]bool, len(p.Nodes))
-	for _, i := range nodes {
-		marks[i] = true
+// asLeaf returns a leaf that holds v, with n's label and form.
+func (n *Node) asLeaf(v G.Value) Node {
+	leaf := *n
+	leaf.Name = n.Label()
+	leaf.Value = v
+	leaf.Op = nil
+	leaf.Operands = nil
+	if leaf.Kind == Apply {
+		leaf.Kind = Variable
 	}
-	for i, n := range slices.Backward(p.Nodes) {
-		for _, operand := range n.Operands {
-			marks[operand] = marks[operand] || marks[i]
-		}
-	}
-	return marks
-}
-
-// Between marks the nodes through which a change in some leaves can reach an
-// output, those leaves included.
-func (p *Program) Between(leaves ...int) []bool {
-	return Between(p.Nodes, leaves, p.Outputs, func(n *Node, _ int) bool { return !HoldsConstant(n.Op) })
-}
-
-// Between marks the nodes on a path from a source to a sink. A path may enter
-// a node by its k-th operand if open says so.
-func Between(nodes []Node, sources, sinks []int, open func(n *Node, k int) bool) []bool {
-	below, on := make([]bool, len(nodes)), make([]bool, len(nodes))
-	for _, i := range sources {
-		below[i] = true
-	}
-	for i := range nodes {
-		for k, operand := range nodes[i].Operands {
-			below[i] = below[i] || below[operand] && open(&nodes[i], k)
-		}
-	}
-	for _, i := range sinks {
-		if i != None {
-			on[i] = below[i]
-		}
-	}
-	for i := len(nodes) - 1; i >= 0; i-- {
-		for k, operand := range nodes[i].Operands {
-			on[operand] = on[operand] || on[i] && below[operand] && open(&nodes[i], k)
-		}
-	}
-	return on
+	return leaf
 }
 
 // FloatInputs returns the inputs that can have a gradient.
@@ -172,24 +134,13 @@ func (p *Program) FloatInputs() []int {
 	return slices.DeleteFunc(slices.Clone(p.Inputs), func(i int) bool { return !values.IsFloat(p.Nodes[i].Form.Dtype) })
 }
 
-// Trusted reports whether all of the program's ops are.
+// Trusted reports whether [adapter.Trusted] is true of all of the program's ops.
 func (p *Program) Trusted() bool {
-	return !slices.ContainsFunc(p.Nodes, func(n Node) bool { return n.Kind == Apply && !Trusted(n.Op) })
+	return !slices.ContainsFunc(p.Nodes, func(n Node) bool { return n.Kind == Apply && !adapter.Trusted(n.Op) })
 }
 
-// Readers counts the edges into each node.
-func Readers(nodes []Node) []int {
-	count := make([]int, len(nodes))
-	for i := range nodes {
-		for _, operand := range nodes[i].Operands {
-			count[operand]++
-		}
-	}
-	return count
-}
-
-// WeightForms returns the form of each output's weights; the zero Form for an
-// output that takes none because it is nil or not a float.
+// WeightForms returns the form of each output's weights. It is the zero Form for an output that
+// takes none, because it is nil or not a float.
 func (p *Program) WeightForms() []values.Form {
 	forms := make([]values.Form, len(p.Outputs))
 	for k, i := range p.Outputs {

@@ -5,123 +5,122 @@ import (
 	"strconv"
 
 	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck/internal/adapter"
 )
 
-// construct adds one node to g as the source graph had it, with no inference.
-func construct(g *G.ExprGraph, n *Node, name string, op G.Op, operands G.Nodes, opts ...G.NodeConsOpt) *G.Node {
-	opts = append(opts, G.WithType(n.typ), G.In(g), G.WithShape(n.Form.Shape...), G.WithName(name))
+// Construct adds a node to g with n's type and shape, and no inference. op is nil for a variable.
+// Gorgonia hashes the node as it does any other, unless opts say otherwise.
+func (n *Node) Construct(g *G.ExprGraph, name string, op G.Op, operands G.Nodes, opts ...G.NodeConsOpt) *G.Node {
+	opts = append(opts, G.WithType(n.Type), G.In(g), G.WithShape(n.Form.Shape...), G.WithName(name))
 	if op != nil {
 		opts = append(opts, G.WithOp(op), G.WithChildren(operands))
 	}
 	return G.NewUniqueNode(opts...)
 }
 
-// Pick returns the nodes at some positions.
-func Pick(nodes G.Nodes, list []int) G.Nodes {
-	picked := make(G.Nodes, len(list))
-	for k, i := range list {
-		picked[k] = nodes[i]
-	}
-	return picked
-}
-
-// Build adds a copy of n to g for a machine to run, with op in place of its own: nil for a
-// leaf. No other node of g may have the same position.
+// Build adds a copy of n to g for a machine to run, with op in place of its own: nil for a leaf.
+// The position is its name and its hash, so no other node of g may have the same.
 func (n *Node) Build(g *G.ExprGraph, position int, op G.Op, operands G.Nodes) *G.Node {
-	return construct(g, n, strconv.Itoa(position), op, operands, withHash(uint32(position)))
+	return n.Construct(g, strconv.Itoa(position), op, operands, adapter.WithHash(uint32(position)))
 }
 
-// IsScalarConstant reports whether n is a scalar constant, which Gorgonia treats apart.
-func (n *Node) IsScalarConstant() bool { return n.constant != nil }
-
-// RunnableOps returns a private copy of each node's op, nil where it has none. Each gives the
-// same result on every run, and they share what the originals share.
-func RunnableOps(nodes []Node) []G.Op {
-	var c copier
-	ops := make([]G.Op, len(nodes))
-	for i := range nodes {
-		if nodes[i].Kind == Apply {
-			ops[i] = c.runnable(&nodes[i])
-		}
-	}
-	return ops
+// StandIn adds a variable to g that has n's form and holds v, which may be nil. Gorgonia's
+// functions can be called on it without touching the graph that n came from.
+func (n *Node) StandIn(g *G.ExprGraph, position int, v G.Value) *G.Node {
+	leaf := n.Build(g, position, nil, nil)
+	adapter.Bind(leaf, v)
+	return leaf
 }
 
-// Copy is a program built anew, with bare ops and no values. SymDiff looks at its
-// operands' ops and may rewrite them, so it needs such a copy.
+// Copy is a list of nodes built anew, with private ops and no values, to which gradient nodes can
+// be added. SymDiff looks at its operands' ops and may rewrite them, so it needs such a copy.
 type Copy struct {
-	Nodes G.Nodes // for each node of the program
+	Graph *G.ExprGraph
+	Nodes G.Nodes // for each node of the list
 
-	graph   *G.ExprGraph
-	program *Program
-	sources map[*G.Node]*Node
+	list      []Node
+	originals map[*G.Node]*Node
 }
 
-// PlainCopy returns a copy to which gradient nodes can be added.
-func (p *Program) PlainCopy() *Copy {
-	c := &Copy{Nodes: make(G.Nodes, len(p.Nodes)), graph: G.NewGraph(), program: p, sources: make(map[*G.Node]*Node, len(p.Nodes))}
-	var ops copier
-	for i := range p.Nodes {
-		switch n := &p.Nodes[i]; {
-		case n.Kind == Apply:
-			c.Nodes[i] = construct(c.graph, n, n.Name, ops.op(n.Op), Pick(c.Nodes, n.Operands))
-		case n.constant != nil:
-			c.Nodes[i] = construct(c.graph, n, "constant#"+strconv.Itoa(i), n.constant, nil)
-		default:
-			c.Nodes[i] = construct(c.graph, n, "leaf#"+strconv.Itoa(i), nil, nil, withHash(uint32(i)))
+// A Builder adds the copy of node i to c.Graph. op is the op for the copy, or nil. The copies of
+// the earlier nodes are in c.Nodes.
+type Builder func(c *Copy, i int, op G.Op) *G.Node
+
+// Rebuild makes a Copy of some nodes. build decides each one's name and hash.
+func Rebuild(nodes []Node, build Builder) *Copy {
+	c := &Copy{
+		Graph:     G.NewGraph(),
+		Nodes:     make(G.Nodes, len(nodes)),
+		list:      nodes,
+		originals: make(map[*G.Node]*Node, len(nodes)),
+	}
+	var copier adapter.Copier
+	for i := range nodes {
+		op := nodes[i].ConstantOp
+		if nodes[i].Kind == Apply {
+			op = copier.Copy(nodes[i].Op)
 		}
-		c.sources[c.Nodes[i]] = &p.Nodes[i]
+		c.Nodes[i] = build(c, i, op)
+		c.originals[c.Nodes[i]] = &nodes[i]
 	}
 	return c
 }
 
+// PlainCopy returns a Copy of p in which no two leaves merge. Gorgonia hashes the ops as usual, so
+// that what a SymDiff builds merges with them as it does in the user's graph.
+func (p *Program) PlainCopy() *Copy {
+	return Rebuild(p.Nodes, func(c *Copy, i int, op G.Op) *G.Node {
+		n := &p.Nodes[i]
+		switch {
+		case n.Kind == Apply:
+			return n.Construct(c.Graph, n.Name, op, Pick(c.Nodes, n.Operands))
+		case n.IsScalarConstant():
+			return n.Construct(c.Graph, "constant#"+strconv.Itoa(i), op, nil)
+		}
+		return n.Construct(c.Graph, "leaf#"+strconv.Itoa(i), nil, nil, adapter.WithHash(uint32(i)))
+	})
+}
+
 // Upstream adds a leaf that holds the upstream gradient of node i.
 func (c *Copy) Upstream(i int, weights []float64) *G.Node {
-	n := &c.program.Nodes[i]
-	leaf := construct(c.graph, n, "upstream#"+strconv.Itoa(i), nil, nil, withHash(uint32(len(c.Nodes)+i)))
-	c.sources[leaf] = &Node{Name: "upstream", Form: n.Form, typ: n.typ, Value: n.Form.New(weights)}
+	n := &c.list[i]
+	hash := uint32(len(c.Nodes) + i)
+	leaf := n.Construct(c.Graph, "upstream#"+strconv.Itoa(i), nil, nil, adapter.WithHash(hash))
+	c.originals[leaf] = &Node{Name: "upstream", Form: n.Form, Type: n.Type, Value: n.Form.New(weights)}
 	return leaf
+}
+
+// ReadBack is the inverse of Rebuild, for [Flatten]. A copy gets back what Rebuild left out of it,
+// and keeps its own op, which its gradient ops may share.
+func (c *Copy) ReadBack(n *G.Node) (Node, error) {
+	original, isCopy := c.originals[n]
+	if !isCopy && adapter.IsLeaf(n) { // a gradient function made it
+		return new(Reader).Node(n)
+	}
+	node, err := NodeOf(n)
+	if err != nil || !isCopy {
+		return node, err
+	}
+	node.Name = original.Name
+	node.ID = original.ID
+	node.Value = original.Value
+	node.maskSeed = original.maskSeed
+	if original.Kind == Constant {
+		node.Kind = Constant
+	}
+	return node, nil
 }
 
 // Tape reads the copy back, given the gradient of each input and of every node that has one.
 func (c *Copy) Tape(grads G.Nodes, derivs map[*G.Node]*G.Node) (*Tape, error) {
-	order, err := ancestors(slices.Concat(c.graph.AllNodes(), grads))
+	order, err := Ancestors(slices.Concat(c.Graph.AllNodes(), grads))
 	if err != nil {
 		return nil, err
 	}
-	fresh := Reader{} // for leaves that a gradient function made
-	nodes, at, err := flatten(order, func(n *G.Node) (Node, error) {
-		source, ok := c.sources[n]
-		if !ok && len(Operands(n)) == 0 {
-			return fresh.node(n)
-		}
-		node, err := outline(n)
-		if ok {
-			node.Name, node.id, node.mask, node.Value = source.Name, source.id, source.mask, source.Value
-		}
-		return node, err
-	})
+	nodes, at, err := Flatten(order, c.ReadBack)
 	if err != nil {
 		return nil, err
 	}
 	return newTape(nodes, at, c.Nodes, grads, func(n *G.Node) *G.Node { return derivs[n] }), nil
-}
-
-// Outline returns the program between some nodes, with its ops and values as they are: it is
-// to be looked at, not run. order holds the source of each of its nodes.
-func Outline(inputs, outputs G.Nodes) (p *Program, order G.Nodes, err error) {
-	if order, err = ancestors(slices.Concat(inputs, outputs)); err != nil {
-		return nil, nil, err
-	}
-	nodes, at, err := flatten(order, outline)
-	if err != nil {
-		return nil, nil, err
-	}
-	return &Program{Nodes: nodes, Inputs: positions(at, inputs), Outputs: positions(at, outputs), Weight: 1}, order, nil
-}
-
-// FromOutputs reads the nodes that outputs need into a program that has no inputs.
-func (r *Reader) FromOutputs(outputs G.Nodes) (*Program, error) {
-	p, _, err := r.program(nil, outputs)
-	return p, err
 }

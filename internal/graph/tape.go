@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck/internal/adapter"
 )
 
 // Tape is a program's nodes among their gradient nodes, for the TapeMachine.
@@ -16,32 +18,33 @@ type Tape struct {
 	ReadsLate []bool // for each input: the user reads its gradient after the run
 }
 
-func newTape(nodes []Node, at map[*G.Node]int, forward, grads G.Nodes, deriv func(*G.Node) *G.Node) *Tape {
+func newTape(nodes []Node, at Positions, forward, grads G.Nodes, derivOf func(*G.Node) *G.Node) *Tape {
 	derivs := make(G.Nodes, len(forward))
 	for i, n := range forward {
-		derivs[i] = deriv(n)
+		derivs[i] = derivOf(n)
 	}
-	return &Tape{nodes, positions(at, forward), positions(at, derivs), positions(at, grads), make([]bool, len(grads))}
+	return &Tape{
+		Nodes:     nodes,
+		At:        at.Of(forward),
+		Derivs:    at.Of(derivs),
+		Grads:     at.Of(grads),
+		ReadsLate: make([]bool, len(grads)),
+	}
 }
 
 // Evaluate computes, op by op, the nodes that Grads need. base holds the values of the program's
-// own nodes; an op that may keep state for its gradient is run again all the same.
+// own nodes. An op that may keep state for its gradient is run again all the same.
 func (t *Tape) Evaluate(ctx context.Context, base []G.Value) ([]G.Value, error) {
-	all, needed := make([]G.Value, len(t.Nodes)), make([]bool, len(t.Nodes))
-	for i, j := range t.At {
-		if j != None && (t.Nodes[j].Kind != Apply || isPure(t.Nodes[j].Op)) {
-			all[j] = base[i]
+	all := make([]G.Value, len(t.Nodes))
+	for i, position := range t.At {
+		if position == None {
+			continue
+		}
+		n := &t.Nodes[position]
+		if n.Kind != Apply || adapter.IsPure(n.Op) {
+			all[position] = base[i]
 		}
 	}
-	for _, j := range slices.Concat(t.Grads, t.At) {
-		if j != None {
-			needed[j] = true
-		}
-	}
-	for j, n := range slices.Backward(t.Nodes) {
-		for _, operand := range n.Operands {
-			needed[operand] = needed[operand] || needed[j]
-		}
-	}
+	needed := upstream(t.Nodes, slices.Concat(t.Grads, t.At))
 	return all, evaluate(ctx, t.Nodes, all, needed)
 }

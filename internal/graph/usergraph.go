@@ -1,54 +1,56 @@
 package graph
 
 import (
-	"maps"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 // FromGraph reads a user's own graph, with the cost's gradient nodes if it has them.
 func (r *Reader) FromGraph(cost *G.Node, wrt G.Nodes) (*Program, error) {
-	if err := validateGraph(cost, wrt); err != nil {
+	if err := ValidateGraph(cost, wrt); err != nil {
 		return nil, err
 	}
-	warmUp()
-	p, at, err := r.program(wrt, G.Nodes{cost})
+	adapter.WarmUp()
+	p, err := r.program(wrt, G.Nodes{cost})
 	if err != nil {
 		return nil, err
 	}
-	p.Hazards = findHazards(cost.Graph(), p, at)
-	if err := r.readGradients(p, at, cost, wrt); err != nil {
+	p.Source.Graph = cost.Graph()
+	if err := r.readGradients(p, cost, wrt); err != nil {
 		return nil, err
 	}
-	p.addLoopHazards(at, cost, wrt)
 	return p, nil
 }
 
 // ValidateCost returns an error unless cost is one float in a graph.
 func ValidateCost(cost *G.Node) error {
+	const remedy = "pass the node that you minimise"
 	switch {
 	case cost == nil:
-		return failure.BadInput("the cost is nil; pass the node that you minimise")
+		return failure.BadInput("the cost is nil; %s", remedy)
 	case cost.Graph() == nil:
-		return failure.BadInput("the cost %s is in no graph; pass the node that you minimise", cost.Name())
+		return failure.BadInput("the cost %s is in no graph; %s", cost.Name(), remedy)
 	}
-	n, err := outline(cost)
+	n, err := NodeOf(cost)
 	switch {
 	case err != nil:
 		return err
 	case !values.IsFloat(n.Form.Dtype):
-		return failure.BadInput("the cost %s is not a float32 or float64 number; pass the node that you minimise", cost.Name())
+		return failure.BadInput("the cost %s is not a float32 or float64 number; %s", cost.Name(), remedy)
 	case n.Form.Size() != 1:
-		return failure.BadInput("the cost has shape %s, not one number; reduce it with G.Sum or G.Mean", values.ShapeString(n.Form.Shape))
+		return failure.BadInput("the cost has shape %s, not one number; reduce it with G.Sum or G.Mean",
+			values.ShapeString(n.Form.Shape))
 	}
 	return nil
 }
 
-func validateGraph(cost *G.Node, wrt G.Nodes) error {
+// ValidateGraph returns an error unless cost is valid and wrt holds inputs of its graph.
+func ValidateGraph(cost *G.Node, wrt G.Nodes) error {
 	if err := ValidateCost(cost); err != nil {
 		return err
 	}
@@ -59,158 +61,151 @@ func validateGraph(cost *G.Node, wrt G.Nodes) error {
 		switch {
 		case n == nil:
 			return failure.BadInput("input %d is nil; pass the learnables", i)
-		case n.Op() != nil && typeName(n.Op()) != "randomOp":
-			return failure.BadInput("input %d, %s, is a constant or the result of an op; Gorgonia differentiates only by input nodes, so pass those", i, n.Name())
+		case n.Op() != nil && adapter.KindOf(n.Op()) != adapter.OpRandom:
+			return failure.BadInput("input %d, %s, is a constant or the result of an op; "+
+				"Gorgonia differentiates only by input nodes, so pass those", i, n.Name())
 		case n.Graph() != cost.Graph():
-			return failure.BadInput("input %d, %s, belongs to another graph than the cost; pass the cost's own learnables", i, givenName(n))
+			return failure.BadInput("input %d, %s, belongs to another graph than the cost; pass the cost's own learnables",
+				i, adapter.GivenName(n))
 		}
 	}
 	return nil
 }
 
-// readGradients keeps the gradient nodes that the user trains with, among all
-// the rest of the graph, which decides what the tape overwrites.
-func (r *Reader) readGradients(p *Program, at map[*G.Node]int, cost *G.Node, wrt G.Nodes) error {
-	grads := ownGradients(cost, wrt)
+// readGradients keeps the gradient nodes that the user trains with. It keeps the rest of the graph
+// too, which decides what the tape overwrites.
+func (r *Reader) readGradients(p *Program, cost *G.Node, wrt G.Nodes) error {
+	grads := GradientNodes(cost, wrt)
 	if !slices.ContainsFunc(grads, func(n *G.Node) bool { return n != nil }) {
 		return nil
 	}
-	if n := sharesFrozenState(slices.Collect(maps.Keys(at))); n != nil {
-		p.Hazards.Rederived = OpName(n.Op())
+	if random := DifferentiatedRandomOp(p.Source.Nodes); random != nil {
+		p.Rederived = adapter.OpName(random)
 		return nil
 	}
-	needed, err := ancestors(append(G.Nodes{cost}, grads...))
+	needed, err := Ancestors(append(G.Nodes{cost}, grads...))
 	if err != nil {
 		return err
 	}
-	order, err := ancestors(slices.Concat(needed, wrt, bystanders(cost.Graph(), needed, false)))
+	others := Bystanders(cost.Graph(), needed, false)
+	order, err := Ancestors(slices.Concat(needed, wrt, others))
 	if err != nil {
 		return err
 	}
-	nodes, whole, err := flatten(order, r.node)
+	nodes, at, err := Flatten(order, r.Node)
 	if err != nil {
 		return err
 	}
-	forward := make(G.Nodes, len(p.Nodes))
-	for n, i := range at {
-		forward[i] = n
+	p.Held = newTape(nodes, at, p.Source.Nodes, grads, (*G.Node).Deriv)
+	for k, grad := range grads {
+		hasRun := grad != nil && grad.Op() != nil && adapter.IsBound(grad)
+		p.Held.ReadsLate[k] = hasRun && !adapter.HoldsGradient(wrt[k])
 	}
-	p.Held = newTape(nodes, whole, forward, grads, (*G.Node).Deriv)
-	if seed := cost.Deriv(); seed != nil && len(Operands(seed)) == 0 && values.Validate(seed.Value()) == nil {
-		p.Weight = values.Floats(seed.Value())[0]
-	}
-	for i, n := range wrt {
-		p.Held.ReadsLate[i] = grads[i] != nil && !hasDual(n) && grads[i].Op() != nil && boundTo(grads[i]) != nil
+
+	upstream := cost.Deriv()
+	if upstream != nil && adapter.IsLeaf(upstream) && values.Validate(upstream.Value()) == nil {
+		p.Weight = values.Floats(upstream.Value())[0]
 	}
 	return nil
 }
 
-// sharesFrozenState returns a node whose gradient nodes may share state with its op, which they
-// cannot with a frozen copy of it; or nil.
-func sharesFrozenState(nodes G.Nodes) *G.Node {
+// DifferentiatedRandomOp returns the op of one of the nodes that is random and has gradient nodes,
+// or nil. Those may share state with the op, which they cannot with a frozen copy of it.
+func DifferentiatedRandomOp(nodes G.Nodes) G.Op {
 	for _, n := range nodes {
-		if _, ok := n.Op().(freezer); ok && n.Deriv() != nil && slices.Contains(DiffWRT(n.Op(), len(Operands(n))), true) {
-			return n
+		_, random := n.Op().(adapter.Freezer)
+		if random && n.Deriv() != nil && adapter.PassesGradient(n.Op(), len(adapter.Operands(n))) {
+			return n.Op()
 		}
 	}
 	return nil
 }
 
-// bystanders returns the other nodes of g that can run without harm, and G.Set if sets is true.
-func bystanders(g *G.ExprGraph, needed G.Nodes, sets bool) (others G.Nodes) {
-	ok := setOf(needed)
+// Bystanders returns the nodes of g, besides the needed ones, that a copy can run without harm.
+// G.Set is among them only if withSets is true.
+func Bystanders(g *G.ExprGraph, needed G.Nodes, withSets bool) (others G.Nodes) {
+	runnable := SetOf(needed)
+	notRunnable := func(n *G.Node) bool { return !runnable[n] }
 	for _, n := range g.AllNodes() {
-		harmless := n.Op() != nil && Trusted(n.Op()) && (sets || !isSet(n)) || n.Op() == nil && values.Validate(n.Value()) == nil
-		if !ok[n] && harmless && !slices.ContainsFunc(Operands(n), func(c *G.Node) bool { return !ok[c] }) {
-			ok[n] = true
-			others = append(others, n)
+		if adapter.IsSet(n) && !withSets {
+			continue
 		}
+		if runnable[n] || !isHarmless(n) || slices.ContainsFunc(adapter.Operands(n), notRunnable) {
+			continue
+		}
+		runnable[n] = true
+		others = append(others, n)
 	}
 	return others
 }
 
-// ownGradients returns each input's gradient node if that belongs to cost, and
-// otherwise nil. A node has one slot for a gradient, whichever cost filled it.
-func ownGradients(cost *G.Node, wrt G.Nodes) G.Nodes {
+func isHarmless(n *G.Node) bool {
+	if n.Op() == nil {
+		return values.Validate(n.Value()) == nil
+	}
+	return adapter.Trusted(n.Op())
+}
+
+// GradientNodes returns each input's gradient node if that belongs to cost, and otherwise nil. A
+// node has one slot for a gradient, whichever cost filled it.
+func GradientNodes(cost *G.Node, wrt G.Nodes) G.Nodes {
 	grads := make(G.Nodes, len(wrt))
 	costs := differentiatedCosts(cost.Graph())
 	if len(costs) > 0 && !slices.Contains(costs, cost) {
 		return grads
 	}
-	mine := reach(cost)
-	theirs := reach(slices.DeleteFunc(costs, func(n *G.Node) bool { return n == cost })...)
-	marks := map[*G.Node]bool{} // ops that only this cost needs, and their gradients
-	for n := range mine {
-		if !theirs[n] && n.Op() != nil && len(Operands(n)) > 0 {
-			marks[n] = true
-			if d := n.Deriv(); d != nil && len(Operands(d)) > 0 {
-				marks[d] = true
-			}
-		}
-	}
-	for i, n := range wrt {
-		if !mine[n] || n.Deriv() == nil {
+	otherCosts := slices.DeleteFunc(costs, func(n *G.Node) bool { return n == cost })
+	ours := Reach(cost)
+	theirs := Reach(otherCosts...)
+
+	// The gradient of an input that both use is ours if it reads an op that only this cost needs,
+	// or that op's gradient.
+	oursAlone := NodeSet{}
+	for n := range ours {
+		if theirs[n] || n.Op() == nil || adapter.IsLeaf(n) {
 			continue
 		}
-		if !theirs[n] || overlaps(reach(n.Deriv()), marks) {
-			grads[i] = n.Deriv()
+		oursAlone[n] = true
+		if n.Deriv() != nil && !adapter.IsLeaf(n.Deriv()) {
+			oursAlone[n.Deriv()] = true
+		}
+	}
+	for k, n := range wrt {
+		if !ours[n] || n.Deriv() == nil {
+			continue
+		}
+		if !theirs[n] || overlap(Reach(n.Deriv()), oursAlone) {
+			grads[k] = n.Deriv()
 		}
 	}
 	return grads
 }
 
-// differentiatedCosts returns the nodes from which backprop was started: those
-// that have a gradient though none of their readers has.
+// differentiatedCosts returns the nodes from which backprop was started: those that have a
+// gradient although none of their readers has.
 func differentiatedCosts(g *G.ExprGraph) (costs G.Nodes) {
-	fed := map[*G.Node]bool{}
+	getsGradient := NodeSet{}
 	for _, n := range g.AllNodes() {
-		for _, operand := range Operands(n) {
-			fed[operand] = fed[operand] || n.Deriv() != nil
+		if n.Deriv() == nil {
+			continue
+		}
+		for _, operand := range adapter.Operands(n) {
+			getsGradient[operand] = true
 		}
 	}
 	for _, n := range g.AllNodes() {
-		if n.Deriv() != nil && !fed[n] && len(Operands(n)) > 0 {
+		if n.Deriv() != nil && !getsGradient[n] && !adapter.IsLeaf(n) {
 			costs = append(costs, n)
 		}
 	}
 	return costs
 }
 
-// reach returns the roots and all that they read; nothing for a broken graph.
-func reach(roots ...*G.Node) map[*G.Node]bool {
-	all, _ := ancestors(roots)
-	return setOf(all)
-}
-
-func setOf(nodes G.Nodes) map[*G.Node]bool {
-	set := make(map[*G.Node]bool, len(nodes))
-	for _, n := range nodes {
-		set[n] = true
-	}
-	return set
-}
-
-func overlaps(a, b map[*G.Node]bool) bool {
+func overlap(a, b NodeSet) bool {
 	for n := range a {
 		if b[n] {
 			return true
 		}
 	}
 	return false
-}
-
-// dual is Gorgonia's pair of a value and its gradient.
-type dual interface{ SetDeriv(G.Value) error }
-
-// hasDual reports whether a gradient value is bound to n beside its value.
-func hasDual(n *G.Node) bool {
-	_, ok := boundTo(n).(dual)
-	return ok
-}
-
-// SetGradient replaces the gradient value that is bound to n, if there is one.
-func SetGradient(n *G.Node, grad G.Value) {
-	if d, ok := boundTo(n).(dual); ok {
-		_ = d.SetDeriv(grad) // it never fails
-	}
 }

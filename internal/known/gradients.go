@@ -8,6 +8,8 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
+	"github.com/gradcheck/gradcheck/internal/amend"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/ops_extra"
@@ -16,23 +18,25 @@ import (
 // gradientFaults are those of an op's SymDiff, some of which its DoDiff has too.
 var gradientFaults = []*Fault{
 	{
-		Funcs:   []string{"Dropout"},
-		Cause:   "Gorgonia's Dropout divides its gradient by p, not by 1-p, does so in eval mode too, and gives none where the input is 0.",
+		Funcs: []string{"Dropout"},
+		Cause: "Gorgonia's Dropout divides its gradient by p, not by 1-p, does so in eval mode too, and gives none " +
+			"where the input is 0.",
 		Instead: "ops_extra.Dropout", replace: rightDropout,
 	},
 	{
 		Funcs: []string{"Log2"}, On: Tape,
 		Cause:   "On the TapeMachine, Gorgonia's Log2 multiplies its gradient by ln 2 where it should divide.",
 		Instead: "ops_extra.Log2",
-		amend: withSlope(func(x, _, up *G.Node) (*G.Node, error) {
+		amendment: withSlope(func(x, _, up *G.Node) (*G.Node, error) {
 			return G.HadamardDiv(up, G.Must(G.HadamardProd(x, number(x, math.Ln2))))
 		}),
 	},
 	{
-		Funcs:   []string{"InverseSqrt"},
-		Cause:   "Gorgonia's InverseSqrt divides its gradient by the cube of its result where it should multiply. On the LispMachine it gives a scalar none, and fails on a tensor.",
+		Funcs: []string{"InverseSqrt"},
+		Cause: "Gorgonia's InverseSqrt divides its gradient by the cube of its result where it should multiply. On " +
+			"the LispMachine it gives a scalar none, and fails on a tensor.",
 		Instead: "ops_extra.InverseSqrt",
-		amend: withSlope(func(_, y, up *G.Node) (*G.Node, error) {
+		amendment: withSlope(func(_, y, up *G.Node) (*G.Node, error) {
 			return G.HadamardProd(G.Must(G.HadamardProd(G.Must(G.Cube(y)), number(y, -0.5))), up)
 		}),
 	},
@@ -44,7 +48,8 @@ var gradientFaults = []*Fault{
 	},
 	{
 		Funcs: []string{"ByIndices"}, On: Tape, when: scattersWrongly,
-		Cause:   "On the TapeMachine, Gorgonia's ByIndices misplaces its gradient along most inner axes, and along the last, a vector's too, unless there are as many indices as elements.",
+		Cause: "On the TapeMachine, Gorgonia's ByIndices misplaces its gradient along most inner axes, and along the " +
+			"last, a vector's too, unless there are as many indices as elements.",
 		Instead: "ops_extra.ByIndices", replace: rightByIndices,
 	},
 	{
@@ -54,8 +59,9 @@ var gradientFaults = []*Fault{
 		Instead: "ops_extra.Sparsemax", replace: rightSparsemax,
 	},
 	{
-		Funcs:   []string{"CTCLoss"},
-		Cause:   "Gorgonia's CTCLoss does not divide its gradient for ReductionMean, gives -Inf or NaN after the end of a short sequence, and needs normalised log-probabilities. On the LispMachine it has no gradient.",
+		Funcs: []string{"CTCLoss"},
+		Cause: "Gorgonia's CTCLoss does not divide its gradient for ReductionMean, gives -Inf or NaN after the end " +
+			"of a short sequence, and needs normalised log-probabilities. On the LispMachine it has no gradient.",
 		Instead: "ops_extra.CTCLoss",
 		replace: func(s Site, in G.Nodes) (*G.Node, error) {
 			return ops_extra.CTCLoss(in[0], in[1], in[2], in[3], s.args().Reduction)
@@ -63,9 +69,10 @@ var gradientFaults = []*Fault{
 	},
 	{
 		Funcs: []string{"BatchNorm"}, On: Tape, option: "WithTraining(false)",
-		when:    func(s Site) bool { return s.inEvalMode() && values.Size(s.shape()[2:]) > 1 },
-		Cause:   "In eval mode, Gorgonia's BatchNorm takes the gradient of an image from the last training batch's variance, not from the running one.",
-		Instead: "ops_extra.BatchNormEval", amend: rightBatchNorm,
+		when: func(s Site) bool { return s.inEvalMode() && values.Size(s.shape()[2:]) > 1 },
+		Cause: "In eval mode, Gorgonia's BatchNorm takes the gradient of an image from the last training batch's " +
+			"variance, not from the running one.",
+		Instead: "ops_extra.BatchNormEval", amendment: rightBatchNorm,
 	},
 	{
 		Funcs: []string{"Max"}, On: Tape,
@@ -75,43 +82,50 @@ var gradientFaults = []*Fault{
 	},
 	{
 		Funcs: []string{"Broadcast"}, when: sumsCopiesWrongly,
-		Cause:   "The gradient of a broadcast is a sum, and Gorgonia sums wrongly along axis 2 of a 4-D tensor, for most shapes.",
-		Instead: "ops_extra.BroadcastTo", amend: rightBroadcast,
+		Cause: "The gradient of a broadcast is a sum, and Gorgonia sums wrongly along axis 2 of a 4-D tensor, for " +
+			"most shapes.",
+		Instead: "ops_extra.BroadcastTo", amendment: rightBroadcast,
 	},
 	{
 		Funcs: []string{"Broadcast"}, On: Tape,
 		when:    func(s Site) bool { return s.axis() < len(s.in(0).shape()) && s.in(0).shape()[s.axis()] > 1 },
 		Cause:   "On the TapeMachine, Gorgonia's broadcasts fail to differentiate along an axis that is longer than 1.",
-		Instead: "ops_extra.Reshape and ops_extra.BroadcastTo", amend: rightBroadcast,
+		Instead: "ops_extra.Reshape and ops_extra.BroadcastTo", amendment: rightBroadcast,
 	},
 	{
 		Funcs: []string{"SoftMax", "LogSoftMax"}, On: Tape,
-		when:    func(s Site) bool { return s.axis() == -1 && tensor.Shape(s.shape()).IsColVec() },
-		Cause:   "Given a column and no axis, Gorgonia's SoftMax and LogSoftMax work along the column, but their gradients work along the rows.",
-		Instead: "an explicit axis", amend: alongTheColumn,
+		when: func(s Site) bool { return s.axis() == -1 && tensor.Shape(s.shape()).IsColVec() },
+		Cause: "Given a column and no axis, Gorgonia's SoftMax and LogSoftMax work along the column, but their " +
+			"gradients work along the rows.",
+		Instead: "an explicit axis", amendment: alongTheColumn,
 	},
 	{
 		Funcs: []string{"Concat"}, On: Tape, when: mergesPieces,
-		Cause:   "On the TapeMachine, Gorgonia's Concat gives one gradient to inputs of one length that start a multiple of 256 apart, since it takes their slices for the same node.",
-		Instead: "inputs of other lengths", amend: rightConcat,
+		Cause: "On the TapeMachine, Gorgonia's Concat gives one gradient to inputs of one length that start a " +
+			"multiple of 256 apart, since it takes their slices for the same node.",
+		Instead: "inputs of other lengths", amendment: rightConcat,
 	},
 	{
-		Funcs: []string{"Pow"}, On: Tape, when: raisesWhatLogRewrites, spoilsOperand: true,
-		Cause:   "The gradient of Gorgonia's Pow takes G.Log of its base, so G.Grad turns a SoftMax there into a LogSoftMax for all of its readers. It may destroy a base of 1+x or 1-x.",
-		Instead: "a copy from ops_extra.IdentityN for the base", amend: rightPow,
+		Funcs: []string{"Pow"}, On: Tape, when: raisesWhatLogRewrites, corruptsOperand: true,
+		Cause: "The gradient of Gorgonia's Pow takes G.Log of its base, so G.Grad turns a SoftMax there into a " +
+			"LogSoftMax for all of its readers. It may destroy a base of 1+x or 1-x.",
+		Instead: "a copy from ops_extra.IdentityN for the base", amendment: rightPow,
 	},
 	{
 		Funcs: []string{"Pow"}, when: mayRaiseZero,
 		Cause:   "Where its base is 0, Gorgonia's Pow gives its exponent a gradient of NaN, not 0.",
-		Instead: "a constant exponent, or a base that cannot be 0,", amend: rightPow,
+		Instead: "a constant exponent, or a base that cannot be 0,", amendment: rightPow,
 	},
 	{
 		Funcs: []string{"Reshape"},
 		when: func(s Site) bool {
 			x := s.in(0)
-			return s.isScalar() || x.isScalar() && !x.isFixed() && (x.node().Kind == graph.Apply || x.isShared())
+			gradientIsRead := x.node().Kind == graph.Apply || x.isShared()
+			breaksGradient := x.isScalar() && !x.isFixed() && gradientIsRead
+			return s.isScalar() || breaksGradient
 		},
-		Cause:   "Gorgonia's Reshape gives a tensor in place of a scalar, as its result or as a scalar's gradient, and ops of scalars fail on that.",
+		Cause: "Gorgonia's Reshape gives a tensor in place of a scalar, as its result or as a scalar's gradient, and " +
+			"ops of scalars fail on that.",
 		Instead: "ops_extra.Reshape", replace: rightReshape,
 	},
 	{
@@ -123,9 +137,9 @@ var gradientFaults = []*Fault{
 }
 
 // withSlope amends the gradient of a function of one operand x, whose result is y.
-func withSlope(gradient func(x, y, up *G.Node) (*G.Node, error)) func(Site) graph.Amendment {
-	return func(Site) graph.Amendment {
-		return graph.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (G.Nodes, error) {
+func withSlope(gradient func(x, y, up *G.Node) (*G.Node, error)) func(Site) amend.Amendment {
+	return func(Site) amend.Amendment {
+		return amend.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (G.Nodes, error) {
 			grad, err := gradient(in[0], out, up)
 			return G.Nodes{grad}, err
 		}}
@@ -134,11 +148,13 @@ func withSlope(gradient func(x, y, up *G.Node) (*G.Node, error)) func(Site) grap
 
 // number returns a scalar constant in the graph and the dtype of a node.
 func number(like *G.Node, v float64) *G.Node {
-	return graph.NewConstant(like.Graph(), fmt.Sprint(v), values.Form{Dtype: like.Dtype(), Scalar: true}.New([]float64{v}))
+	form := values.Form{Dtype: like.Dtype(), Scalar: true}
+	return amend.NewConstant(like.Graph(), fmt.Sprint(v), form.New([]float64{v}))
 }
 
 func scattersWrongly(s Site) bool {
-	shape, axis := s.in(0).shape(), s.axis()
+	shape := s.in(0).shape()
+	axis := s.axis()
 	if axis == len(shape)-1 {
 		return s.shape()[axis] != shape[axis]
 	}
@@ -147,10 +163,10 @@ func scattersWrongly(s Site) bool {
 
 // rightBatchNorm keeps the op, which its user may hold for the statistics. In eval mode it
 // leaves the running variance where the gradient looks for the batch's.
-func rightBatchNorm(Site) graph.Amendment {
-	return graph.Amendment{Forward: func(op G.Op, in []G.Value) (G.Value, error) {
+func rightBatchNorm(Site) amend.Amendment {
+	return amend.Amendment{Forward: func(op G.Op, in []G.Value) (G.Value, error) {
 		y, err := op.Do(in...)
-		if err != nil || !graph.ArgsOf(op).Eval {
+		if err != nil || !adapter.Decode(op).Eval {
 			return y, err
 		}
 		_, running := op.(*G.BatchNormOp).Stats()
@@ -158,7 +174,7 @@ func rightBatchNorm(Site) graph.Amendment {
 		for c := range squares {
 			squares[c] *= float64(in[0].Shape().TotalSize() / len(squares))
 		}
-		batch := graph.BatchVariance(op.(*G.BatchNormOp))
+		batch := adapter.BatchVariance(op.(*G.BatchNormOp))
 		batch.Zero()
 		values.AddTo(batch, squares)
 		return y, nil
@@ -188,16 +204,18 @@ func sumsCopiesWrongly(s Site) bool {
 }
 
 // rightBroadcast drops the axis, as Gorgonia's gradient does, so that the two can be added.
-func rightBroadcast(s Site) graph.Amendment {
+func rightBroadcast(s Site) amend.Amendment {
 	axis := s.axis()
-	return graph.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (grads G.Nodes, err error) {
-		grads, shape := make(G.Nodes, len(in)), in[0].Shape()
+	return amend.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (grads G.Nodes, err error) {
+		grads = make(G.Nodes, len(in))
+		shape := in[0].Shape()
 		if axis >= len(shape) || shape[axis] == 1 {
 			grads[0], err = ops_extra.Sum(up, axis)
 			return grads, err
 		}
 		copies := tensor.Shape{values.Size(shape[:axis+1]), out.Shape()[axis] / shape[axis], values.Size(shape[axis+1:])}
-		grads[0], err = ops_extra.Reshape(G.Must(ops_extra.Sum(G.Must(ops_extra.Reshape(up, copies)), 1)), shape)
+		sum := G.Must(ops_extra.Sum(G.Must(ops_extra.Reshape(up, copies)), 1))
+		grads[0], err = ops_extra.Reshape(sum, shape)
 		return grads, err
 	}}
 }
@@ -208,38 +226,42 @@ func mergesPieces(s Site) bool {
 		start  byte
 		length int
 	}
-	seen, start, axis := map[piece]bool{}, 0, s.axis()
+	seen := map[piece]bool{}
+	axis := s.axis()
+	start := 0
 	for _, i := range s.node().Operands {
 		p := piece{byte(start), s.At(i).shape()[axis]}
 		if seen[p] {
 			return true
 		}
-		seen[p], start = true, start+p.length
+		seen[p] = true
+		start += p.length
 	}
 	return false
 }
 
-func rightConcat(s Site) graph.Amendment {
+func rightConcat(s Site) amend.Amendment {
 	axis := s.axis()
-	return graph.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (grads G.Nodes, err error) {
+	return amend.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (grads G.Nodes, err error) {
 		if up.Dims() != out.Dims() {
 			up = G.Must(ops_extra.Reshape(up, out.Shape()))
 		}
 		start := 0
 		for _, piece := range in {
 			end := start + piece.Shape()[axis]
-			grads, start = append(grads, G.Must(take(up, axis, span(start, end, 1)))), end
+			grads = append(grads, G.Must(take(up, axis, span(start, end, 1))))
+			start = end
 		}
 		return grads, nil
 	}}
 }
 
-func alongTheColumn(s Site) graph.Amendment {
+func alongTheColumn(s Site) amend.Amendment {
 	softMax := G.SoftMax
 	if s.caller() == "LogSoftMax" {
 		softMax = G.LogSoftMax
 	}
-	return graph.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (G.Nodes, error) {
+	return amend.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (G.Nodes, error) {
 		return G.Must(softMax(apart(in[0]), 0)).Op().(G.SDOp).SymDiff(in, out, up)
 	}}
 }
@@ -252,13 +274,15 @@ func apart(n *G.Node) *G.Node {
 
 func raisesWhatLogRewrites(s Site) bool {
 	isSoftMax := func(s Site) bool { return s.caller() == "SoftMax" }
-	switch base := s.in(0); base.caller() {
+	isOne := func(s Site) bool { return adapter.IsGorgoniasOne(s.node().ConstantOp) }
+	base := s.in(0)
+	switch base.caller() {
 	case "HadamardProd":
 		return base.anyOperand(isSoftMax)
 	case "Add":
-		return base.anyOperand(func(s Site) bool { return s.node().IsGorgoniasOne() })
+		return base.anyOperand(isOne)
 	case "Sub":
-		return base.in(0).node().IsGorgoniasOne()
+		return isOne(base.in(0))
 	default:
 		return isSoftMax(base)
 	}
@@ -271,8 +295,8 @@ func mayRaiseZero(s Site) bool {
 
 // rightPow gives y·x^(y−1) and x^y·log x, with a 1 in place of each 0 that would make an
 // infinity for a 0 to multiply. The sum also hides the base from G.Log.
-func rightPow(Site) graph.Amendment {
-	return graph.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (G.Nodes, error) {
+func rightPow(Site) amend.Amendment {
+	return amend.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (G.Nodes, error) {
 		x, y := in[0], in[1]
 		zeroToOne := func(n *G.Node) *G.Node { return G.Must(G.Add(n, G.Must(G.Eq(n, number(n, 0), true)))) }
 		lower := G.Must(G.Pow(x, G.Must(G.Sub(zeroToOne(y), number(y, 1)))))

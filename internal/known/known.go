@@ -11,6 +11,8 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
+	"github.com/gradcheck/gradcheck/internal/amend"
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/graph"
 )
@@ -37,7 +39,7 @@ const (
 
 // Fault is a row of the table.
 type Fault struct {
-	Funcs   []string // as graph.Caller names the op; none for anyone else's op
+	Funcs   []string // as adapter.Decode names the op; none for anyone else's op
 	On      Machines
 	Effect  Effect
 	Cause   string // whole sentences
@@ -45,25 +47,25 @@ type Fault struct {
 	// Unseen says why no graph shows the fault. Funcs then names the functions that have it.
 	Unseen string
 
-	when          func(Site) bool // nil for always
-	spoilsOperand bool            // a check blames the op before it
-	option        string          // that Repair needs to see the fault, besides the machine
+	when            func(Site) bool // nil for always
+	corruptsOperand bool            // a check blames the op before it
+	option          string          // that Repair needs to see the fault, besides the machine
 
-	// A fault is mended by replacing its node, by amending its op, or not at all.
-	replace func(s Site, in G.Nodes) (*G.Node, error)
-	from    func(s Site) []int // the operands of the replacement, if they are not the node's
-	amend   func(s Site) graph.Amendment
-	lasting string // why not, where that is known in advance
+	// A fault is repaired by replacing its node, by amending its op, or not at all.
+	replace      func(s Site, in G.Nodes) (*G.Node, error)
+	from         func(s Site) []int // the operands of the replacement, if they are not the node's
+	amendment    func(s Site) amend.Amendment
+	unrepairable string // why not, where that is known in advance
 }
 
-// Advice says what is wrong and what to do. unmended is why Repair failed here, if it did.
-func (f *Fault) Advice(unmended error) string {
+// Advice says what is wrong and what to do. failed is why Repair failed here, if it did.
+func (f *Fault) Advice(failed error) string {
 	repair := "gradcheck.Repair mends it in place."
 	switch {
-	case f.lasting != "":
-		repair = fmt.Sprintf("Repair cannot mend it: %s.", f.lasting)
-	case unmended != nil:
-		repair = fmt.Sprintf("Repair cannot mend it here: %v.", unmended)
+	case f.unrepairable != "":
+		repair = fmt.Sprintf("Repair cannot mend it: %s.", f.unrepairable)
+	case failed != nil:
+		repair = fmt.Sprintf("Repair cannot mend it here: %v.", failed)
 	case f.On == Lisp:
 		repair = "gradcheck.Repair, with WithMachine(Lisp), mends it in place."
 	case f.option != "":
@@ -72,37 +74,41 @@ func (f *Fault) Advice(unmended error) string {
 	return fmt.Sprintf("%s %s Use %s to avoid it.", f.Cause, repair, f.Instead)
 }
 
-// Mend makes the site's node right in a draft of its graph. A random op draws from seed.
-func (f *Fault) Mend(d *graph.Draft, s Site, seed draw.Seed) error {
-	if a := graph.AmendmentOf(d.Nodes[s.at].Op); a != nil && a.Registered {
-		return errors.New("the op has a registered gradient, which is that of the wrong value")
-	}
+// Fix is how to make a node right: by an Amendment of its op or, if that is nil, by replacing the
+// node with what Build makes of the nodes in Operands.
+type Fix struct {
+	Amendment *amend.Amendment
+	Operands  []int
+	Build     func(in G.Nodes) (*G.Node, error)
+}
+
+// Fix returns how to make the site's node right, or why it cannot be. A random op draws from seed.
+func (f *Fault) Fix(s Site, seed draw.Seed) (Fix, error) {
 	if f.On == Lisp {
-		// Most are mended with the op's SymDiff, which must then be right itself.
+		// Most are repaired with the op's SymDiff, which must then be right itself.
 		s.findReaders() // before the copy, which would otherwise find them again for each node
-		tape := *s.Graph
-		tape.Lisp = false
-		if worse := tape.Find(s.at, Wanted{Gradient: true}); worse != nil {
+		onTape := *s.Graph
+		onTape.Lisp = false
+		if worse := onTape.Find(s.at, Wanted{Gradient: true}); worse != nil {
 			f = worse
 		}
 	}
 	s.seed = seed
-	switch {
-	case f.lasting != "":
-		return errors.New(f.lasting)
-	case f.amend != nil:
-		return d.Amend(s.at, f.amend(s))
+	if f.unrepairable != "" {
+		return Fix{}, errors.New(f.unrepairable)
 	}
-	right, err := d.BuildOne(f.Replacement(s))
-	if err != nil {
-		return err
+	if f.amendment != nil {
+		amendment := f.amendment(s)
+		return Fix{Amendment: &amendment}, nil
 	}
-	return d.Become(s.at, right)
+	operands, build := f.Replacement(s)
+	return Fix{Operands: operands, Build: build}, nil
 }
 
 // Replacement returns how to build the right value of a node whose value is wrong.
 func (f *Fault) Replacement(s Site) (operands []int, build func(in G.Nodes) (*G.Node, error)) {
-	if operands = s.node().Operands; f.from != nil {
+	operands = s.node().Operands
+	if f.from != nil {
 		operands = f.from(s)
 	}
 	return operands, func(in G.Nodes) (*G.Node, error) { return f.replace(s, in) }
@@ -126,9 +132,12 @@ var byFunc = sync.OnceValue(func() map[string][]*Fault {
 	return index
 })
 
+// faultsOf returns the faults that op has in some graph.
+func faultsOf(op G.Op) []*Fault { return byFunc()[adapter.Decode(op).Func] }
+
 // MayGiveWrongValues reports whether the op's value is wrong for some shapes or operands.
 func MayGiveWrongValues(op G.Op) bool {
-	return slices.ContainsFunc(byFunc()[graph.Caller(op)], func(f *Fault) bool { return f.Effect == WrongValue })
+	return slices.ContainsFunc(faultsOf(op), func(f *Fault) bool { return f.Effect == WrongValue })
 }
 
 // Explain returns the fault that makes node i a check's culprit, or nil.
@@ -140,7 +149,7 @@ func (g *Graph) Explain(i int) *Fault {
 		if reader == graph.None {
 			continue
 		}
-		if f := g.Find(reader, Wanted{Gradient: true}); f != nil && f.spoilsOperand {
+		if f := g.Find(reader, Wanted{Gradient: true}); f != nil && f.corruptsOperand {
 			return f
 		}
 	}
@@ -156,13 +165,17 @@ func (g *Graph) Find(i int, wanted Wanted) *Fault {
 	if n.Kind != graph.Apply {
 		return nil
 	}
-	amended := graph.AmendmentOf(n.Op) != nil
-	for _, f := range byFunc()[graph.Caller(n.Op)] {
+	amended := amend.Of(n.Op) != nil
+	for _, f := range faultsOf(n.Op) {
 		switch {
 		case f.On == Tape && g.Lisp, f.On == Lisp && !g.Lisp:
+			continue
 		case f.Effect == BadGradient && !wanted.Gradient:
-		case f.Effect != WrongValue && amended:
-		case f.when == nil || f.when(g.At(i)):
+			continue
+		case f.Effect != WrongValue && amended: // it is repaired
+			continue
+		}
+		if f.when == nil || f.when(g.At(i)) {
 			return f
 		}
 	}

@@ -17,7 +17,7 @@ func TestEveryRowIsWhole(t *testing.T) {
 	all := All()
 	for _, f := range all {
 		remedies := 0
-		for _, has := range []bool{f.replace != nil, f.amend != nil, f.Unseen != ""} {
+		for _, has := range []bool{f.replace != nil, f.amendment != nil, f.Unseen != ""} {
 			if has {
 				remedies++
 			}
@@ -25,7 +25,7 @@ func TestEveryRowIsWhole(t *testing.T) {
 		if remedies != 1 || f.Instead == "" || !strings.HasSuffix(f.Cause, ".") {
 			t.Errorf("want one remedy, a replacement by hand and a cause in %+v", f)
 		}
-		if f.Effect == WrongValue && f.amend != nil {
+		if f.Effect == WrongValue && f.amendment != nil {
 			t.Errorf("a wrong value needs a replacement, from which a warning takes the right one: %s", f.Cause)
 		}
 		// The audit knows a fault by its cause.

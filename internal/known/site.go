@@ -3,6 +3,7 @@ package known
 import (
 	"slices"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
@@ -29,12 +30,12 @@ type Site struct {
 // At returns the site of node i.
 func (g *Graph) At(i int) Site { return Site{Graph: g, at: i} }
 
-func (s Site) node() *graph.Node { return &s.Nodes[s.at] }
-func (s Site) caller() string    { return graph.Caller(s.node().Op) }
-func (s Site) args() graph.Args  { return graph.ArgsOf(s.node().Op) }
-func (s Site) axis() int         { return s.args().Axes[0] }
-func (s Site) form() values.Form { return s.node().Form }
-func (s Site) shape() []int      { return s.node().Form.Shape }
+func (s Site) node() *graph.Node     { return &s.Nodes[s.at] }
+func (s Site) caller() string        { return adapter.Decode(s.node().Op).Func }
+func (s Site) args() adapter.Decoded { return adapter.Decode(s.node().Op) }
+func (s Site) axis() int             { return s.args().Axes[0] }
+func (s Site) form() values.Form     { return s.node().Form }
+func (s Site) shape() []int          { return s.node().Form.Shape }
 
 // in returns the site of the k-th operand.
 func (s Site) in(k int) Site { return s.At(s.node().Operands[k]) }
@@ -43,8 +44,8 @@ func (s Site) anyOperand(holds func(Site) bool) bool {
 	return slices.ContainsFunc(s.node().Operands, func(i int) bool { return holds(s.At(i)) })
 }
 
-// isSingle reports whether the node is a tensor of one element, which is not a scalar.
-func (s Site) isSingle() bool { return !s.form().Scalar && s.form().Size() == 1 }
+// isOneElementTensor reports whether the node is a tensor of one element, which is not a scalar.
+func (s Site) isOneElementTensor() bool { return !s.form().Scalar && s.form().Size() == 1 }
 
 func (s Site) isScalar() bool { return s.form().Scalar }
 
@@ -77,9 +78,9 @@ func (g *Graph) findReaders() {
 		if n.Kind != graph.Apply {
 			return
 		}
-		wrt := graph.DiffWRT(n.Op, len(n.Operands))
+		wrt := adapter.DiffWRT(n.Op, len(n.Operands))
 		for k, operand := range n.Operands {
-			if wrt[k] || graph.Caller(n.Op) == "At" { // which passes one once it is mended
+			if wrt[k] || adapter.KindOf(n.Op) == adapter.OpAt { // which passes one once it is repaired
 				g.readers[operand] = append(g.readers[operand], i)
 			}
 		}
@@ -87,8 +88,10 @@ func (g *Graph) findReaders() {
 	for _, i := range g.Counted {
 		count(i)
 	}
-	for i := 0; i < len(g.Nodes) && g.Counted == nil; i++ {
-		count(i)
+	if g.Counted == nil {
+		for i := range g.Nodes {
+			count(i)
+		}
 	}
 	for _, i := range g.Outputs {
 		if i != graph.None {

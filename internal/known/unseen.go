@@ -14,23 +14,28 @@ var unseenFaults = []*Fault{
 	},
 	{
 		Funcs: []string{"BinaryXent"}, Effect: WrongValue,
-		Cause: "Gorgonia's BinaryXent gives NaN for a probability of exactly 0 or 1.", Instead: "ops_extra.BinaryCrossEntropyWithLogits",
-		Unseen: "It builds logarithms and products, for which 0·log 0 is rightly NaN.",
+		Cause:   "Gorgonia's BinaryXent gives NaN for a probability of exactly 0 or 1.",
+		Instead: "ops_extra.BinaryCrossEntropyWithLogits",
+		Unseen:  "It builds logarithms and products, for which 0·log 0 is rightly NaN.",
 	},
 	{
 		Funcs: []string{"Log"}, Effect: WrongValue,
-		Cause: "G.Log of a SoftMax turns that node into a LogSoftMax, for its other readers too.", Instead: "ops_extra.SoftMax before it",
-		Unseen: "It adds no node, and nothing tells which readers were meant to get probabilities.",
+		Cause:   "G.Log of a SoftMax turns that node into a LogSoftMax, for its other readers too.",
+		Instead: "ops_extra.SoftMax before it",
+		Unseen:  "It adds no node, and nothing tells which readers were meant to get probabilities.",
 	},
 	{
 		Funcs: []string{"LogSoftMax"}, Effect: WrongValue,
-		Cause: "Gorgonia merges a SoftMax and a LogSoftMax of one input into the first of them.", Instead: "ops_extra.SoftMax for the softmax",
-		Unseen: "The second call adds no node.",
+		Cause:   "Gorgonia merges a SoftMax and a LogSoftMax of one input into the first of them.",
+		Instead: "ops_extra.SoftMax for the softmax",
+		Unseen:  "The second call adds no node.",
 	},
 	{
 		Funcs: []string{"Unconcat"}, Effect: WrongValue,
-		Cause: "Gorgonia merges slices of one tensor whose bounds are a multiple of 256 apart, as those of Unconcat may be.", Instead: "ops_extra.ByIndices",
-		Unseen: "The second slice adds no node.",
+		Cause: "Gorgonia merges slices of one tensor whose bounds are a multiple of 256 apart, as those of Unconcat " +
+			"may be.",
+		Instead: "ops_extra.ByIndices",
+		Unseen:  "The second slice adds no node.",
 	},
 	{
 		Funcs: []string{"Pow"}, On: Tape, Effect: WrongValue,

@@ -8,7 +8,8 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
-	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/adapter"
+	"github.com/gradcheck/gradcheck/internal/amend"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/ops_extra"
 )
@@ -17,19 +18,23 @@ import (
 var valueFaults = []*Fault{
 	{
 		Funcs: []string{"AveragePool2D"}, Effect: WrongValue,
-		Cause:   "Gorgonia's AveragePool2D divides each window's sum by the width of the image, and does not spread the gradient over the window.",
+		Cause: "Gorgonia's AveragePool2D divides each window's sum by the width of the image, and does not spread " +
+			"the gradient over the window.",
 		Instead: "ops_extra.AveragePool2D",
 		replace: func(s Site, in G.Nodes) (*G.Node, error) {
-			a := s.args()
-			if a.Pad[0] == a.Pad[1] && a.Pad[2] == a.Pad[3] {
-				a.Pad = []int{a.Pad[0], a.Pad[2]}
+			pool := s.args()
+			// Gorgonia starts its windows by the south and east pads.
+			pad := []int{pool.Pad.South, pool.Pad.North, pool.Pad.East, pool.Pad.West}
+			if pool.Pad.South == pool.Pad.North && pool.Pad.East == pool.Pad.West {
+				pad = []int{pool.Pad.South, pool.Pad.East}
 			}
-			return ops_extra.AveragePool2D(in[0], a.Kernel, a.Pad, a.Stride)
+			return ops_extra.AveragePool2D(in[0], pool.Kernel, pad, pool.Stride)
 		},
 	},
 	{
 		Funcs: []string{"Sum"}, Effect: WrongValue, when: reducesWrongly,
-		Cause:   "Gorgonia sums wrongly along axis 2 of a 4-D tensor, unless that axis has length 2 or axis 1 has length 1, and likewise along the inner axes of higher ranks.",
+		Cause: "Gorgonia sums wrongly along axis 2 of a 4-D tensor, unless that axis has length 2 or axis 1 has " +
+			"length 1, and likewise along the inner axes of higher ranks.",
 		Instead: "ops_extra.Sum or ops_extra.Mean",
 		replace: func(s Site, in G.Nodes) (*G.Node, error) { return ops_extra.Sum(in[0], s.args().Axes...) },
 	},
@@ -40,13 +45,15 @@ var valueFaults = []*Fault{
 	},
 	{
 		Funcs: []string{"ByIndices"}, Effect: WrongValue, when: picksWrongly,
-		Cause:   "Gorgonia's ByIndices picks the wrong elements along an inner axis, unless that has length 2, and fails on a tensor of one element.",
+		Cause: "Gorgonia's ByIndices picks the wrong elements along an inner axis, unless that has length 2, and " +
+			"fails on a tensor of one element.",
 		Instead: "ops_extra.ByIndices", replace: rightByIndices,
 	},
 	{
 		Funcs: []string{"Sparsemax"}, Effect: WrongValue,
-		when:    func(s Site) bool { return s.axis() != -1 && (len(s.shape()) != 2 || s.axis() != 1) },
-		Cause:   "Gorgonia's Sparsemax takes no axis but the last of a matrix: along another it transposes its result, or fails.",
+		when: func(s Site) bool { return s.axis() != -1 && (len(s.shape()) != 2 || s.axis() != 1) },
+		Cause: "Gorgonia's Sparsemax takes no axis but the last of a matrix: along another it transposes its result, " +
+			"or fails.",
 		Instead: "ops_extra.Sparsemax", replace: rightSparsemax,
 	},
 	{
@@ -65,21 +72,23 @@ var valueFaults = []*Fault{
 		Funcs: []string{"Sum"}, Effect: WrongValue,
 		when:    func(s Site) bool { return isLogSumExp(s.in(0)) && s.in(0).form().Size() > 1 },
 		Cause:   "Gorgonia's LogSumExp of a matrix adds up its results.",
-		Instead: "ops_extra.LogSumExp", lasting: wrongShape,
+		Instead: "ops_extra.LogSumExp", unrepairable: wrongShape,
 		from:    func(s Site) []int { return logSumExpOperand(s.in(0)) },
 		replace: func(s Site, in G.Nodes) (*G.Node, error) { return rightLogSumExp(s.in(0), in) },
 	},
 	{
 		Funcs: []string{"Slice"}, Effect: WrongValue,
 		when: func(s Site) bool {
-			return len(slicedPositions(s))*s.in(0).form().Size() != s.form().Size()*s.in(0).shape()[s.axis()]
+			x := s.in(0) // the result should keep the same share of its elements as of the axis
+			return len(slicedPositions(s))*x.form().Size() != s.form().Size()*x.shape()[s.axis()]
 		},
 		Cause:   "Gorgonia's Slice drops its last element if the step does not divide the range.",
-		Instead: "ops_extra.ByIndices", replace: rightSlice, lasting: wrongShape,
+		Instead: "ops_extra.ByIndices", replace: rightSlice, unrepairable: wrongShape,
 	},
 	{
-		Funcs: []string{"Slice"}, Effect: NoValue, when: Site.isSingle,
-		Cause:   "Gorgonia's Slice gives a scalar where its result is to be a tensor of one element, and its readers fail.",
+		Funcs: []string{"Slice"}, Effect: NoValue, when: Site.isOneElementTensor,
+		Cause: "Gorgonia's Slice gives a scalar where its result is to be a tensor of one element, and its readers " +
+			"fail.",
 		Instead: "ops_extra.ByIndices", replace: rightSlice,
 	},
 	{
@@ -95,21 +104,23 @@ var valueFaults = []*Fault{
 	{
 		Funcs: []string{"MaxBetween", "MinBetween"}, Effect: NoValue, when: Site.isScalar,
 		Cause:   "Gorgonia's MaxBetween and MinBetween fail on scalars.",
-		Instead: "tensors of shape (1)", amend: betweenScalars,
+		Instead: "tensors of shape (1)", amendment: betweenScalars,
 	},
 	{
 		Funcs: []string{"Tensordot"}, Effect: NoValue,
 		when: func(s Site) bool {
-			return s.isScalar() && len(s.gradientReaders()) > 0 || s.anyOperand(func(in Site) bool { return slices.Contains(in.shape(), 1) })
+			isReadAsScalar := s.isScalar() && len(s.gradientReaders()) > 0
+			return isReadAsScalar || s.anyOperand(func(in Site) bool { return slices.Contains(in.shape(), 1) })
 		},
-		Cause:   "Gorgonia's Tensordot fails on many shapes with an axis of length 1, and its result is a tensor where its readers expect a scalar.",
+		Cause: "Gorgonia's Tensordot fails on many shapes with an axis of length 1, and its result is a tensor where " +
+			"its readers expect a scalar.",
 		Instead: "G.Reshape and ops_extra.MatMul", replace: rightTensordot,
 	},
 	{
 		Funcs: []string{"ConvType"}, Effect: NoValue,
 		when:    func(s Site) bool { return values.IsFloat(s.form().Dtype) && values.IsFloat(s.in(0).form().Dtype) },
 		Cause:   "Gorgonia's ConvType converts only to and from int.",
-		Instead: "one float type throughout", amend: func(Site) graph.Amendment { return convertFloats() },
+		Instead: "one float type throughout", amendment: func(Site) amend.Amendment { return convertFloats() },
 	},
 }
 
@@ -134,10 +145,12 @@ func wrongAlong(shape, axes []int) bool {
 	}
 	shape = slices.Clone(shape)
 	for done, axis := range slices.Sorted(slices.Values(axes)) {
-		if axis -= done; axis < 0 || axis >= len(shape) {
+		axis -= done // the earlier axes are gone
+		if axis < 0 || axis >= len(shape) {
 			return false
 		}
-		if axis > 1 && axis < len(shape)-1 && shape[axis] != 2 && values.Size(shape[1:axis]) > 1 {
+		isInner := axis > 1 && axis < len(shape)-1
+		if isInner && shape[axis] != 2 && values.Size(shape[1:axis]) > 1 {
 			return true
 		}
 		shape = slices.Delete(shape, axis, axis+1)
@@ -146,8 +159,13 @@ func wrongAlong(shape, axes []int) bool {
 }
 
 func picksWrongly(s Site) bool {
-	shape, axis := s.in(0).shape(), s.axis()
-	return values.Size(shape) == 1 || axis < len(shape)-1 && values.Size(shape[:axis]) > 1 && shape[axis] != 2
+	shape := s.in(0).shape()
+	if values.Size(shape) == 1 {
+		return true
+	}
+	axis := s.axis()
+	isInner := axis < len(shape)-1 && values.Size(shape[:axis]) > 1
+	return isInner && shape[axis] != 2
 }
 
 func rightReshape(s Site, in G.Nodes) (*G.Node, error) { return ops_extra.Reshape(in[0], s.shape()) }
@@ -162,11 +180,11 @@ func rightSparsemax(s Site, in G.Nodes) (*G.Node, error) { return ops_extra.Spar
 
 // rightDropout leaves the layer in the mode that it is in.
 func rightDropout(s Site, in G.Nodes) (*G.Node, error) {
-	y, err := ops_extra.Dropout(in[0], s.args().P, uint64(s.seed))
+	y, err := ops_extra.Dropout(in[0], s.args().Probability, uint64(s.seed))
 	if err != nil {
 		return nil, err
 	}
-	return y, graph.Operands(y)[1].Op().(G.TrainModeOp).SetTraining(!s.args().Eval)
+	return y, adapter.Operands(y)[1].Op().(G.TrainModeOp).SetTraining(!s.args().Eval)
 }
 
 // leastWrongGroup is the size from which GroupNorm merges the moments of several chunks,
@@ -182,8 +200,9 @@ func rightGroupNorm(s Site, in G.Nodes) (*G.Node, error) {
 		return nil, err
 	}
 	row := values.Form{Dtype: s.form().Dtype, Shape: []int{size}}
-	ones := graph.NewConstant(rows.Graph(), "ones", row.New(slices.Repeat([]float64{1}, size)))
-	return ops_extra.LayerNorm(rows, ones, graph.NewConstant(rows.Graph(), "zeros", row.Zero()), s.args().Epsilon)
+	ones := amend.NewConstant(rows.Graph(), "ones", row.New(slices.Repeat([]float64{1}, size)))
+	zeros := amend.NewConstant(rows.Graph(), "zeros", row.Zero())
+	return ops_extra.LayerNorm(rows, ones, zeros, s.args().Epsilon)
 }
 
 // isLogSumExp reports whether s is log(Σ exp(x − max x) + max x), which is what G.LogSumExp
@@ -197,8 +216,10 @@ func isLogSumExp(s Site) bool {
 		at = at.in(0)
 	}
 	largest := s.in(0).in(1)
-	return at.caller() == "Sub" && at.in(1).at == largest.at &&
-		largest.caller() == "Max" && largest.in(0).at == at.in(0).at && len(largest.args().Axes) == 1
+	if at.caller() != "Sub" || largest.caller() != "Max" {
+		return false
+	}
+	return at.in(1).at == largest.at && largest.in(0).at == at.in(0).at && len(largest.args().Axes) == 1
 }
 
 func logSumExpOperand(s Site) []int { return s.in(0).in(1).node().Operands }
@@ -208,7 +229,8 @@ func rightLogSumExp(s Site, in G.Nodes) (*G.Node, error) {
 }
 
 func slicedPositions(s Site) []int {
-	length, slice := s.in(0).shape()[s.axis()], s.args().Slice
+	length := s.in(0).shape()[s.axis()]
+	slice := s.args().Slice
 	if slice == nil || slice.End() <= slice.Start() {
 		return span(0, length, 1)
 	}
@@ -229,12 +251,14 @@ func rightSlice(s Site, in G.Nodes) (*G.Node, error) {
 // take picks evenly spaced positions along an axis.
 func take(x *G.Node, axis int, positions []int) (*G.Node, error) {
 	purpose := fmt.Sprintf("positions %d to %d", positions[0], positions[len(positions)-1])
-	indices := graph.NewConstant(x.Graph(), purpose, tensor.New(tensor.WithShape(len(positions)), tensor.WithBacking(positions)))
-	return ops_extra.ByIndices(x, indices, axis)
+	indices := tensor.New(tensor.WithShape(len(positions)), tensor.WithBacking(positions))
+	return ops_extra.ByIndices(x, amend.NewConstant(x.Graph(), purpose, indices), axis)
 }
 
 func rightAt(s Site, in G.Nodes) (*G.Node, error) {
-	shape, coordinates, position := s.in(0).shape(), s.args().Axes, 0
+	shape := s.in(0).shape()
+	coordinates := s.args().Axes
+	position := 0
 	for axis, length := range shape {
 		if len(coordinates) != len(shape) || coordinates[axis] < 0 || coordinates[axis] >= length {
 			return nil, fmt.Errorf("shape %s has no element %v", values.ShapeString(shape), coordinates)
@@ -254,28 +278,30 @@ func rightTensordot(s Site, in G.Nodes) (*G.Node, error) {
 
 // asRows makes x a matrix whose rows run over the given axes. It panics on an error.
 func asRows(x *G.Node, axes []int) *G.Node {
-	shape, length := x.Shape(), 1
+	shape := x.Shape()
+	length := 1
 	order := slices.DeleteFunc(span(0, len(shape), 1), func(axis int) bool { return slices.Contains(axes, axis) })
 	for _, axis := range axes {
-		order, length = append(order, axis), length*shape[axis]
+		order = append(order, axis)
+		length *= shape[axis]
 	}
 	return G.Must(ops_extra.Reshape(G.Must(G.Transpose(x, order...)), tensor.Shape{shape.TotalSize() / length, length}))
 }
 
-func betweenScalars(s Site) graph.Amendment {
+func betweenScalars(s Site) amend.Amendment {
 	choose := math.Max
 	if s.caller() == "MinBetween" {
 		choose = math.Min
 	}
-	return graph.Amendment{Forward: func(_ G.Op, in []G.Value) (G.Value, error) {
+	return amend.Amendment{Forward: func(_ G.Op, in []G.Value) (G.Value, error) {
 		return values.FormOf(in[0]).New([]float64{choose(values.Floats(in[0])[0], values.Floats(in[1])[0])}), nil
 	}}
 }
 
-func convertFloats() graph.Amendment {
-	return graph.Amendment{
+func convertFloats() amend.Amendment {
+	return amend.Amendment{
 		Forward: func(op G.Op, in []G.Value) (G.Value, error) {
-			return values.FormOf(in[0]).As(graph.ArgsOf(op).To).New(slices.Clone(values.Floats(in[0]))), nil
+			return values.FormOf(in[0]).As(adapter.Decode(op).To).New(slices.Clone(values.Floats(in[0]))), nil
 		},
 		Gradient: func(in G.Nodes, _, up *G.Node) (G.Nodes, error) {
 			back, err := G.ConvType(apart(up), up.Dtype(), in[0].Dtype())

@@ -7,9 +7,10 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/finding"
-	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/live"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -21,7 +22,7 @@ type scene struct {
 	lisp    bool
 	first   bool             // no step has been applied yet
 	copy    *backprop.Result // of a copy at the present values
-	wiring  graph.Wiring
+	wiring  live.Wiring
 	trouble trouble
 }
 
@@ -58,7 +59,7 @@ func inLoop(cause string) []finding.Finding {
 	return []finding.Finding{finding.New(finding.SolverGradient, "%s", cause)}
 }
 
-func (s *scene) name(k int) string { return graph.LabelOf(s.nodes[k]) }
+func (s *scene) name(k int) string { return live.LabelOf(s.nodes[k]) }
 
 // stale reports whether the cost that the last run left is not exactly that of the present values.
 func (s *scene) stale() bool { return !values.Same(s.cost.Value(), s.copy.Outputs[0]) }
@@ -66,7 +67,7 @@ func (s *scene) stale() bool { return !values.Same(s.cost.Value(), s.copy.Output
 // overwrites tells of a weight that the last run wrote over. A rehearsal alone does not show that,
 // since the user's machine may leave out the op that does it.
 func (s *scene) overwrites() []finding.Finding {
-	weight := graph.WrittenOver(s.nodes)
+	weight := live.WrittenOver(s.nodes)
 	if len(s.trouble.overwrites) > 0 && (weight != nil || s.stale()) {
 		return finding.Each(finding.OverwrittenWeight, s.trouble.overwrites)
 	}
@@ -75,7 +76,7 @@ func (s *scene) overwrites() []finding.Finding {
 	}
 	return []finding.Finding{finding.New(finding.OverwrittenWeight,
 		"Each run overwrites the value of %s, whose memory a G.Reshape shares with an op that works in place. "+
-			"Use ops_extra.Reshape, or call Repair on the graph.", graph.LabelOf(weight))}
+			"Use ops_extra.Reshape, or call Repair on the graph.", live.LabelOf(weight))}
 }
 
 // miswired returns a cause that lies in how the graph and the machine were set up.
@@ -98,7 +99,7 @@ func (s *scene) miswired(k int) string {
 		return fmt.Sprintf(conflatedText, names(s.wiring.Conflated))
 	case len(s.wiring.Overread) > 0 && isZero(s.given[k]):
 		return fmt.Sprintf(overreadText, names(s.wiring.Overread))
-	case slices.ContainsFunc(s.wiring.OtherRoots, graph.HoldsGradient):
+	case slices.ContainsFunc(s.wiring.OtherRoots, adapter.HoldsGradient):
 		return fmt.Sprintf(otherRootsText, names(s.wiring.OtherRoots))
 	case s.copy.Grads[k] == nil:
 		return fmt.Sprintf("The cost does not depend on %s, so its gradient is another cost's. "+
@@ -127,7 +128,7 @@ func (s *scene) misrun(k int) string {
 			s.name(k), factor) + onPurpose
 	case isClipped(given, right):
 		return fmt.Sprintf("The gradient of %s has been scaled down or clipped since the run.", s.name(k)) + onPurpose
-	case !graph.HoldsGradient(s.nodes[k]) && slices.Contains(s.copy.Overwritten, k):
+	case !adapter.HoldsGradient(s.nodes[k]) && slices.Contains(s.copy.Overwritten, k):
 		return fmt.Sprintf("The TapeMachine writes over the gradient of %s after computing it. "+
 			"Make the machine with G.BindDualValues, which saves it in time.", s.name(k))
 	}
@@ -141,7 +142,7 @@ func (s *scene) whyZero(k int) string {
 	case s.lisp:
 		return fmt.Sprintf("The gradient of %s is all zeros, so no backward pass has run since it was cleared. Make a new "+
 			"LispMachine for each step, without ExecuteFwdOnly; its Reset does not start it again.", s.name(k))
-	case s.first && graph.HoldsGradient(node) && same(graph.NodeGradientOf(node), s.copy.Grads[k]):
+	case s.first && adapter.HoldsGradient(node) && same(live.NodeGradientOf(node), s.copy.Grads[k]):
 		return fmt.Sprintf("The run computed the gradient of %s, but the solver gets zeros. An input that holds a gradient "+
 			"of its own, as G.WithGrad makes one, is filled only by a machine made with G.BindDualValues(learnables...); "+
 			"add that option.", s.name(k))
@@ -157,7 +158,7 @@ func isZero(grad G.Value) bool { return grad == nil || values.IsZero(grad) }
 // irregular reports whether the k-th gradient is missing, or is not what the run left in its gradient
 // node. If edits are allowed, only all gradients being zero counts as that. It needs no survey.
 func (s *scene) irregular(k int, editsAllowed bool) bool {
-	computed := graph.NodeGradientOf(s.nodes[k])
+	computed := live.NodeGradientOf(s.nodes[k])
 	switch {
 	case s.given[k] == nil:
 		return true

@@ -9,7 +9,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/finding"
-	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/live"
 	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
@@ -30,12 +30,12 @@ func CheckGraph(ctx context.Context, s check.Settings, cost *G.Node, wrt G.Nodes
 		return outcome.WithGuesses(), err
 	}
 
-	wiring := graph.WiringOf(p, cost, wrt, s.Lisp)
+	wiring := live.WiringOf(p, cost, wrt, s.Lisp)
 	if s.Training != nil {
 		wiring.Unset = nil
 	}
 	var rehearsed trouble
-	suspect := p.Hazards.Suspect(s.Lisp)
+	suspect := live.Suspect(p, s.Lisp)
 	if suspect {
 		rehearsed = investigate(ctx, reader, cost, wrt, s.Lisp)
 	}

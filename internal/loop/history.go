@@ -7,7 +7,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/finding"
-	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/live"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/words"
 )
@@ -77,7 +77,7 @@ func (h *History) record(s *step, apply func() error) error {
 func (h *History) begin(s *step) {
 	h.byKey = map[trackKey]*Track{}
 	h.idle = map[*G.Node]float64{}
-	for _, n := range graph.Trained(s.Cost) {
+	for _, n := range live.Trained(s.Cost) {
 		if values.Validate(n.Value()) == nil {
 			h.idle[n] = values.Norm(n.Value())
 		}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/live"
+	"github.com/gradcheck/gradcheck/internal/nonfinite"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -58,7 +60,7 @@ func readParam(cost *G.Node, k int, source G.ValueGrad) (param, error) {
 	}
 	p := param{Name: fmt.Sprint("learnable ", k), Node: nodeOf(cost, source), Value: source.Value(), source: source}
 	if p.Node != nil {
-		p.Name = graph.LabelOf(p.Node)
+		p.Name = live.LabelOf(p.Node)
 		if p.Node.Graph() != cost.Graph() {
 			return p, failure.BadInput("the learnable %s belongs to another graph than the cost; call Watch again for each new graph", p.Name)
 		}
@@ -72,7 +74,7 @@ func readParam(cost *G.Node, k int, source G.ValueGrad) (param, error) {
 	if !values.IsFloat(p.Value.Dtype()) {
 		return p, failure.BadInput("%s is of %v, which cannot be trained; give the solver only float32 and float64 learnables", p.Name, p.Value.Dtype())
 	}
-	p.Grad = graph.GradientOf(source)
+	p.Grad = live.GradientOf(source)
 	if p.Grad != nil {
 		p.Norm = values.Norm(p.Grad)
 	}
@@ -120,7 +122,7 @@ func (s *step) notFinite() string {
 		data := values.Floats(p.Grad)
 		if at := values.LeastFinite(data); at >= 0 { // the norm of finite elements can overflow too
 			n := graph.Node{Form: values.FormOf(p.Grad)}
-			return fmt.Sprintf("The gradient of %s holds %v%s.", p.Name, data[at], n.At(at))
+			return fmt.Sprintf("The gradient of %s holds %v%s.", p.Name, data[at], nonfinite.Place(&n, at))
 		}
 	}
 	return ""
@@ -142,8 +144,8 @@ func (s *step) steppedElsewhere() *G.Node {
 		return nil
 	}
 	nodes, _ := s.checkable()
-	for _, n := range graph.Learnables(s.Cost) {
-		if grad := graph.GradientOf(n); grad != nil && !slices.Contains(nodes, n) && values.IsZero(grad) {
+	for _, n := range live.Learnables(s.Cost) {
+		if grad := live.GradientOf(n); grad != nil && !slices.Contains(nodes, n) && values.IsZero(grad) {
 			return n
 		}
 	}

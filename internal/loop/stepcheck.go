@@ -8,11 +8,13 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/live"
 	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
@@ -24,7 +26,7 @@ type stepCheck struct {
 	scene    scene
 	reader   *graph.Reader
 	program  *graph.Program // with the random draws of the last run
-	recall   graph.Recall
+	recall   live.Recall
 	shared   G.Nodes // the learnables whose gradient is an earlier one's memory
 }
 
@@ -32,12 +34,12 @@ type stepCheck struct {
 func (w *Watcher) newStepCheck(settings check.Settings, reader *graph.Reader, s *step) (*stepCheck, error) {
 	nodes, given := s.checkable()
 	c := &stepCheck{settings: settings, options: w.Options, step: s, reader: reader}
-	if w.solverIsGorgonias() {
+	if adapter.IsGorgoniasSolver(w.Solver) { // it is known what those clear
 		given, c.shared = asApplied(nodes, given)
 	}
 	c.scene = scene{cost: w.Cost, nodes: nodes, given: given, lisp: settings.Lisp, first: w.History.Steps == 0}
 	return c, failure.Catch(func() (err error) {
-		c.program, c.recall, err = reader.FromLastRun(w.Cost, nodes)
+		c.program, c.recall, err = live.ReadLastRun(reader, w.Cost, nodes)
 		return err
 	})
 }
@@ -71,7 +73,7 @@ func (w *Watcher) judge(ctx context.Context, c *stepCheck) (*check.Outcome, erro
 		return outcome, err
 	}
 	failed := outcome.Verdict() == check.Fail
-	mayFailLater := c.scene.first && c.program.Hazards.Suspect(c.settings.Lisp)
+	mayFailLater := c.scene.first && live.Suspect(c.program, c.settings.Lisp)
 	if !failed && !mayFailLater {
 		return outcome, nil
 	}
@@ -105,7 +107,7 @@ func (c *stepCheck) whyValuesMoved() string {
 		return ""
 	}
 	if n := c.step.steppedElsewhere(); n != nil {
-		return fmt.Sprintf("another solver has moved %s since the run", graph.LabelOf(n))
+		return fmt.Sprintf("another solver has moved %s since the run", live.LabelOf(n))
 	}
 	if c.recall.Doubtful != "" {
 		return fmt.Sprintf("the draw that %s made cannot be recovered", c.recall.Doubtful)
@@ -162,7 +164,7 @@ func (c *stepCheck) survey(ctx context.Context) error {
 		return err
 	}
 	c.scene.copy = run
-	c.scene.wiring = graph.WiringOf(c.program, c.scene.cost, c.scene.nodes, c.settings.Lisp)
+	c.scene.wiring = live.WiringOf(c.program, c.scene.cost, c.scene.nodes, c.settings.Lisp)
 	c.scene.wiring.Conflated = c.shared
 	return nil
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/live"
+	"github.com/gradcheck/gradcheck/internal/nonfinite"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/words"
 )
@@ -43,11 +45,11 @@ func (t trouble) faults() []finding.Finding {
 // away. Those that make a difference are the causes. It finds nothing if the context ends first.
 func investigate(ctx context.Context, reader *graph.Reader, cost *G.Node, wrt G.Nodes, lisp bool) trouble {
 	found, err := check.Await(ctx, func() (trouble, error) {
-		whole, err := reader.Whole(cost, wrt, lisp)
+		whole, err := live.ReadWhole(reader, cost, wrt, lisp)
 		if err != nil {
 			return trouble{}, err
 		}
-		in := inquiry{whole: whole, lisp: lisp, ranOnLisp: graph.RanOnLisp(cost)}
+		in := inquiry{whole: whole, lisp: lisp, ranOnLisp: live.RanOnLisp(cost)}
 		return in.run(ctx), nil
 	})
 	if err != nil {
@@ -58,7 +60,7 @@ func investigate(ctx context.Context, reader *graph.Reader, cost *G.Node, wrt G.
 
 // inquiry is the rehearsals of one graph.
 type inquiry struct {
-	whole     *graph.Whole
+	whole     *live.Whole
 	lisp      bool
 	ranOnLisp bool // the user has already run the graph, so its next run is not its first
 }
@@ -104,7 +106,7 @@ func (in inquiry) whyUnrunnable(ctx context.Context) []string {
 }
 
 // addOverwritten tells of the first leaf that a run writes over, a weight or a constant if there is one.
-func (t *trouble) addOverwritten(whole *graph.Whole, leaves []int, cause string) {
+func (t *trouble) addOverwritten(whole *live.Whole, leaves []int, cause string) {
 	why := ""
 	if len(t.causes) == 0 { // it is not told elsewhere
 		why = " " + cause
@@ -180,10 +182,10 @@ func same(a, b G.Value) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
-	return values.SameLayout(a.Shape(), b.Shape()) && (values.Same(a, b) || graph.Close(a, b))
+	return values.SameLayout(a.Shape(), b.Shape()) && (values.Same(a, b) || values.Close(a, b))
 }
 
-func storageCause(whole *graph.Whole) string {
+func storageCause(whole *live.Whole) string {
 	leaves, kinds := whole.OddlyStored()
 	if len(leaves) == 0 {
 		return ""
@@ -196,7 +198,7 @@ func storageCause(whole *graph.Whole) string {
 		"Bind a plain row-major copy; for a view, that is its Materialize().", words.Enumerate(phrases))
 }
 
-func collisionCause(whole *graph.Whole) string {
+func collisionCause(whole *live.Whole) string {
 	a, b := whole.Collision()
 	if a == graph.None {
 		return ""
@@ -205,7 +207,7 @@ func collisionCause(whole *graph.Whole) string {
 		"Rename one of them, or an input that it is made from.", whole.Nodes[a].Mention(), whole.Nodes[b].Mention())
 }
 
-func setCause(whole *graph.Whole) string {
+func setCause(whole *live.Whole) string {
 	for i, node := range whole.Nodes {
 		if whole.IsSet(i) {
 			return fmt.Sprintf("G.Set makes the TapeMachine compute the new value of %s in place, over a value that the "+
@@ -220,9 +222,9 @@ func sharingCause(node *graph.Node, onlyLaterSteps bool) string {
 	if onlyLaterSteps {
 		return fmt.Sprintf("On the LispMachine only the first step is right: the DoDiff of %s leaves a gradient in the "+
 			"graph that corrupts every later run. Use the op of ops_extra, call Repair on the graph, or train on the "+
-			"TapeMachine.", node.WithOp())
+			"TapeMachine.", nonfinite.NameOp(node))
 	}
 	return fmt.Sprintf("The result of %s shares memory with its operand, and an op that works in place on one corrupts "+
 		"the other. Use ops_extra.Reshape, which copies, in place of G.Reshape or after any other such op; or call "+
-		"Repair on the graph.", node.WithOp())
+		"Repair on the graph.", nonfinite.NameOp(node))
 }

@@ -3,7 +3,6 @@ package loop
 import (
 	"context"
 	"errors"
-	"reflect"
 
 	G "gorgonia.org/gorgonia"
 
@@ -11,7 +10,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/finding"
-	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/live"
 )
 
 // Options are those that only a Watcher reads.
@@ -96,7 +95,7 @@ func (w *Watcher) nextCheck(step int) check.Settings {
 	s := w.Settings
 	s.Seed += draw.Seed(w.Checks)
 	switch {
-	case graph.RanOnLisp(w.Cost):
+	case live.RanOnLisp(w.Cost):
 		s.Lisp = true
 	case w.Cost.Deriv() != nil:
 		s.Lisp = false
@@ -104,10 +103,4 @@ func (w *Watcher) nextCheck(step int) check.Settings {
 	w.Checks++
 	w.Checked = step
 	return s
-}
-
-// solverIsGorgonias reports whether the solver is one of Gorgonia's, of which it is known what they clear.
-func (w *Watcher) solverIsGorgonias() bool {
-	solverType := reflect.Indirect(reflect.ValueOf(w.Solver)).Type()
-	return solverType.PkgPath() == reflect.TypeFor[G.Solver]().PkgPath()
 }

@@ -4,7 +4,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/finding"
-	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/live"
 	"github.com/gradcheck/gradcheck/internal/words"
 )
 
@@ -30,7 +30,7 @@ const (
 )
 
 // wiringWarnings returns one warning, with its remedy, for each kind of mistake in w.
-func wiringWarnings(w graph.Wiring) (warnings []finding.Finding) {
+func wiringWarnings(w live.Wiring) (warnings []finding.Finding) {
 	mistakes := []struct {
 		nodes G.Nodes
 		kind  finding.Kind
@@ -56,7 +56,7 @@ func wiringWarnings(w graph.Wiring) (warnings []finding.Finding) {
 func names(nodes G.Nodes) string {
 	labels := make([]string, len(nodes))
 	for k, n := range nodes {
-		labels[k] = graph.LabelOf(n)
+		labels[k] = live.LabelOf(n)
 	}
 	return words.Enumerate(labels)
 }

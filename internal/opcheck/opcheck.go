@@ -9,10 +9,12 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/nonfinite"
 )
 
 // Result is what the check of an op found at one point.
@@ -40,7 +42,7 @@ func Applying(op G.Op) graph.Model {
 		}
 		if err != nil {
 			return nil, failure.BadInput("the op %s does not take these inputs; check their number, shapes and dtypes: %w",
-				graph.OpName(op), err)
+				adapter.OpName(op), err)
 		}
 		return G.Nodes{y}, nil
 	}
@@ -129,7 +131,7 @@ func Inspect[T any](ctx context.Context, s check.Settings, apply graph.Model, in
 	if p.Outputs[0] == graph.None {
 		return nothing, failure.BadInput("the op's Reapply returned no node; return one, or an error")
 	}
-	if err := p.CheckInputs(); err != nil {
+	if err := nonfinite.CheckInputs(p); err != nil {
 		return nothing, err
 	}
 	return check.Await(ctx, func() (T, error) { return look(p, p.Outputs[0]) })
@@ -142,7 +144,7 @@ type ruleResult struct {
 }
 
 func checkRules(p *graph.Program, node int) (ruleResult, error) {
-	breaches, runnable, err := p.Breaches(node)
+	breaches, runnable, err := findBreaches(p, node)
 	result := ruleResult{runnable: runnable}
 	for _, breach := range breaches {
 		f := fault{finding: finding.New(finding.OpRule, "%s", breach.Text)}

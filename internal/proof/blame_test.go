@@ -11,7 +11,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck"
-	program "github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/models"
@@ -68,9 +68,9 @@ func plant(model gradcheck.Model, pick func(n int) int, edit func([]float64)) gr
 				return flows[n]
 			}
 			flows[n] = copies[n] != nil
-			if op, ok := n.Op().(G.SDOp); ok && len(program.Operands(n)) > 0 {
-				for k, open := range op.DiffWRT(len(program.Operands(n))) {
-					flows[n] = open && walk(program.Operands(n)[k]) || flows[n]
+			if op, ok := n.Op().(G.SDOp); ok && len(adapter.Operands(n)) > 0 {
+				for k, open := range op.DiffWRT(len(adapter.Operands(n))) {
+					flows[n] = open && walk(adapter.Operands(n)[k]) || flows[n]
 				}
 				if flows[n] {
 					candidates = append(candidates, n)
@@ -88,7 +88,7 @@ func plant(model gradcheck.Model, pick func(n int) int, edit func([]float64)) gr
 				return copies[n]
 			}
 			var operands G.Nodes
-			for _, operand := range program.Operands(n) {
+			for _, operand := range adapter.Operands(n) {
 				operands = append(operands, rebuild(operand))
 			}
 			switch {

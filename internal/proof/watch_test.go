@@ -8,6 +8,7 @@ import (
 
 	"github.com/gradcheck/gradcheck"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/live"
 	"github.com/gradcheck/gradcheck/internal/testkit/networks"
 )
 
@@ -90,7 +91,7 @@ func TestTheNetworksAreWatchedAndNotRehearsed(t *testing.T) {
 					t.Fatal(err)
 				}
 				G.Read(net.Cost, new(G.Value))
-				if p, err := new(graph.Reader).FromGraph(net.Cost, net.Learnables); err != nil || p.Hazards.Suspect(false) {
+				if p, err := new(graph.Reader).FromGraph(net.Cost, net.Learnables); err != nil || live.Suspect(p, false) {
 					t.Errorf("it is a suspect, or gives the error %v", err)
 				}
 			}

@@ -5,21 +5,28 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
-// varying marks the nodes that a gradient can flow from to a source.
-func varying(d *graph.Draft, order []int, source func(i int) bool) []bool {
-	varies := make([]bool, len(d.Nodes))
+// varying marks the nodes from which a gradient can flow to a leaf that is a source.
+func (d *Draft) varying(order []int, isSource func(i int) bool) []bool {
+	varies := make([]bool, len(d.nodes))
 	for _, i := range order {
-		n := &d.Nodes[i]
-		varies[i] = n.Kind != graph.Apply && values.IsFloat(n.Form.Dtype) && source(i)
-		if n.Kind == graph.Apply && values.IsFloat(n.Form.Dtype) {
-			wrt := graph.DiffWRT(n.Op, len(n.Operands))
-			for k, operand := range n.Operands {
-				varies[i] = varies[i] || varies[operand] && wrt[k]
+		n := &d.nodes[i]
+		if !values.IsFloat(n.Form.Dtype) {
+			continue
+		}
+		if n.Kind != graph.Apply {
+			varies[i] = isSource(i)
+			continue
+		}
+		wrt := adapter.DiffWRT(n.Op, len(n.Operands))
+		for k, operand := range n.Operands {
+			if wrt[k] && varies[operand] {
+				varies[i] = true
 			}
 		}
 	}
@@ -27,27 +34,29 @@ func varying(d *graph.Draft, order []int, source func(i int) bool) []bool {
 }
 
 // sumOf adds up the terms of a gradient, as G.Grad does.
-func sumOf(d *graph.Draft, terms []int) (int, error) {
+func (d *Draft) sumOf(terms []int) (int, error) {
+	add := func(in G.Nodes) (*G.Node, error) { return G.Add(in[0], in[1]) }
 	sum := terms[0]
 	for _, term := range terms[1:] {
-		var err error
-		if sum, err = d.BuildOne([]int{sum, term}, func(in G.Nodes) (*G.Node, error) { return G.Add(in[0], in[1]) }); err != nil {
+		next, err := d.buildOne([]int{sum, term}, add)
+		if err != nil {
 			return graph.None, err
 		}
-		d.Terms[sum] = true
+		d.isTerm[next] = true
+		sum = next
 	}
 	return sum, nil
 }
 
 // termsOf builds what node i adds to the gradient of each operand, None for nothing.
-func termsOf(d *graph.Draft, i, upstream int) ([]int, error) {
-	n := d.Nodes[i]
+func (d *Draft) termsOf(i, upstream int) ([]int, error) {
+	n := d.nodes[i]
 	op, ok := n.Op.(G.SDOp)
-	if !ok || graph.IsGradientOp(n.Op) {
+	if !ok || adapter.IsGradientOp(n.Op) {
 		return nil, failure.NoGradient("%s has no SymDiff; register a gradient for it", n.OpLabel())
 	}
 	count := len(n.Operands)
-	terms, err := d.Build(append(slices.Clone(n.Operands), i, upstream), func(in G.Nodes) (G.Nodes, error) {
+	terms, err := d.build(append(slices.Clone(n.Operands), i, upstream), func(in G.Nodes) (G.Nodes, error) {
 		grads, err := op.SymDiff(in[:count:count], in[count], in[count+1])
 		if err != nil {
 			return nil, err
@@ -57,12 +66,18 @@ func termsOf(d *graph.Draft, i, upstream int) ([]int, error) {
 	if err != nil {
 		return nil, failure.NoGradient("the gradient of %s cannot be built; register a gradient for it: %w", n.OpLabel(), err)
 	}
-	for k, open := range graph.DiffWRT(n.Op, count)[:count] {
-		if !open {
+	wrt := adapter.DiffWRT(n.Op, count)
+	for k, term := range terms {
+		if !wrt[k] {
 			terms[k] = graph.None
-		} else if terms[k] != graph.None {
-			d.Terms[terms[k]] = true
+		} else if term != graph.None {
+			d.isTerm[term] = true
 		}
 	}
 	return terms, nil
+}
+
+// anyMarked reports whether one of some nodes is marked.
+func anyMarked(marks []bool, nodes []int) bool {
+	return slices.ContainsFunc(nodes, func(i int) bool { return marks[i] })
 }

@@ -11,7 +11,8 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck"
-	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/adapter"
+	"github.com/gradcheck/gradcheck/internal/amend"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -80,10 +81,10 @@ func picture(g *G.ExprGraph) string {
 	var b strings.Builder
 	for _, n := range g.AllNodes() {
 		fmt.Fprintf(&b, "%p %d %s %T %v %x %p", n, n.ID(), n.Name(), n.Op(), n.Shape(), n.Hashcode(), n.Deriv())
-		for _, other := range slices.Concat(graph.Operands(n), n.DerivOf()) {
+		for _, other := range slices.Concat(adapter.Operands(n), n.DerivOf()) {
 			fmt.Fprintf(&b, " %p", other)
 		}
-		fmt.Fprintln(&b, graph.AmendmentOf(n.Op()) != nil)
+		fmt.Fprintln(&b, amend.Of(n.Op()) != nil)
 	}
 	return b.String()
 }

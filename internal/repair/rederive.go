@@ -8,40 +8,46 @@ import (
 	"github.com/gradcheck/gradcheck/internal/graph"
 )
 
-// rederivation repeats backprop on a draft whose ops have changed. What it builds for an
-// unchanged op is the nodes that are already there. Where a gradient differs, the node that
-// held the old one is made to compute the new, so whoever holds that node gets it.
+// rederivation repeats backprop on a draft whose ops have changed. What it builds for an unchanged
+// op is the nodes that are already there. Where a gradient differs, the node that held the old one
+// is made to compute the new, so whoever holds that node gets it.
 type rederivation struct {
-	*graph.Draft
+	draft  *Draft
 	passes *passes
 
 	used    map[int]bool // nodes that the new gradients need as they are
-	movedTo map[int]int  // new gradients that an old node now computes
+	movedTo map[int]int  // new gradients that an old node computes
 	claims  map[int]int  // what each gradient node of a variable must come to compute
 
 	// displaced lists the variables whose old gradient node must go on computing something else.
 	displaced []int
 }
 
-func rederive(d *graph.Draft, p *passes, upstreams map[int]int) (*rederivation, error) {
+// rederive repeats backprop from the nodes that upstreams gives an upstream gradient.
+func rederive(d *Draft, p *passes, upstreams map[int]int) (*rederivation, error) {
 	if p.twice {
-		return nil, failure.BadInput("the graph differentiates a gradient, and its nodes cannot be rebuilt; call Repair before G.Grad")
+		return nil, failure.BadInput(
+			"the graph differentiates a gradient, and its nodes cannot be rebuilt; call Repair before G.Grad")
 	}
-	r := &rederivation{Draft: d, passes: p, used: map[int]bool{}, movedTo: map[int]int{}, claims: map[int]int{}}
-	terms, owner := map[int][]int{}, map[int]int{}
+	r := &rederivation{draft: d, passes: p, used: map[int]bool{}, movedTo: map[int]int{}, claims: map[int]int{}}
+	terms := map[int][]int{}
+	costOf := map[int]int{}
 	for i, upstream := range upstreams {
-		if !p.broken[p.of(i)] {
-			terms[i], owner[i] = []int{upstream}, p.of(i)
-		}
 		r.use(i)
 		r.use(upstream)
+		if !p.broken[p.costOf(i)] {
+			terms[i] = []int{upstream}
+			costOf[i] = p.costOf(i)
+		}
 	}
-	forward, order := maps.Clone(r.used), d.Order()
-	active := r.active(order)
+	inForward := maps.Clone(r.used)
+	order := d.order()
+	wanted := r.wantsGradient(order)
+
 	for _, i := range slices.Backward(order) {
 		if len(terms[i]) == 0 {
-			if p.of(i) != graph.None {
-				d.Derivs[i] = graph.None
+			if p.hadGradient(i) {
+				d.derivs[i] = graph.None
 			}
 			continue
 		}
@@ -50,40 +56,56 @@ func rederive(d *graph.Draft, p *passes, upstreams map[int]int) (*rederivation, 
 			return nil, err
 		}
 		for k, share := range shares {
-			operand := d.Nodes[i].Operands[k]
-			if was := p.of(operand); share != graph.None && active[operand] && (was == graph.None || was == owner[i]) {
-				terms[operand], owner[operand] = append(terms[operand], share), owner[i]
+			operand := d.nodes[i].Operands[k]
+			ofAnotherCost := p.hadGradient(operand) && p.costOf(operand) != costOf[i]
+			if share == graph.None || !wanted[operand] || ofAnotherCost {
+				continue
 			}
+			terms[operand] = append(terms[operand], share)
+			costOf[operand] = costOf[i]
 		}
 	}
-	return r, r.honourClaims(forward)
+	return r, r.honourClaims(inForward)
 }
 
-// active marks the nodes that had a gradient, and those that an edit has put in its way.
-func (r *rederivation) active(order []int) []bool {
-	varies := varying(r.Draft, order, func(i int) bool { return r.passes.of(i) != graph.None })
-	opened := slices.ContainsFunc(order, func(i int) bool {
-		return i < r.Held && r.Edited(i) && varies[i] && r.used[i] && r.passes.of(i) == graph.None
+// wantsGradient marks the nodes that had a gradient, and those that an edit has put in its way.
+func (r *rederivation) wantsGradient(order []int) []bool {
+	d := r.draft
+	varies := d.varying(order, r.passes.hadGradient)
+	// An op that passed no gradient, as At does not, may pass one after its repair.
+	pathOpened := slices.ContainsFunc(order, func(i int) bool {
+		wasRepaired := !d.isNew(i) && d.edited[i]
+		return wasRepaired && varies[i] && r.used[i] && !r.passes.hadGradient(i)
 	})
-	active := make([]bool, len(r.Nodes))
+	oldNodesToo := pathOpened || len(r.passes.costs) == 1
+
+	wanted := make([]bool, len(d.nodes))
 	for _, i := range order {
-		active[i] = r.passes.of(i) != graph.None || varies[i] && (i >= r.Held || opened || len(r.passes.costs) == 1)
+		switch {
+		case r.passes.hadGradient(i):
+			wanted[i] = true
+		case varies[i]:
+			wanted[i] = d.isNew(i) || oldNodesToo
+		}
 	}
-	return active
+	return wanted
 }
 
-// differentiate gives node i the sum of its terms for a gradient, and returns its operands'.
+// differentiate gives node i the sum of its terms for a gradient, and returns its operands' terms.
 func (r *rederivation) differentiate(i int, terms []int) ([]int, error) {
-	sum, err := sumOf(r.Draft, terms)
+	d := r.draft
+	sum, err := d.sumOf(terms)
 	if err != nil {
-		return nil, failure.NoGradient("the gradients that the readers of %s give it cannot be added: %w", r.Nodes[i].Label(), err)
+		return nil, failure.NoGradient("the gradients that the readers of %s give it cannot be added: %w",
+			d.nodes[i].Label(), err)
 	}
 	r.use(sum)
 	deriv := r.place(i, sum)
-	if r.Derivs[i] = deriv; r.Nodes[i].Kind != graph.Apply {
+	d.derivs[i] = deriv
+	if !d.isOp(i) {
 		return nil, nil
 	}
-	shares, err := termsOf(r.Draft, i, r.Derivs[i])
+	shares, err := d.termsOf(i, deriv)
 	for _, share := range shares {
 		r.use(share)
 	}
@@ -92,77 +114,99 @@ func (r *rederivation) differentiate(i int, terms []int) ([]int, error) {
 
 // place returns the node that is to hold i's new gradient: the old one, if that is free.
 func (r *rederivation) place(i, gradient int) int {
-	old := r.passes.deriv(i)
+	d := r.draft
 	if moved, ok := r.movedTo[gradient]; ok {
 		gradient = moved
 	}
+	old := r.passes.deriv(i)
 	if old == graph.None {
 		return gradient
 	}
-	if !r.used[old] && r.Nodes[old].Kind == graph.Apply {
-		if r.Nodes[old].Form.Size() != r.Nodes[gradient].Form.Size() {
-			r.Reform(old, gradient)
+	if !r.used[old] && d.isOp(old) {
+		if d.nodes[old].Form.Size() != d.nodes[gradient].Form.Size() {
+			d.takeForm(old, gradient)
 		}
-		if r.Become(old, gradient) == nil {
-			r.movedTo[gradient], gradient = old, old
+		if err := d.become(old, gradient); err == nil {
+			r.movedTo[gradient] = old
 			r.use(old)
+			gradient = old
 		}
 	}
-	if _, claimed := r.claims[old]; !claimed && r.Nodes[i].Kind != graph.Apply {
+	_, claimed := r.claims[old]
+	if !claimed && !d.isOp(i) {
 		r.claims[old] = gradient
 	}
 	return gradient
 }
 
-// honourClaims sees to the variables whose gradient node was not free. Add passes its
-// upstream on, so a bias has the very node that the sum has. If Add's gradient has changed,
-// the variable keeps the node, and the sum gets a copy of it as it was.
-func (r *rederivation) honourClaims(forward map[int]bool) error {
+// honourClaims sees to the variables whose gradient node was not free. Add passes its upstream on,
+// so a bias has the very node that the sum has. If Add's gradient has changed, the variable keeps
+// the node, and the sum gets a copy of it as it was.
+func (r *rederivation) honourClaims(inForward map[int]bool) error {
+	d := r.draft
 	copies := map[int]int{}
-	var variables []int
-	for _, i := range r.Order() {
-		switch old := r.passes.deriv(i); {
-		case r.Nodes[i].Kind == graph.Apply || old == graph.None || r.Derivs[i] == old || r.Derivs[i] == graph.None:
-		case r.claims[old] != r.Derivs[i] || forward[old] || r.Nodes[old].Kind != graph.Apply:
+	var claimants []int
+	for _, i := range d.order() {
+		old := r.passes.deriv(i)
+		hasMoved := old != graph.None && d.derivs[i] != graph.None && d.derivs[i] != old
+		if d.isOp(i) || !hasMoved {
+			continue
+		}
+		if r.claims[old] != d.derivs[i] || inForward[old] || !d.isOp(old) {
 			r.displaced = append(r.displaced, i)
-		default:
-			if variables = append(variables, i); copies[old] == 0 {
-				copies[old] = r.Copy(old)
-				r.Terms[copies[old]], r.used[copies[old]] = true, true
-			}
+			continue
+		}
+		claimants = append(claimants, i)
+		if _, copied := copies[old]; !copied {
+			duplicate := d.duplicate(old)
+			d.isTerm[duplicate] = true
+			r.used[duplicate] = true
+			copies[old] = duplicate
 		}
 	}
-	redirect := func(i int) int {
-		if c, ok := copies[i]; ok {
-			return c
+	r.redirect(copies)
+	for _, i := range claimants {
+		old := r.passes.deriv(i)
+		if err := d.become(old, d.derivs[i]); err != nil {
+			return failure.Crash("the gradient node of %s cannot be rebuilt; call Repair before G.Grad: %w",
+				d.nodes[i].Label(), err)
 		}
-		return i
-	}
-	for i := range r.Nodes {
-		r.Derivs[i] = redirect(r.Derivs[i])
-		if operands := r.Nodes[i].Operands; r.used[i] && slices.ContainsFunc(operands, func(k int) bool { return redirect(k) != k }) {
-			operands = slices.Clone(operands)
-			for k := range operands {
-				operands[k] = redirect(operands[k])
-			}
-			r.Set(i, r.Nodes[i].Op, operands)
-		}
-	}
-	for _, i := range variables {
-		if err := r.Become(r.passes.deriv(i), r.Derivs[i]); err != nil {
-			return failure.Crash("the gradient node of %s cannot be rebuilt; call Repair before G.Grad: %w", r.Nodes[i].Label(), err)
-		}
-		r.Derivs[i] = r.passes.deriv(i)
+		d.derivs[i] = old
 	}
 	return nil
 }
 
+// redirect makes the new gradients use the copy of each node that has one.
+func (r *rederivation) redirect(copies map[int]int) {
+	d := r.draft
+	copyOr := func(i int) int {
+		if duplicate, ok := copies[i]; ok {
+			return duplicate
+		}
+		return i
+	}
+	for i := range d.nodes {
+		d.derivs[i] = copyOr(d.derivs[i])
+		if !r.used[i] {
+			continue
+		}
+		operands := slices.Clone(d.nodes[i].Operands)
+		for k, operand := range operands {
+			operands[k] = copyOr(operand)
+		}
+		if !slices.Equal(operands, d.nodes[i].Operands) {
+			d.set(i, d.nodes[i].Op, operands)
+		}
+	}
+}
+
+// use marks node i, which may be None, and all that it reads.
 func (r *rederivation) use(i int) {
 	if i == graph.None || r.used[i] {
 		return
 	}
 	r.used[i] = true
-	for _, operand := range r.Nodes[i].Operands {
+	for _, operand := range r.draft.nodes[i].Operands {
 		r.use(operand)
 	}
 }

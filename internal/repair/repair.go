@@ -1,15 +1,18 @@
-// Package repair finds Gorgonia's known faults in a graph, and mends them in a draft of it.
-// It writes to no graph: that is left to the draft's Commit.
+// Package repair finds Gorgonia's known faults in a graph, and repairs them in a draft of it. Only
+// the draft's Commit writes to the graph.
 package repair
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
+	"github.com/gradcheck/gradcheck/internal/amend"
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/graph"
@@ -26,27 +29,27 @@ type Job struct {
 
 // Finding is an op that is wrong where it is, or whose registered gradient is not in use.
 type Finding struct {
-	Op, Node, Mention string // as graph.OpName, Label and Mention give them
+	Op, Node, Mention string // as adapter.OpName and the node's Label and Mention give them
 	Cause, Advice     string // the second starts with the first
-	Mended            bool   // in the draft
+	Repaired          bool   // in the draft
 
-	at int
+	position int
 }
 
-// Plan returns what is wrong in g, and a draft in which that is mended. The draft is nil if
-// there is nothing to change.
-func Plan(ctx context.Context, g *G.ExprGraph, job Job) (*graph.Draft, []Finding, error) {
-	d, err := graph.NewDraft(g)
+// Plan returns what is wrong in g, and a draft in which that is repaired. The draft is nil if there
+// is nothing to change.
+func Plan(ctx context.Context, g *G.ExprGraph, job Job) (*Draft, []Finding, error) {
+	d, err := newDraft(g)
 	if err != nil {
 		return nil, nil, err
 	}
 	p := newPlan(d, job)
-	for _, step := range []func() error{p.mendOps, p.rebuildGradients, p.mendGradientOps, p.mendViews} {
+	for _, step := range []func() error{p.repairOps, p.rebuildGradients, p.repairGradientOps, p.repairViews} {
 		if err := cmp.Or(step(), ctx.Err()); err != nil {
 			return nil, nil, err
 		}
 	}
-	slices.SortStableFunc(p.findings, func(a, b Finding) int { return cmp.Compare(a.at, b.at) })
+	slices.SortStableFunc(p.findings, func(a, b Finding) int { return cmp.Compare(a.position, b.position) })
 	if !p.changed {
 		return nil, p.findings, nil
 	}
@@ -55,19 +58,27 @@ func Plan(ctx context.Context, g *G.ExprGraph, job Job) (*graph.Draft, []Finding
 }
 
 type plan struct {
-	*graph.Draft
-	Job
+	draft *Draft
+	job   Job
+
+	// What the graph was like before any edit.
 	passes    *passes
 	upstreams map[int]int // of each node that backprop started from
-	wasRead   []int       // how many readers each node had
+	readers   []int       // how many each node had
 
 	findings []Finding
 	changed  bool
 }
 
-func newPlan(d *graph.Draft, job Job) *plan {
-	order := d.Order()
-	p := &plan{Draft: d, Job: job, passes: findPasses(d, order), upstreams: map[int]int{}, wasRead: graph.Readers(d.Nodes)}
+func newPlan(d *Draft, job Job) *plan {
+	order := d.order()
+	p := &plan{
+		draft:     d,
+		job:       job,
+		passes:    findPasses(d, order),
+		upstreams: map[int]int{},
+		readers:   graph.Readers(d.nodes),
+	}
 	for _, i := range order {
 		if upstream := p.passes.upstreamOf(d, i); upstream != graph.None {
 			p.upstreams[i] = upstream
@@ -76,141 +87,203 @@ func newPlan(d *graph.Draft, job Job) *plan {
 	return p
 }
 
-func (p *plan) uses() *known.Graph {
-	return &known.Graph{Nodes: slices.Clone(p.Nodes), Lisp: p.Lisp, Training: p.Training}
+// snapshot returns the draft as it is, for the table of faults to search while it is edited.
+func (p *plan) snapshot() *known.Graph {
+	return &known.Graph{Nodes: slices.Clone(p.draft.nodes), Lisp: p.job.Lisp, Training: p.job.Training}
 }
 
-// mendOps sees to every op but the gradient nodes. Each is judged in the graph as it was.
-func (p *plan) mendOps() error {
-	order, g := p.Order(), p.uses()
-	for _, i := range order {
-		if !p.passes.made[i] {
+// repairOps sees to every op but the gradient nodes. Each is judged in the graph as it was.
+func (p *plan) repairOps() error {
+	d := p.draft
+	g := p.snapshot()
+	for _, i := range d.order() {
+		if !p.passes.inGradient[i] {
 			g.Counted = append(g.Counted, i)
 		}
 	}
-	installed := make([]bool, p.Held)
+	registered := make([]bool, d.originals)
 	for _, i := range g.Counted {
 		var err error
-		if installed[i], err = p.install(i); err != nil {
+		registered[i], err = p.install(i)
+		if err != nil {
 			return err
 		}
 	}
-	// At passes no gradient now, and will.
-	varies := make([]bool, p.Held)
+	// This does not ask DiffWRT, since At passes no gradient until it is repaired.
+	varies := make([]bool, d.originals)
 	for _, i := range g.Counted {
-		varies[i] = p.Nodes[i].Kind == graph.Variable || slices.ContainsFunc(p.Nodes[i].Operands, func(k int) bool { return varies[k] })
-		// The LispMachine differentiates even what is constant.
-		if fault := g.Find(i, known.Wanted{Gradient: !installed[i] && (varies[i] || p.Lisp)}); fault != nil {
-			p.mend(g, i, fault)
+		varies[i] = d.nodes[i].Kind == graph.Variable || anyMarked(varies, d.nodes[i].Operands)
+		differentiated := varies[i] || p.job.Lisp // the LispMachine differentiates even what is constant
+		fault := g.Find(i, known.Wanted{Gradient: differentiated && !registered[i]})
+		if fault != nil {
+			p.repair(g, i, fault)
 		}
 	}
 	return nil
 }
 
-const registeredCause = "The op has a registered gradient that was not part of the graph."
+const (
+	registeredCause  = "The op has a registered gradient that was not part of the graph."
+	registeredAdvice = registeredCause + " gradcheck.Repair, with WithRegistry, installs it."
+)
 
 // install gives node i its registered gradient, and reports whether it has one.
-func (p *plan) install(i int) (bool, error) {
-	n := p.Nodes[i]
-	if p.Overrides == nil || n.Kind != graph.Apply {
+func (p *plan) install(i int) (registered bool, err error) {
+	n := p.draft.nodes[i]
+	if p.job.Overrides == nil || n.Kind != graph.Apply {
 		return false, nil
 	}
-	gradient, ok := p.Overrides(n.Op)
-	if !ok || graph.AmendmentOf(n.Op).Installs(gradient) {
-		return ok, nil
+	gradient, registered := p.job.Overrides(n.Op)
+	if !registered || amend.Of(n.Op).Installs(gradient) {
+		return registered, nil
 	}
-	p.record(i, &n, registeredCause, registeredCause+" gradcheck.Repair, with WithRegistry, installs it.", true)
-	return true, p.Amend(i, graph.Amendment{Gradient: gradient, Registered: true})
+	p.record(i, &n, registeredCause, registeredAdvice, true)
+	return true, p.draft.amend(i, amend.Amendment{Gradient: gradient, Registered: true})
 }
 
-const displacedAdvice = "G.Grad returned this node as the gradient of %[1]s, but it serves as something else too, and the two now differ. " +
-	"Solvers get the right gradient, and so do the Grad and Deriv methods of %[1]s. To mend the node too, call Repair before G.Grad."
+const displacedAdvice = "G.Grad returned this node as the gradient of %[1]s, but it serves as something else too, " +
+	"and the two now differ. Solvers get the right gradient, and so do the Grad and Deriv methods of %[1]s. " +
+	"To mend the node too, call Repair before G.Grad."
 
 func (p *plan) rebuildGradients() error {
 	if !p.changed || len(p.passes.costs) == 0 {
 		return nil
 	}
-	r, err := rederive(p.Draft, p.passes, p.upstreams)
+	d := p.draft
+	r, err := rederive(d, p.passes, p.upstreams)
 	if err != nil {
 		return err
 	}
 	for _, i := range r.displaced {
 		old := p.passes.deriv(i)
-		p.record(old, &p.Nodes[old], "", fmt.Sprintf(displacedAdvice, p.Nodes[i].Label()), false)
+		p.record(old, &d.nodes[old], "", fmt.Sprintf(displacedAdvice, d.nodes[i].Label()), false)
 	}
 	p.prune(r.used)
 	return nil
 }
 
-// mendGradientOps sees to wrong values in the gradient nodes that are left, as where a user's
+// repairGradientOps sees to wrong values in the gradient nodes that are left, as where a user's
 // SymDiff calls G.Sum, and in what the user has built on them.
-func (p *plan) mendGradientOps() error {
-	g := p.uses()
-	for _, i := range p.Order() {
-		if i < p.Held && !p.passes.made[i] {
+func (p *plan) repairGradientOps() error {
+	g := p.snapshot()
+	for _, i := range p.draft.order() {
+		if !p.draft.isNew(i) && !p.passes.inGradient[i] {
 			continue
 		}
 		if fault := g.Find(i, known.Wanted{}); fault != nil {
-			p.mend(g, i, fault)
+			p.repair(g, i, fault)
 		}
 	}
 	return nil
 }
 
-// mendViews comes last, since every change alters what the TapeMachine overwrites. So does its
+// repairViews comes last, since every change alters what the TapeMachine overwrites. So does its
 // own, which seldom takes more than one more round.
-func (p *plan) mendViews() error {
-	differentiated := slices.ContainsFunc(p.passes.costs, func(cost int) bool { return p.Derivs[cost] != graph.None })
-	for tried := map[int]bool{}; !p.Lisp; {
+func (p *plan) repairViews() error {
+	if p.job.Lisp {
+		return nil
+	}
+	d := p.draft
+	differentiated := slices.ContainsFunc(p.passes.costs, func(cost int) bool { return d.derivs[cost] != graph.None })
+	tried := map[int]bool{}
+	for {
 		if p.changed {
 			p.prune(nil)
 		}
-		views := slices.DeleteFunc(spoiledViews(p.Draft, differentiated), func(i int) bool { return tried[i] })
+		views := slices.DeleteFunc(corruptedViews(d, differentiated), func(i int) bool { return tried[i] })
 		if len(views) == 0 {
-			break
+			return nil
 		}
-		g := p.uses()
+		g := p.snapshot()
 		for _, i := range views {
-			p.mend(g, i, known.SharedMemory)
+			p.repair(g, i, known.SharedMemory)
 			tried[i] = true
 		}
 	}
-	return nil
 }
 
-func (p *plan) mend(g *known.Graph, i int, fault *known.Fault) {
-	unmended := fault.Mend(p.Draft, g.At(i), p.Seed.Sub(draw.ForMasks).Sub(int(p.ID(i))))
-	p.record(i, &g.Nodes[i], fault.Cause, fault.Advice(unmended), unmended == nil)
+// repair tries to fix a fault of node i, and records it either way.
+func (p *plan) repair(g *known.Graph, i int, fault *known.Fault) {
+	err := p.fix(g, i, fault)
+	p.record(i, &g.Nodes[i], fault.Cause, fault.Advice(err), err == nil)
 }
 
-func (p *plan) record(i int, n *graph.Node, cause, advice string, mended bool) {
-	p.findings = append(p.findings, Finding{graph.OpName(n.Op), n.Label(), n.Mention(), cause, advice, mended, i})
-	p.changed = p.changed || mended
+func (p *plan) fix(g *known.Graph, i int, fault *known.Fault) error {
+	d := p.draft
+	if change := amend.Of(d.nodes[i].Op); change != nil && change.Registered {
+		return errors.New("the op has a registered gradient, which is that of the wrong value")
+	}
+	seed := p.job.Seed.Sub(draw.ForMasks).Sub(int(d.nodes[i].ID))
+	fix, err := fault.Fix(g.At(i), seed)
+	if err != nil {
+		return err
+	}
+	if fix.Amendment != nil {
+		return d.amend(i, *fix.Amendment)
+	}
+	right, err := d.buildOne(fix.Operands, fix.Build)
+	if err != nil {
+		return err
+	}
+	return d.become(i, right)
+}
+
+func (p *plan) record(i int, n *graph.Node, cause, advice string, repaired bool) {
+	p.findings = append(p.findings, Finding{
+		Op:       adapter.OpName(n.Op),
+		Node:     n.Label(),
+		Mention:  n.Mention(),
+		Cause:    cause,
+		Advice:   advice,
+		Repaired: repaired,
+		position: i,
+	})
+	if repaired {
+		p.changed = true
+	}
 }
 
 // prune removes the nodes that the edits have left with no use. If the gradients were rebuilt,
 // used holds their nodes, and the other gradient nodes go too.
 func (p *plan) prune(used map[int]bool) {
-	needed := make([]bool, len(p.Nodes))
-	for i, deriv := range p.Derivs {
+	d := p.draft
+	needed := make([]bool, len(d.nodes))
+	for i, deriv := range d.derivs {
 		if deriv != graph.None {
-			needed[i], needed[deriv] = true, true
+			needed[i] = true
+			needed[deriv] = true
 		}
 	}
 	allBroken := true
 	for _, cost := range p.passes.costs {
-		needed[cost], allBroken = true, allBroken && p.passes.broken[p.passes.of(cost)]
+		needed[cost] = true
+		if !p.passes.broken[p.passes.costOf(cost)] {
+			allBroken = false
+		}
 	}
-	leftOver := func(i int) bool { return used != nil && !used[i] && (p.Terms[i] || allBroken && p.passes.made[i]) }
-	for _, i := range slices.Backward(p.Order()) {
-		n := &p.Nodes[i]
-		held := i < p.Held && (n.Kind == graph.Variable || n.Kind == graph.Read || n.Kind == graph.Apply && n.Name != "" ||
-			p.wasRead[i] == 0 && !leftOver(i))
-		if !needed[i] && !held {
-			p.Remove(i)
+	isOldGradient := func(i int) bool {
+		if used == nil || used[i] {
+			return false
+		}
+		return d.isTerm[i] || (allBroken && p.passes.inGradient[i])
+	}
+	// The user may hold a variable, a statement, an op that they named, or a result.
+	userMayHold := func(i int) bool {
+		n := &d.nodes[i]
+		switch {
+		case d.isNew(i):
+			return false
+		case n.Kind == graph.Variable, n.Kind == graph.Read, n.Kind == graph.Apply && n.Name != "":
+			return true
+		}
+		return p.readers[i] == 0 && !isOldGradient(i)
+	}
+	for _, i := range slices.Backward(d.order()) {
+		if !needed[i] && !userMayHold(i) {
+			d.remove(i)
 			continue
 		}
-		for _, operand := range n.Operands {
+		for _, operand := range d.nodes[i].Operands {
 			needed[operand] = true
 		}
 	}

@@ -26,35 +26,36 @@ type binaryRule struct {
 	isProduct bool
 }
 
+// binaryRules holds the rules by the name of Gorgonia's function.
 var binaryRules = map[string]binaryRule{
-	"+": {
+	"Add": {
 		value:       func(a, b float64) float64 { return a + b },
 		knownSlopes: func(_, _ values.Numbers) (byA, byB values.Numbers) { return uniform(1), uniform(1) },
 	},
-	"-": {
+	"Sub": {
 		value:       func(a, b float64) float64 { return a - b },
 		knownSlopes: func(_, _ values.Numbers) (byA, byB values.Numbers) { return uniform(1), uniform(-1) },
 	},
-	"⊙": {
+	"HadamardProd": {
 		value:       func(a, b float64) float64 { return a * b },
 		knownSlopes: func(a, b values.Numbers) (byA, byB values.Numbers) { return b, a },
 		isProduct:   true,
 	},
-	"÷": {
+	"HadamardDiv": {
 		value:  func(a, b float64) float64 { return a / b },
 		slopes: func(_, b, y float64) (byA, byB float64) { return 1 / b, -y / b },
 	},
-	"^": {value: math.Pow, slopes: powerSlopes, roundingGrowth: powerRoundingGrowth},
+	"Pow": {value: math.Pow, slopes: powerSlopes, roundingGrowth: powerRoundingGrowth},
 
-	"<":  comparison(func(a, b float64) bool { return a < b }),
-	">":  comparison(func(a, b float64) bool { return a > b }),
-	"<=": comparison(func(a, b float64) bool { return a <= b }),
-	">=": comparison(func(a, b float64) bool { return a >= b }),
-	"==": comparison(func(a, b float64) bool { return a == b }),
-	"!=": comparison(func(a, b float64) bool { return a != b }),
+	"Lt":  comparison(func(a, b float64) bool { return a < b }),
+	"Gt":  comparison(func(a, b float64) bool { return a > b }),
+	"Lte": comparison(func(a, b float64) bool { return a <= b }),
+	"Gte": comparison(func(a, b float64) bool { return a >= b }),
+	"Eq":  comparison(func(a, b float64) bool { return a == b }),
+	"Ne":  comparison(func(a, b float64) bool { return a != b }),
 
-	"max": {value: math.Max, slopes: winnerSlopes, atTie: diff.Kink},
-	"min": {value: math.Min, slopes: winnerSlopes, atTie: diff.Kink},
+	"MaxBetween": {value: math.Max, slopes: winnerSlopes, atTie: diff.Kink},
+	"MinBetween": {value: math.Min, slopes: winnerSlopes, atTie: diff.Kink},
 }
 
 // newBinary returns the kernel of one of binaryRules, or nil.

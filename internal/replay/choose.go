@@ -1,8 +1,7 @@
 package replay
 
 import (
-	"fmt"
-
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
@@ -28,39 +27,39 @@ func (r *Replay) newExactKernel(node int) kernel {
 		}
 	}
 
-	info := graph.Describe(n)
+	info := n.Describe()
 	switch info.Class {
-	case graph.Unary:
+	case adapter.Unary:
 		return r.newUnary(node, info.Func)
-	case graph.Binary:
+	case adapter.Binary:
 		return r.newBinary(node, info.Func)
-	case graph.Reshape:
+	case adapter.Reshape:
 		return identity{}
-	case graph.Linear:
+	case adapter.Linear:
 		switch info.Func {
-		case "sum":
+		case "Sum":
 			return r.newSum(node)
-		case "all": // it copies from all its operands
+		case "Concat": // it copies from all its operands
 			return r.newGather(node, len(n.Operands))
 		default:
 			return r.newGather(node, 1)
 		}
-	case graph.Bilinear:
+	case adapter.Bilinear:
 		return r.newBilinear(node)
-	case graph.Dropout:
+	case adapter.Dropout:
 		return r.newDropout(node)
-	case graph.MatMul:
+	case adapter.MatMul:
 		return r.newMatMul(node, info.TransA, info.TransB)
-	case graph.Softmax:
-		return r.newSoftmax(node, info.Axes[0], info.Func == "log")
-	case graph.Norm:
+	case adapter.Softmax:
+		return r.newSoftmax(node, info.Axes[0], info.Func == "LogSoftMax")
+	case adapter.Norm:
 		if info.Norm.Variances != nil { // it does not use the statistics of its operand
 			return nil
 		}
 		return r.newNorm(node, info.Norm.Groups, info.Norm.PerSample, info.Norm.Epsilon)
-	case graph.Max:
+	case adapter.Max:
 		return r.newMaximum(node, alongAxes(r.base[n.Operands[0]].Shape(), info.Axes))
-	case graph.MaxPool:
+	case adapter.MaxPool:
 		w := poolWindow{size: info.Window.Size, stride: info.Window.Stride, pad: info.Window.Pad}
 		return r.newMaximum(node, inWindows(r.base[n.Operands[0]].Shape(), n.Form.Shape, w))
 	}
@@ -68,10 +67,10 @@ func (r *Replay) newExactKernel(node int) kernel {
 }
 
 // isTrusted reports whether a node's op is known to give the same result each time, and to share no state.
-func isTrusted(n *graph.Node) bool { return graph.Trusted(n.Op) }
+func isTrusted(n *graph.Node) bool { return adapter.Trusted(n.Op) }
 
 // hasState reports whether a trusted op may write to itself or to its operands as it runs.
-func hasState(n *graph.Node) bool { return graph.HasState(n.Op) }
+func hasState(n *graph.Node) bool { return adapter.IsGorgonias(n.Op) }
 
 // opKey returns a text that is the same for two ops only if they have the same type and parameters.
-func opKey(n *graph.Node) string { return fmt.Sprintf("%#v", graph.Unamended(n.Op)) }
+func opKey(n *graph.Node) string { return adapter.Fingerprint(n.Op) }

@@ -24,37 +24,38 @@ type unaryRule struct {
 	sides func(y, change float64) (ahead, behind float64, kind diff.Kind)
 }
 
+// unaryRules holds the rules by the name of Gorgonia's function.
 var unaryRules = map[string]unaryRule{
-	"neg": {at: func(x float64) (y, slope float64) { return -x, -1 }},
-	"abs": {
+	"Neg": {at: func(x float64) (y, slope float64) { return -x, -1 }},
+	"Abs": {
 		at:          func(x float64) (y, slope float64) { return math.Abs(x), sign(x) },
 		isIrregular: isZero,
 		sides: func(_, change float64) (ahead, behind float64, kind diff.Kind) {
 			return math.Abs(change), -math.Abs(change), diff.Kink
 		},
 	},
-	"sign":  staircase(sign, isZero, func(y, change float64) float64 { return sign(change) - y }),
-	"ceil":  staircase(math.Ceil, isWhole, func(_, change float64) float64 { return max(sign(change), 0) }),
-	"floor": staircase(math.Floor, isWhole, func(_, change float64) float64 { return min(sign(change), 0) }),
+	"Sign":  staircase(sign, isZero, func(y, change float64) float64 { return sign(change) - y }),
+	"Ceil":  staircase(math.Ceil, isWhole, func(_, change float64) float64 { return max(sign(change), 0) }),
+	"Floor": staircase(math.Floor, isWhole, func(_, change float64) float64 { return min(sign(change), 0) }),
 
-	"sin": {at: math.Sincos, slopeTerms: angleTerms, valueTerms: 1},
-	"cos": {at: cosine, slopeTerms: angleTerms, valueTerms: 1},
+	"Sin": {at: math.Sincos, slopeTerms: angleTerms, valueTerms: 1},
+	"Cos": {at: cosine, slopeTerms: angleTerms, valueTerms: 1},
 
-	"exp":   {at: exponential, slopeTerms: exponentTerms},
-	"expm1": {at: func(x float64) (y, slope float64) { return math.Expm1(x), math.Exp(x) }, slopeTerms: exponentTerms},
-	"ln":    {at: func(x float64) (y, slope float64) { return math.Log(x), 1 / x }},
-	"log2":  {at: func(x float64) (y, slope float64) { return math.Log2(x), 1 / (x * math.Ln2) }},
-	"log1p": {at: func(x float64) (y, slope float64) { return math.Log1p(x), 1 / (1 + x) }},
+	"Exp":   {at: exponential, slopeTerms: exponentTerms},
+	"Expm1": {at: func(x float64) (y, slope float64) { return math.Expm1(x), math.Exp(x) }, slopeTerms: exponentTerms},
+	"Log":   {at: func(x float64) (y, slope float64) { return math.Log(x), 1 / x }},
+	"Log2":  {at: func(x float64) (y, slope float64) { return math.Log2(x), 1 / (x * math.Ln2) }},
+	"Log1p": {at: func(x float64) (y, slope float64) { return math.Log1p(x), 1 / (1 + x) }},
 
-	"square":  {at: func(x float64) (y, slope float64) { return x * x, 2 * x }},
-	"cube":    {at: func(x float64) (y, slope float64) { return x * x * x, 3 * x * x }},
-	"sqrt":    {at: squareRoot},
-	"inv":     {at: inverse},
-	"invSqrt": {at: inverseSquareRoot},
+	"Square":      {at: func(x float64) (y, slope float64) { return x * x, 2 * x }},
+	"Cube":        {at: func(x float64) (y, slope float64) { return x * x * x, 3 * x * x }},
+	"Sqrt":        {at: squareRoot},
+	"Inverse":     {at: inverse},
+	"InverseSqrt": {at: inverseSquareRoot},
 
-	"tanh":     {at: tanh, slopeTerms: resultTerms, valueTerms: 1},
-	"sigmoid":  {at: sigmoid, slopeTerms: resultTerms, cutoff: 19},
-	"softplus": {at: softplus, slopeTerms: noTerms, valueTerms: 1, cutoff: 16},
+	"Tanh":     {at: tanh, slopeTerms: resultTerms, valueTerms: 1},
+	"Sigmoid":  {at: sigmoid, slopeTerms: resultTerms, cutoff: 19},
+	"Softplus": {at: softplus, slopeTerms: noTerms, valueTerms: 1, cutoff: 16},
 }
 
 // newUnary returns the kernel of one of unaryRules, or nil.

@@ -61,3 +61,12 @@ func isRowMajor(shape, strides []int) bool {
 	}
 	return true
 }
+
+// ViewAs returns v in another form of its size. A single element is copied, because Gorgonia may
+// work in place on one.
+func ViewAs(v G.Value, form Form) G.Value {
+	if form.Size() == 1 {
+		return CloneAs(v, form)
+	}
+	return form.Wrap(View(v).Data())
+}

@@ -7,6 +7,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/nonfinite"
 )
 
 // Check says what to check, and how.
@@ -31,7 +32,7 @@ func (c Check) Prepare(ctx context.Context) (*Point, error) {
 	if len(c.Program.FloatInputs()) == 0 {
 		return nil, failure.BadInput("no input is float32 or float64, so there is no gradient to check; pass at least one")
 	}
-	if err := c.Program.CheckInputs(); err != nil {
+	if err := nonfinite.CheckInputs(c.Program); err != nil {
 		return nil, err
 	}
 	pt := c.newPoint(ctx)

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/nonfinite"
 	"github.com/gradcheck/gradcheck/internal/replay"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/vec"
@@ -16,7 +17,7 @@ var gradientGoals = replay.Goals{Double: 2e-10, Single: 1e-7}
 // takes the middle of the two slopes. If an element has none, it returns nil and the doubt.
 func (c Check) Gradient(ctx context.Context, k int) ([]float64, Input, error) {
 	in := Unchecked(c.Program).Inputs[k]
-	if err := c.Program.CheckInputs(); err != nil {
+	if err := nonfinite.CheckInputs(c.Program); err != nil {
 		return nil, in, err
 	}
 	pt := c.newPoint(ctx)

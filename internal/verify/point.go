@@ -11,6 +11,7 @@ import (
 
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/nonfinite"
 	"github.com/gradcheck/gradcheck/internal/parallel"
 	"github.com/gradcheck/gradcheck/internal/replay"
 	"github.com/gradcheck/gradcheck/internal/values"
@@ -110,7 +111,7 @@ func (pt *Point) evaluate(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	return pt.Program.CheckFinite(pt.Base)
+	return nonfinite.CheckOutputs(pt.Program, pt.Base)
 }
 
 // prepareReplay sets replay, or else nondeterministic.
