@@ -241,3 +241,15 @@ func TestBadGraphsAreRefused(t *testing.T) {
 	_, err := new(graph.Reader).FromModel(func(G.Nodes) (G.Nodes, error) { panic("no") }, []G.Value{x.Value()})
 	wantError(t, err, failure.ErrCrash, "1 input of this dtype and shape: float64")
 }
+
+func TestOneCopyOfDropoutRepeatsItsMask(t *testing.T) {
+	ones := faulttest.Input(G.NewGraph(), "ones", slices.Repeat(numbers{1}, 100)...)
+	p := read(t, new(graph.Reader), G.Must(G.Dropout(ones, 0.5)))
+	want := result(t, p)
+	run := p.Nodes[p.Outputs[0]].Func()
+	for range 2 {
+		got, err := run([]G.Value{values.Clone(ones.Value())})
+		faulttest.Must(t, err)
+		wantEqual(t, "the result", values.Floats(got), want)
+	}
+}
