@@ -15,10 +15,10 @@ const (
 // noGradient returns the error for an op that cannot be differentiated. why follows the op's name.
 func noGradient(n *graph.Node, why string) error {
 	if adapter.IsGradientOp(n.Op) {
-		return failure.NoGradient("%s is part of a gradient, and Gorgonia cannot differentiate it again; "+
-			"build its forward from simpler ops, or register a gradient for it", n.OpLabel())
+		return n.Caused(failure.NoGradient("%s is part of a gradient, and Gorgonia cannot differentiate it again; "+
+			"build its forward from simpler ops, or register a gradient for it", n.OpLabel()))
 	}
-	return failure.NoGradient("%s %s; use an op from ops_extra, or register a gradient for it", n.OpLabel(), why)
+	return n.Caused(failure.NoGradient("%s %s; use an op from ops_extra, or register a gradient for it", n.OpLabel(), why))
 }
 
 // catch is failure.Catch for a function that has a result.

@@ -28,8 +28,8 @@ type Rehearsal struct {
 	// Steps holds, for each step, each input's gradient or nil. A LispMachine leaves its gradients
 	// in the graph for the next, so it has two steps; the second is nil if it fails.
 	Steps [][]G.Value
-	// Spoiled lists the leaves that the first run wrote over.
-	Spoiled []int
+	// Overwritten lists the leaves that the first run wrote over.
+	Overwritten []int
 }
 
 // Rehearse runs a guarded copy of a whole graph as a training loop does. Where Run removes what a
@@ -43,8 +43,8 @@ func Rehearse(ctx context.Context, w *live.Whole, staging Staging) (*Rehearsal, 
 	if err != nil {
 		return nil, err
 	}
-	rehearsal := &Rehearsal{Steps: [][]G.Value{first}, Spoiled: s.overwrittenLeaves()}
-	if staging.Lisp && len(rehearsal.Spoiled) == 0 {
+	rehearsal := &Rehearsal{Steps: [][]G.Value{first}, Overwritten: s.overwrittenLeaves()}
+	if staging.Lisp && len(rehearsal.Overwritten) == 0 {
 		second, _ := s.step() // a failure is reported as a nil step
 		rehearsal.Steps = append(rehearsal.Steps, second)
 	}

@@ -49,7 +49,7 @@ func TestARehearsalOfASoundGraph(t *testing.T) {
 				t.Errorf("an unused input has the gradient %v", grads[1])
 			}
 		}
-		wantInts(t, "Spoiled", r.Spoiled)
+		wantInts(t, "Overwritten", r.Overwritten)
 	})
 }
 
@@ -60,14 +60,14 @@ func TestIsolationKeepsAnOpFromOverwritingALeaf(t *testing.T) {
 		const op = 1 // its position, after x
 
 		r := rehearse(t, w, backprop.Staging{Lisp: job.Lisp, Isolated: op})
-		wantInts(t, "Spoiled", r.Spoiled, w.Inputs[0])
+		wantInts(t, "Overwritten", r.Overwritten, w.Inputs[0])
 		wantValue(t, "the user's x", x.Value(), 2, 3)
 		if len(r.Steps) != 1 {
 			t.Errorf("got %d steps, want none after the leaf is lost", len(r.Steps))
 		}
 
 		r = rehearse(t, w, backprop.Staging{Lisp: job.Lisp, Isolated: op + 1})
-		wantInts(t, "with the op isolated, Spoiled", r.Spoiled)
+		wantInts(t, "with the op isolated, Overwritten", r.Overwritten)
 	})
 }
 

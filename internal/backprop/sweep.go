@@ -130,16 +130,16 @@ func operandGradients(n *graph.Node, inputs G.Nodes, output, upstream *G.Node, o
 
 	grads, err := catch(func() (G.Nodes, error) { return build(slices.Clone(inputs), output, upstream) })
 	if failure.IsPanic(err) {
-		return nil, failure.Crash(
-			"%s panicked while its gradient was built; mend it, or register a gradient for it: %w", n.OpLabel(), err)
+		return nil, n.Caused(failure.Crash(
+			"%s panicked while its gradient was built; fix it, or register a gradient for it: %w", n.OpLabel(), err))
 	}
 	if err != nil {
-		return nil, failure.NoGradient(
+		return nil, n.Caused(failure.NoGradient(
 			"the gradient of %s cannot be built; use an op from ops_extra, or register a gradient for it: %w",
-			n.OpLabel(), err)
+			n.OpLabel(), err))
 	}
 	if err := amend.ValidateGradients(grads, inputs, output, overridden, n.OpLabel); err != nil {
-		return nil, err
+		return nil, n.Caused(err)
 	}
 	if overridden {
 		return grads, nil // an override may leave out any operand

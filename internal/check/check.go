@@ -18,7 +18,7 @@ func Run(ctx context.Context, s Spec) (*Outcome, error) {
 	if err != nil {
 		return nil, err
 	}
-	if verify.Blind(c.Job.Weights) {
+	if verify.AllZero(c.Job.Weights) {
 		return nil, failure.BadInput("every upstream is zero, so any gradient would pass; give some weight to an output")
 	}
 	outcome, err := Await(ctx, func() (*Outcome, error) {

@@ -151,7 +151,7 @@ func (s Spec) newOutcome(result verify.Result, d diagnose.Diagnosis) *Outcome {
 	for _, fault := range d.Faults {
 		o.Culprits = append(o.Culprits, newCulprit(p, fault))
 	}
-	if result.Unplaced == nil {
+	if result.WrongDirection == nil {
 		return o
 	}
 	return o.With(finding.New(finding.WrongDirection,
@@ -200,7 +200,7 @@ func mismatches(shape []int, wrong []verify.Comparison) (list []Mismatch) {
 			Index:       values.Index(shape, e.Position),
 			Analytic:    e.Analytic + 0, // +0 turns -0 into 0
 			Numeric:     e.Numeric + 0,
-			Uncertainty: e.Uncertainty + e.Slack,
+			Uncertainty: e.Uncertainty + e.RoundingBound,
 		})
 	}
 	return list

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/gradcheck/gradcheck/internal/amend"
 	"github.com/gradcheck/gradcheck/internal/backprop"
+	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/known"
 	"github.com/gradcheck/gradcheck/internal/live"
@@ -55,12 +57,16 @@ func Suspects(p *graph.Program, job backprop.Job) (sentences []string) {
 
 // WithAdvice adds to an error of a check what is known of the op that it names, if anything.
 func WithAdvice(err error, p *graph.Program, job backprop.Job) error {
-	if err == nil {
-		return nil
+	var inOp *failure.OpError
+	if !errors.As(err, &inOp) {
+		return err
 	}
 	g := known.Graph{Nodes: p.Nodes, Outputs: p.Outputs, Lisp: job.Lisp}
 	for i := range p.Nodes {
-		if fault := g.Find(i, known.Wanted{Gradient: true}); fault != nil && strings.Contains(err.Error(), p.Nodes[i].OpLabel()) {
+		if p.Nodes[i].Kind != graph.Apply || p.Nodes[i].OpLabel() != inOp.Op {
+			continue
+		}
+		if fault := g.Find(i, known.Wanted{Gradient: true}); fault != nil {
 			return fmt.Errorf("%w. Known fault: %s", err, strings.TrimSuffix(fault.Advice(nil), "."))
 		}
 	}

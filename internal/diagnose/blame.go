@@ -60,14 +60,14 @@ func Shapes(p *graph.Program, node int) (shapes [][]int) {
 	return shapes
 }
 
-func isBroken(gradient []float64) bool { return values.FirstNonFinite(gradient) >= 0 }
+func isNonFinite(gradient []float64) bool { return values.FirstNonFinite(gradient) >= 0 }
 
 // withUnbalanced adds to the suspects the ops that no balance can show: those that give a gradient
 // of the wrong shape, or make a NaN or an infinity from a finite upstream.
 func withUnbalanced(result verify.Result) []verify.Suspect {
 	suspects := slices.Clone(result.Suspects)
 	for k, in := range result.Inputs {
-		if !in.Wrong || in.Misshapen == nil && !in.Broken || in.At.Trace() == nil {
+		if !in.Wrong || in.Misshapen == nil && !in.NonFinite || in.At.Trace() == nil {
 			continue
 		}
 		p, trace := in.At.Program, in.At.Trace()
@@ -85,7 +85,7 @@ func withUnbalanced(result verify.Result) []verify.Suspect {
 			continue
 		}
 		for position, given := range trace.Ops[s.Node].Given {
-			if isBroken(given) || slices.Contains(trace.Ops[s.Node].Misshapen, position) {
+			if isNonFinite(given) || slices.Contains(trace.Ops[s.Node].Misshapen, position) {
 				s.Operands = append(s.Operands, position)
 			}
 		}
@@ -102,14 +102,14 @@ func (f *Fault) examine(ctx context.Context) bool {
 		return true
 	}
 	op := trace.Ops[f.Node]
-	if slices.ContainsFunc(op.Given, isBroken) && !isBroken(op.Upstream) {
+	if slices.ContainsFunc(op.Given, isNonFinite) && !isNonFinite(op.Upstream) {
 		defer func() { f.Pattern = "is the first node on the way back that gives NaN or Inf" }()
 	}
 	tries := []Fault{{}}
 	if slices.ContainsFunc(op.Held, func(held []float64) bool { return held != nil }) {
 		tries = append(tries, Fault{shared: true})
 	}
-	if op.Upstream != nil && !isBroken(op.Upstream) {
+	if op.Upstream != nil && !isNonFinite(op.Upstream) {
 		tries = append(tries, Fault{upstream: op.Upstream})
 	}
 	for _, try := range tries {
@@ -138,7 +138,7 @@ func (f *Fault) examine(ctx context.Context) bool {
 }
 
 // fails reports whether an op alone is wrong, or gives a NaN where it has no derivative.
-func fails(in verify.Input) bool { return in.Wrong || in.Broken }
+func fails(in verify.Input) bool { return in.Wrong || in.NonFinite }
 
 func (f *Fault) localPattern(ctx context.Context, alone *verify.Point, inputs []verify.Input, k int) string {
 	in, p, job := inputs[k], alone.Program, alone.Job
@@ -185,7 +185,7 @@ func machineProblem(inputs []verify.Input) string {
 // accountForNonFinite adds, to the first input whose gradient holds a NaN or an infinity, where that
 // comes from.
 func (d *Diagnosis) accountForNonFinite(ctx context.Context, c *verify.Check, inputs []verify.Input) {
-	k := slices.IndexFunc(inputs, func(in verify.Input) bool { return in.Broken })
+	k := slices.IndexFunc(inputs, func(in verify.Input) bool { return in.NonFinite })
 	if k < 0 || !c.UsesOpGradients() || ctx.Err() != nil {
 		return
 	}

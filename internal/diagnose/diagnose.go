@@ -48,7 +48,7 @@ func Explain(ctx context.Context, c *verify.Check, pt *verify.Point, result veri
 	if c.VerdictOnly {
 		return d
 	}
-	if result.Unplaced != nil || slices.ContainsFunc(result.Inputs, isWrong) {
+	if result.WrongDirection != nil || slices.ContainsFunc(result.Inputs, isWrong) {
 		d.blame(ctx, c, result)
 	}
 	d.describeInputs(ctx, c, result.Inputs)

@@ -24,7 +24,7 @@ func patternOf(p *graph.Program, inputs []verify.Input, k int) string {
 	switch {
 	case in.Misshapen != nil:
 		return fmt.Sprintf("has shape %s for an input of shape %s", values.ShapeString(in.Misshapen), values.ShapeString(shape))
-	case in.Broken:
+	case in.NonFinite:
 		return "gives NaN or Inf where the true gradient is finite"
 	case len(wrong) == 0 && len(in.Kinks) > 0:
 		return "is wrong on a kink or a tie: no point nearby has the slope that it gives there"
@@ -100,7 +100,7 @@ func misplaced(analytic values.Numbers, wrong []verify.Comparison) bool {
 	}
 	sample, around := wrong[:min(len(wrong), 32)], 0
 	for _, e := range sample {
-		window, found := e.Uncertainty+e.Slack+1e-6*math.Abs(e.Numeric), false
+		window, found := e.Uncertainty+e.RoundingBound+1e-6*math.Abs(e.Numeric), false
 		for j := range analytic.Len() {
 			if gap := math.Abs(analytic.At(j) - e.Numeric); gap <= window {
 				found = true

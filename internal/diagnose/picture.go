@@ -39,7 +39,7 @@ func picture(in verify.Input, shape []int) *evidence.Input {
 		if !ok {
 			return nil
 		}
-		if e.Doubt != verify.NoDoubt && e.Doubt != verify.Lost {
+		if e.Doubt != verify.NoDoubt && e.Doubt != verify.TooUncertain {
 			e.Numeric = math.NaN()
 		}
 		found.Analytic, found.Numeric, found.Wrong = append(found.Analytic, e.Analytic), append(found.Numeric, e.Numeric), append(found.Wrong, e.Wrong)

@@ -26,7 +26,7 @@ func Reason(p *graph.Program, k int, in verify.Input) string {
 	switch in.Doubt {
 	case verify.Cancelled:
 		return "The check was cancelled before this input was done. Give it more time."
-	case verify.Unsteady:
+	case verify.Nondeterministic:
 		return fmt.Sprintf("The forward changes from run to run: %s gave two results for the same inputs. Make it deterministic, or give a random op a method Freeze() G.Op.", op)
 	case verify.NoNearby:
 		return fmt.Sprintf("It sits on a kink of %s, and no point nearby is inside the model's domain. Try other values.", p.MentionAll(in.Kinks))
@@ -34,7 +34,7 @@ func Reason(p *graph.Program, k int, in verify.Input) string {
 		return fmt.Sprintf("The function has a jump or an infinite slope %s, in %s, so no derivative exists. Try values a little way off.", where, op)
 	case verify.Undefined:
 		return fmt.Sprintf("Every step %s leaves the domain of %s, on both sides. Try values further inside it.%s", where, op, singly)
-	case verify.Lost:
+	case verify.TooUncertain:
 		return fmt.Sprintf("The signal is lost in rounding %s: the values of %s are too large or too coarse beside their changes, or it has a jump within rounding of the point. Try float64, other values, or taking a large constant out of the op.%s", where, op, singly)
 	case verify.Overflow:
 		return fmt.Sprintf("The true gradient %s is too large for %v. Try float64, or other values.", where, form.Dtype)
@@ -60,7 +60,7 @@ func howItFails(p *graph.Program, in verify.Input, shape []int) string {
 		return fmt.Sprintf("%s is on a kink or a tie. Along a direction there its gradient gives the slope %.4g, where %s. The numerical values shown are one valid choice.",
 			mention(p, in.Tie.Node), in.Tie.Analytic, trueSlope(in.Tie))
 	case in.Along != nil:
-		return fmt.Sprintf("Along a random direction the gradient gives the slope %.9g, where the true one is %.9g ± %.1g.", in.Along.Analytic, in.Along.Numeric, in.Along.Uncertainty+in.Along.Slack)
+		return fmt.Sprintf("Along a random direction the gradient gives the slope %.9g, where the true one is %.9g ± %.1g.", in.Along.Analytic, in.Along.Numeric, in.Along.Uncertainty+in.Along.RoundingBound)
 	}
 	switch {
 	case in.At.Nearby:

@@ -40,7 +40,7 @@ func whyCoarse(p *graph.Program, in verify.Input) string {
 		return "The cause is rounding, as where terms cancel. Try values at which the gradient is larger."
 	case in.Cause == graph.None:
 		return "The gradient is that far from the differences, though each element is within its tolerance. Try Exhaustive()."
-	case slices.Contains(in.At.Narrow(), in.Cause):
+	case slices.Contains(in.At.Float32Ops(), in.Cause):
 		return fmt.Sprintf("The cause is %s, which can be differenced only in float32. "+
 			"Let it compute the same in float64, or check it alone.", mention(p, in.Cause))
 	}

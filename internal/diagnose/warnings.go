@@ -54,7 +54,7 @@ func weakPasses(c *verify.Check, inputs []verify.Input) []finding.Finding {
 		case !in.Right():
 		case in.Unreached:
 			unused = append(unused, p.Inputs[k])
-		case in.Norm == 0 && in.Vanishes:
+		case in.Norm == 0 && in.NumericIsZero:
 			zero = append(zero, p.Inputs[k])
 		case c.Tolerance == nil && !(in.Resolution <= in.Promised):
 			coarse = append(coarse, k)
@@ -82,7 +82,7 @@ func itOrThem(nodes []int) string {
 // machineWarnings tells of the values that the machine wrote over.
 func machineWarnings(pt *verify.Point, inputs []verify.Input) []finding.Finding {
 	p := pt.Program
-	isRandom := slices.ContainsFunc(inputs, func(in verify.Input) bool { return in.Doubt == verify.Unsteady })
+	isRandom := slices.ContainsFunc(inputs, func(in verify.Input) bool { return in.Doubt == verify.Nondeterministic })
 	var differing, overwritten []int
 	for k, got := range pt.Run.Outputs {
 		if got != nil && !isRandom && !values.Close(got, pt.Base[p.Outputs[k]]) {
@@ -109,7 +109,7 @@ func notes(c *verify.Check, pt *verify.Point, inputs []verify.Input) (found []fi
 			"The gradient was built anew from a frozen copy of %s; the graph's own gradient nodes were not run.", op))
 	}
 	if pt != nil {
-		found = append(found, aboutNodes(c.Program, pt.Narrow(), finding.Float32Differences,
+		found = append(found, aboutNodes(c.Program, pt.Float32Ops(), finding.Float32Differences,
 			"An op that does not compute the same in float64 is differenced in float32, with its noise measured: %s. "+
 				"A method Widen() G.Op that does would sharpen the check.")...)
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"strings"
 )
 
 // The kinds, which the root package exports.
@@ -76,7 +75,19 @@ func Catch(f func() error) (err error) {
 	return f()
 }
 
+// OpError is an error that one op is the cause of.
+type OpError struct {
+	Op       string // the label of the op and its node, which its copies share
+	Backward bool   // it arose in the op's backward pass
+	Err      error
+}
+
+func (e *OpError) Error() string { return e.Err.Error() }
+
+func (e *OpError) Unwrap() error { return e.Err }
+
 // IsBackwardPanic reports whether err comes from a panic in an op's backward pass.
 func IsBackwardPanic(err error) bool {
-	return IsPanic(err) && strings.Contains(err.Error(), "backward pass")
+	var inOp *OpError
+	return errors.As(err, &inOp) && inOp.Backward && IsPanic(err)
 }

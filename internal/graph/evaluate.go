@@ -218,6 +218,10 @@ func (n *Node) CheckResult(v G.Value) error {
 
 // Crashed returns the error for a failure of the op in a pass, "forward" or "backward".
 func (n *Node) Crashed(pass string, err error) error {
-	return failure.Crash("%s failed in the %s pass; check the op and its operands' shapes and dtypes: %w",
+	crash := failure.Crash("%s failed in the %s pass; check the op and its operands' shapes and dtypes: %w",
 		n.OpLabel(), pass, err)
+	return &failure.OpError{Op: n.OpLabel(), Backward: pass == "backward", Err: crash}
 }
+
+// Caused marks an error as one that n's op is the cause of.
+func (n *Node) Caused(err error) error { return &failure.OpError{Op: n.OpLabel(), Err: err} }

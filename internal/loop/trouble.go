@@ -81,7 +81,7 @@ func (in inquiry) run(ctx context.Context) trouble {
 	switch {
 	case !sameGradients(t.grads, ideal.Steps[0]):
 		t.causes = causes
-	case len(actual.Spoiled) > 0: // the overwritten leaf is the trouble; see below
+	case len(actual.Overwritten) > 0: // the overwritten leaf is the trouble; see below
 	case lastGrads == nil:
 		t.warnings = []string{"The second run of this graph ends in an error or a panic. " + causes[0]}
 	case in.ranOnLisp:
@@ -90,8 +90,8 @@ func (in inquiry) run(ctx context.Context) trouble {
 	default:
 		t.warnings = causes
 	}
-	if len(actual.Spoiled) > 0 {
-		t.addOverwritten(in.whole, actual.Spoiled, causes[0])
+	if len(actual.Overwritten) > 0 {
+		t.addOverwritten(in.whole, actual.Overwritten, causes[0])
 	}
 	return t
 }
@@ -132,7 +132,7 @@ func (in inquiry) rehearse(ctx context.Context, staging backprop.Staging) *backp
 	if err != nil {
 		return nil
 	}
-	rehearsal.Spoiled = slices.DeleteFunc(rehearsal.Spoiled, in.whole.IsTarget)
+	rehearsal.Overwritten = slices.DeleteFunc(rehearsal.Overwritten, in.whole.IsTarget)
 	return rehearsal
 }
 
@@ -167,12 +167,12 @@ func (in inquiry) causes(ctx context.Context, actual, ideal *backprop.Rehearsal)
 		without := in.rehearse(ctx, staging)
 		return without != nil && alike(without, ideal)
 	})
-	onlyLaterSteps := in.lisp && len(actual.Spoiled) == 0 && sameGradients(actual.Steps[0], ideal.Steps[0])
+	onlyLaterSteps := in.lisp && len(actual.Overwritten) == 0 && sameGradients(actual.Steps[0], ideal.Steps[0])
 	return append(causes, sharingCause(&in.whole.Nodes[culprit], onlyLaterSteps))
 }
 
 func alike(a, b *backprop.Rehearsal) bool {
-	return slices.Equal(a.Spoiled, b.Spoiled) && slices.EqualFunc(a.Steps, b.Steps, sameGradients)
+	return slices.Equal(a.Overwritten, b.Overwritten) && slices.EqualFunc(a.Steps, b.Steps, sameGradients)
 }
 
 func sameGradients(a, b []G.Value) bool { return slices.EqualFunc(a, b, same) }

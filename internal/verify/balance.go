@@ -122,7 +122,7 @@ func (b *balance) explainAsRounding(part float64) {
 // differenced op along the walk.
 func (b *balance) fillIn(c *Comparison, relativeError float64) {
 	c.excess = c.Analytic - c.Numeric - b.explained
-	c.Slack = b.roundingBound
+	c.RoundingBound = b.roundingBound
 
 	c.Uncertainty += b.uncertainty
 	c.Uncertainty += b.unweighedUncertainty(c.Terms, relativeError)

@@ -19,7 +19,7 @@ func TestTheExplainedGapIsErrorFirstAndThenRounding(t *testing.T) {
 	c := Comparison{Terms: Terms{Analytic: 4, Numeric: 10}}
 	b.fillIn(&c, 0)
 	wantEqual(t, "error and rounding", []float64{c.Error, c.Rounding}, 2, 3)
-	wantEqual(t, "their bounds", []float64{c.Uncertainty, c.Slack}, 2, 7)
+	wantEqual(t, "their bounds", []float64{c.Uncertainty, c.RoundingBound}, 2, 7)
 	wantEqual(t, "excess and cause", []float64{c.excess, float64(c.Cause)}, -1, 3)
 }
 

@@ -21,9 +21,9 @@ type Comparison struct {
 
 	// Uncertainty bounds the error of Numeric. Error is the part of it that showed in the gap.
 	Uncertainty float64
-	// Slack bounds how far rounding in the user's dtype may put the slope from the exact one.
+	// RoundingBound bounds how far rounding in the user's dtype may put the slope from the exact one.
 	// Rounding is the part of it that showed in the gap.
-	Slack float64
+	RoundingBound float64
 	// Kinks lists the nodes that have a result on a kink which is moved. Numeric is then the valid
 	// slope that is nearest to Analytic, and Shift its distance from the one that the replay chose.
 	Kinks []int
@@ -77,7 +77,7 @@ func (v *verifier) compare(w *replay.Walker, q query) Comparison {
 
 	// Where large terms cancel, an estimate need only be within the promised share of those terms.
 	// Their size follows from the rounding bound, which is roundingUlps·eps times it.
-	promisedOfTerms := q.precision.promised * c.Slack / (roundingUlps * q.precision.eps)
+	promisedOfTerms := q.precision.promised * c.RoundingBound / (roundingUlps * q.precision.eps)
 	scale := q.scale
 	scale.zero = max(scale.zero, promisedOfTerms)
 

@@ -33,14 +33,14 @@ type Doubt int
 
 // The doubts.
 const (
-	NoDoubt   Doubt = iota
-	Cancelled       // the context ended
-	Unsteady        // an op gives two results for the same operands
-	Jump            // a jump or an infinite slope
-	Undefined       // no step stays in an op's domain
-	Overflow        // the slope is too large for the dtype
-	Lost            // the estimate is too uncertain to confirm anything
-	NoNearby        // only a point nearby could tell, and none is in the domain
+	NoDoubt          Doubt = iota
+	Cancelled              // the context ended
+	Nondeterministic       // an op gives two results for the same operands
+	Jump                   // a jump or an infinite slope
+	Undefined              // no step stays in an op's domain
+	Overflow               // the slope is too large for the dtype
+	TooUncertain           // the estimate is too uncertain to confirm anything
+	NoNearby               // only a point nearby could tell, and none is in the domain
 )
 
 // maxUncertainty is the largest uncertainty, as a share of the gradient's size, at which an
@@ -63,7 +63,7 @@ func decide(t Terms, uncertainty float64, scale slopeScale, given Doubt) (wrong 
 	case !t.Holds():
 		return true, NoDoubt
 	case uncertainty > acceptable:
-		return false, Lost
+		return false, TooUncertain
 	}
 	return false, NoDoubt
 }

@@ -27,7 +27,7 @@ func TestDecide(t *testing.T) {
 		{reason: "and no further", terms: Terms{2.01, 1, 0.25, 0.25, 0.25, 0.25}, wrong: true},
 		{reason: "a NaN is never within", terms: Terms{Analytic: nan, Floor: inf}, wrong: true},
 		{reason: "nor an infinity", terms: Terms{Analytic: inf, Floor: inf}, wrong: true},
-		{reason: "an uncertain agreement confirms nothing", terms: Terms{Analytic: 1, Numeric: 1}, uncertainty: 0.02, doubt: Lost},
+		{reason: "an uncertain agreement confirms nothing", terms: Terms{Analytic: 1, Numeric: 1}, uncertainty: 0.02, doubt: TooUncertain},
 		{reason: "a precise one does", terms: Terms{Analytic: 1, Numeric: 1}, uncertainty: 0.005},
 		{reason: "a small element is measured against the typical one", uncertainty: 0.02, scale: slopeScale{typical: 10}},
 		{reason: "and a zero gradient against the weights", uncertainty: 1e-7, scale: slopeScale{zero: 1e-6}},

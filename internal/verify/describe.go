@@ -31,7 +31,7 @@ func (v *verifier) describe(inputs []int) {
 		in := v.input(k)
 		in.At = v.point
 		in.Unreached = !varies[in.node]
-		in.Vanishes = true
+		in.NumericIsZero = true
 		in.precision = float64Precision
 		if inFloat32[in.node] {
 			in.precision = float32Precision
@@ -74,5 +74,5 @@ func (in *Input) setAnalytic(gradient values.Numbers) {
 	finite := slices.Clone(gradient.Floats())
 	finite = slices.DeleteFunc(finite, func(g float64) bool { return !vec.Finite(g) })
 	in.Norm = min(vec.Norm(finite), math.MaxFloat64)
-	in.Broken = len(finite) < in.size
+	in.NonFinite = len(finite) < in.size
 }

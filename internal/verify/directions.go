@@ -173,6 +173,6 @@ func (v *verifier) perUnitMove(in *Input, c Comparison) *Comparison {
 	c.Error /= size
 	c.Rounding /= size
 	c.Uncertainty /= size
-	c.Slack /= size
+	c.RoundingBound /= size
 	return &c
 }

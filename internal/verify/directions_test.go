@@ -43,7 +43,7 @@ func TestADirectionAlwaysHasAPartAlongTheGradient(t *testing.T) {
 func TestASurveyKeepsItsWorstDirectionAndCountsItsBounds(t *testing.T) {
 	var s survey
 	s.add(Comparison{Terms: Terms{Analytic: 3}}, 0)
-	s.add(Comparison{Terms: Terms{Analytic: 4}, Doubt: Lost}, 1)
+	s.add(Comparison{Terms: Terms{Analytic: 4}, Doubt: TooUncertain}, 1)
 	if !s.foundDoubt() || s.foundWrong() {
 		t.Errorf("got the worst direction %+v", s.worst)
 	}
@@ -79,7 +79,7 @@ func TestOneWrongElementIsFoundAndItsOpSuspected(t *testing.T) {
 		wantEqual(t, "the suspects", suspectNames(r), "wrong")
 		in := r.Inputs[wrong]
 		worst := in.Worst()
-		if len(worst) != 1 || in.Along == nil || in.Block == nil || r.Unplaced != nil {
+		if len(worst) != 1 || in.Along == nil || in.Block == nil || r.WrongDirection != nil {
 			t.Fatalf("got the elements %v, the direction %v and the block %v", positionsOf(worst), in.Along, in.Block)
 		}
 		wantEqual(t, "the element", positionsOf(worst), 1234)

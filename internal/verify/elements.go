@@ -47,11 +47,11 @@ func (v *verifier) checkByElements(k int, done func()) {
 	in.Elements = nil
 
 	// An op that is differenced anew for each element is too slow to walk through twice.
-	hasBlackBox := v.replay.HasMixingOp()
-	v.compareElements(in, indices(in.size), hasBlackBox, done)
+	hasMixingOp := v.replay.HasMixingOp()
+	v.compareElements(in, indices(in.size), hasMixingOp, done)
 	in.setResolutionFromElements()
 
-	if hasBlackBox && in.Right() && in.size > 1 {
+	if hasMixingOp && in.Right() && in.size > 1 {
 		// Such an op can have a tie that looks smooth along every axis. A direction shows it.
 		found := v.compareDirections([]int{k}, v.point.Seed.Sub(draw.ForInputs), 1, false)
 		v.noteDirection(in, found[0])

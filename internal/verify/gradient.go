@@ -25,7 +25,7 @@ func (c Check) Gradient(ctx context.Context, k int) ([]float64, Input, error) {
 		return nil, in, err
 	}
 	if pt.nondeterministic != graph.None {
-		in.Doubt = Unsteady
+		in.Doubt = Nondeterministic
 		in.Cause = pt.nondeterministic
 		return nil, in, nil
 	}

@@ -16,7 +16,7 @@ func (v *verifier) checkByDirections(large []int) {
 	for _, k := range large {
 		in := v.input(k)
 		switch {
-		case in.Broken:
+		case in.NonFinite:
 			v.checkNonFinite(in)
 		case in.Norm == 0:
 			zero = append(zero, k)
@@ -29,7 +29,7 @@ func (v *verifier) checkByDirections(large []int) {
 
 	foundWrongInput := slices.ContainsFunc(v.result.Inputs, func(in Input) bool { return in.Wrong })
 	if foundWrongInput || !v.cancelled() {
-		v.result.Unplaced = nil
+		v.result.WrongDirection = nil
 	}
 }
 
@@ -42,7 +42,7 @@ func (v *verifier) checkGroup(group []int, followSuspects bool) {
 	s := v.surveyGroup(group, stopAtWrong)
 	if v.isClearlyWrong(group, s.worst) {
 		// This much is known even if the check is cancelled during the search.
-		v.result.Unplaced = s.worst
+		v.result.WrongDirection = s.worst
 		v.result.addSuspects(s.worst.suspects...)
 	}
 
@@ -142,7 +142,7 @@ func (v *verifier) checkSingleInput(k int, s *survey) {
 	}
 	v.recordSurvey(group, s)
 
-	if !in.Wrong && in.Doubt == Lost && v.costOfAllElements(in) <= lastResortNanoseconds {
+	if !in.Wrong && in.Doubt == TooUncertain && v.costOfAllElements(in) <= lastResortNanoseconds {
 		// One element crosses far fewer kinks than a direction does, so its estimate is more precise.
 		v.checkByElements(k, uncounted)
 	}

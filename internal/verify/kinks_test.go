@@ -74,8 +74,8 @@ func TestTheOutcomeNearbyCountsWhereItShould(t *testing.T) {
 		doubt      Doubt
 		resolution float64
 	}{
-		{"a doubt there does not undo a pass", false, Input{Doubt: Lost}, NoDoubt, 1},
-		{"unless the pass rests on it", true, Input{Doubt: Lost}, Lost, 0},
+		{"a doubt there does not undo a pass", false, Input{Doubt: TooUncertain}, NoDoubt, 1},
+		{"unless the pass rests on it", true, Input{Doubt: TooUncertain}, TooUncertain, 0},
 		{"a cancellation does", false, Input{Doubt: Cancelled}, Cancelled, 0},
 		{"the resolution is that of the point that decides", true, Input{Norm: 4, Resolution: 12}, NoDoubt, 6},
 		{"and not that of the other", false, Input{Norm: 4, Resolution: 12}, NoDoubt, 1},

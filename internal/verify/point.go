@@ -156,8 +156,8 @@ func (pt *Point) gradient(k int) values.Numbers {
 	return values.NumbersOf(grad)
 }
 
-// Narrow returns the nodes that had to be differenced in float32.
-func (pt *Point) Narrow() []int {
+// Float32Ops returns the nodes that had to be differenced in float32.
+func (pt *Point) Float32Ops() []int {
 	if pt.replay == nil {
 		return nil
 	}

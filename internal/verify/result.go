@@ -14,9 +14,9 @@ import (
 type Result struct {
 	Inputs   []Input
 	Suspects []Suspect // the ops whose errors reach a wrong gradient, in the program's order
-	// Unplaced is a direction that is clearly wrong, if the check was cancelled before it found
+	// WrongDirection is a direction that is clearly wrong, if the check was cancelled before it found
 	// which of the direction's inputs is at fault.
-	Unplaced *Comparison
+	WrongDirection *Comparison
 	// Crash is the panic of an op at a moved point, if that may be why an input is in doubt.
 	Crash error
 }
@@ -30,12 +30,12 @@ type Input struct {
 	// Cause is the node behind a doubt or a low resolution, or graph.None.
 	Cause int
 
-	At        *Point         // where the verdict was reached
-	Analytic  values.Numbers // zeros if there is no gradient; empty if it is Misshapen
-	Broken    bool           // Analytic holds a NaN or an infinity
-	Misshapen []int          // the gradient's shape, if it is not the input's
-	Unreached bool           // no output depends on the input
-	Vanishes  bool           // every numeric slope that was taken is 0
+	At            *Point         // where the verdict was reached
+	Analytic      values.Numbers // zeros if there is no gradient; empty if it is Misshapen
+	NonFinite     bool           // Analytic holds a NaN or an infinity
+	Misshapen     []int          // the gradient's shape, if it is not the input's
+	Unreached     bool           // no output depends on the input
+	NumericIsZero bool           // every numeric slope that was taken is 0
 
 	Directions int             // how many were compared; 0 for a check element by element
 	Elements   []Comparison    // those compared one by one
@@ -110,7 +110,7 @@ func (in *Input) note(c *Comparison) {
 		in.Cause = c.Cause
 	}
 	if c.Numeric != 0 {
-		in.Vanishes = false
+		in.NumericIsZero = false
 	}
 	in.Kinks = union(in.Kinks, c.Kinks)
 	in.followUp.add(c.followUp)

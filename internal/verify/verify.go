@@ -33,7 +33,7 @@ func Verify(ctx context.Context, pt *Point) Result {
 	inputs := v.floatInputs()
 	if pt.nondeterministic != graph.None {
 		for _, k := range inputs {
-			v.input(k).Doubt = Unsteady
+			v.input(k).Doubt = Nondeterministic
 			v.input(k).Cause = pt.nondeterministic
 		}
 		return v.result
@@ -74,7 +74,7 @@ const (
 
 func newVerifier(ctx context.Context, pt *Point, steps *progress) *verifier {
 	share := zeroSlopeShare
-	if len(pt.Narrow()) > 0 {
+	if len(pt.Float32Ops()) > 0 {
 		share = zeroSlopeShareFloat32
 	}
 	var zeroSlope float64

@@ -64,7 +64,7 @@ func TestWhereThereIsNoSlopeTheInputIsInDoubt(t *testing.T) {
 	zero := func(float64) float64 { return 0 }
 	var calls float64
 	drifting := testop.Unary("drifting", func(x float64) float64 { calls++; return x + calls }, zero)
-	for want, op := range map[Doubt]testop.Op{Jump: testop.Unary("floor", math.Floor, zero), Unsteady: drifting} {
+	for want, op := range map[Doubt]testop.Op{Jump: testop.Unary("floor", math.Floor, zero), Nondeterministic: drifting} {
 		c := chain(t, vector(0.5, 1, 2), custom(op))
 		in := verified(t, c).Inputs[0]
 		if in.Wrong || in.Doubt != want || in.Cause != c.Program.Outputs[0] || want == Jump && in.Where != 1 {
@@ -82,8 +82,8 @@ func TestASlopeBeyondTheDtypeIsInDoubt(t *testing.T) {
 func TestANaNInTheGradientFails(t *testing.T) {
 	for _, size := range []int{5, largeSize} {
 		in := verified(t, chain(t, vector(random(1, size)...), custom(offBy(math.NaN(), 3)))).Inputs[0]
-		if !in.Wrong || !in.Broken {
-			t.Errorf("%d elements: wrong %v, not finite %v", size, in.Wrong, in.Broken)
+		if !in.Wrong || !in.NonFinite {
+			t.Errorf("%d elements: wrong %v, not finite %v", size, in.Wrong, in.NonFinite)
 		}
 		wantEqual(t, "the wrong elements", positionsOf(in.Worst()), 3)
 		wantNear(t, "the norm of the others", in.Norm, math.Sqrt(float64(size-1)), 1e-12)
@@ -93,8 +93,8 @@ func TestANaNInTheGradientFails(t *testing.T) {
 func TestAnUnusedInputIsRightAndMarked(t *testing.T) {
 	model := func(in G.Nodes) G.Nodes { return G.Nodes{G.Must(G.Sin(in[0]))} }
 	for k, in := range verified(t, checkOf(t, model, vector(1, 2), vector(3, 4))).Inputs {
-		if !in.Right() || in.Unreached != (k == 1) || in.Vanishes != (k == 1) {
-			t.Errorf("input %d: right %v, unreached %v, vanishes %v", k, in.Right(), in.Unreached, in.Vanishes)
+		if !in.Right() || in.Unreached != (k == 1) || in.NumericIsZero != (k == 1) {
+			t.Errorf("input %d: right %v, unreached %v, vanishes %v", k, in.Right(), in.Unreached, in.NumericIsZero)
 		}
 	}
 }

@@ -125,8 +125,8 @@ func upstreamWeights(output int, form values.Form, upstream G.Value) ([]float64,
 	return rounded, nil
 }
 
-// Blind reports whether all weights are zero, so that any gradient would be.
-func Blind(weights [][]float64) bool {
+// AllZero reports whether all weights are zero, so that any gradient would be.
+func AllZero(weights [][]float64) bool {
 	for _, ofOutput := range weights {
 		if slices.ContainsFunc(ofOutput, func(weight float64) bool { return weight != 0 }) {
 			return false

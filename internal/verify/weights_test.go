@@ -52,7 +52,7 @@ func TestSupplyWeights(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantEqual(t, "rounded to the output's dtype", weights[0], float64(float32(0.1)), 0)
-	if Blind(weights) || !Blind(EqualWeights(forms, 0)) {
+	if AllZero(weights) || !AllZero(EqualWeights(forms, 0)) {
 		t.Error("only weights that are all zero should be refused")
 	}
 
