@@ -15,6 +15,7 @@ const (
 	OverwrittenWeight
 	OpRule
 	OpGradient
+	KinksMeet
 	WrongDirection
 	MachineFault
 	KnownSuspect
@@ -41,6 +42,8 @@ const (
 	// Warnings on a check.
 
 	LowResolution
+	RoundedGradient
+	SlopeOutsideKinks
 	UnusedInput
 	ZeroGradient
 	ModeNotRestored
@@ -68,6 +71,9 @@ const (
 	// Notes.
 
 	Explored
+	TermsCancel
+	SmallError
+	DeliberateGradient
 	RebuiltGradient
 	Float32Differences
 	RandomWeights

@@ -37,6 +37,12 @@ var table = [...]Row{
 		Meaning:  "An op's gradient is wrong, or cannot be computed, on one machine or in one use.",
 		Cure:     "Fix `SymDiff` for the TapeMachine, and `DoDiff` for the LispMachine.",
 	},
+	KinksMeet: {
+		Name:     "kinks-meet",
+		Severity: Failure,
+		Meaning:  "Several ops sit on kinks that cancel. The whole function has a derivative there, and backprop gives another.",
+		Cure:     "Use one op for the whole formula, or start from values off the kink.",
+	},
 	WrongDirection: {
 		Name:     "wrong-direction",
 		Severity: Failure,
@@ -138,6 +144,18 @@ var table = [...]Row{
 		Severity: Warning,
 		Meaning:  "An input passes, but a larger error than promised could have passed too.",
 		Cure:     "The finding gives the size, the cause and what to try.",
+	},
+	RoundedGradient: {
+		Name:     "rounded-gradient",
+		Severity: Warning,
+		Meaning:  "The ops' gradients are right, but rounding has changed an input's gradient by more than 1%.",
+		Cure:     "Use float64, or avoid saturated units.",
+	},
+	SlopeOutsideKinks: {
+		Name:     "slope-outside-kinks",
+		Severity: Warning,
+		Meaning:  "Several ops sit on kinks that meet, and backprop's slope is not between the two one-sided slopes.",
+		Cure:     "Use one op for the whole formula, or start from values off the kink.",
 	},
 	UnusedInput: {
 		Name:     "unused-input",
@@ -281,6 +299,23 @@ var table = [...]Row{
 		Name:     "explored",
 		Severity: Note,
 		Meaning:  "How many points `Explore` tried, and which one the report is about.",
+	},
+	TermsCancel: {
+		Name:     "terms-cancel",
+		Severity: Note,
+		Meaning:  "An input has no effect because the terms of its gradient cancel, as with a bias before a normalisation.",
+	},
+	SmallError: {
+		Name:     "small-error",
+		Severity: Note,
+		Meaning:  "A culprit's error is as small as that of an approximation, such as an iteration that stops at a tolerance.",
+		Cure:     "Tighten the approximation, or accept it with `WithRelError`.",
+	},
+	DeliberateGradient: {
+		Name:     "deliberate-gradient",
+		Severity: Note,
+		Meaning:  "A culprit's gradient looks like one that differs on purpose.",
+		Cure:     "Use `ops_extra.StraightThrough` or `ops_extra.ScaleGradient`.",
 	},
 	RebuiltGradient: {
 		Name:     "rebuilt-gradient",
