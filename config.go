@@ -45,7 +45,8 @@ type config struct {
 	verb    verb
 	ctx     context.Context
 	check   check.Settings
-	points  int // for Explore
+	seeded  bool // WithSeed was given
+	points  int  // for Explore
 	watch   loop.Options
 	ignored []finding.Kind
 	logger  *slog.Logger // nil for none

@@ -84,10 +84,12 @@ func withTolerance(name string, tolerance float64, set func(*verify.Tolerance)) 
 }
 
 // WithSeed seeds the output weights, the directions and the frozen random draws. The
-// default is 1, so a check repeats exactly.
+// default is 1, so a check repeats exactly. For [Repair] it seeds the Dropout masks, which
+// are otherwise new for each call.
 func WithSeed(seed uint64) Option {
 	return option("WithSeed", slices.Concat(checkers, evaluators, repairers), func(cfg *config) error {
 		cfg.check.Seed = draw.Seed(seed)
+		cfg.seeded = true
 		return nil
 	})
 }

@@ -3,9 +3,11 @@ package gradcheck
 import (
 	"cmp"
 	"fmt"
+	"math/rand/v2"
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/repair"
 )
@@ -23,7 +25,8 @@ import (
 // These options apply:
 //   - [WithMachine] names the machine that will train. Each has faults of its own.
 //   - [WithRegistry] installs the registered gradients, so that training uses them.
-//   - [WithSeed] seeds the Dropout masks, which differ from layer to layer.
+//   - [WithSeed] seeds the Dropout masks, which differ from layer to layer. Without it each call
+//     gives new ones, as G.Dropout does.
 //   - WithTraining(false) says that gradients will be taken in eval mode, where BatchNorm's is
 //     wrong. By default each op is judged in the mode that it is in. No mode is changed, and
 //     what is repaired is right in both.
@@ -85,6 +88,9 @@ func planRepair(v verb, g *G.ExprGraph, opts []Option) (draft *repair.Draft, fau
 		return nil, nil, failure.BadInput("the graph is nil; pass the cost's Graph()")
 	}
 	job := repair.Job{Lisp: cfg.check.Lisp, Training: cfg.check.Training, Seed: cfg.check.Seed, Overrides: cfg.check.Overrides}
+	if !cfg.seeded {
+		job.Seed = draw.Seed(rand.Uint64()) // a graph that is built for each step needs new masks each time
+	}
 	var findings []repair.Finding
 	err = failure.Catch(func() (err error) {
 		draft, findings, err = repair.Plan(cfg.ctx, g, job)

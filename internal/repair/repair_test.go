@@ -164,9 +164,10 @@ func TestDropoutMasks(t *testing.T) {
 		dx, _ := x.Grad()
 		return values.Floats(dx), values.Floats(dropped.Value())
 	}
-	first, _ := masks(t, setting{}, nil)
+	seeded := []gradcheck.Option{gradcheck.WithSeed(1)}
+	first, _ := masks(t, setting{}, seeded)
 	inEverySetting(t, func(t *testing.T, s setting) {
-		a, b := masks(t, s, nil)
+		a, b := masks(t, s, seeded)
 		kept := len(slices.DeleteFunc(slices.Clone(a), func(v float64) bool { return v != 1/(1-p) }))
 		if math.Abs(float64(kept)-n*(1-p)) > 4*math.Sqrt(n*p*(1-p)) {
 			t.Errorf("%d of %d elements are kept", kept, n)
@@ -175,7 +176,11 @@ func TestDropoutMasks(t *testing.T) {
 			t.Error("two layers have one mask")
 		}
 		if !slices.Equal(a, first) {
-			t.Error("the same graph has another mask")
+			t.Error("the same graph and seed give another mask")
+		}
+		unseeded, _ := masks(t, s, nil)
+		if again, _ := masks(t, s, nil); slices.Equal(unseeded, again) {
+			t.Error("with no seed, a graph that is built again has the same mask")
 		}
 		if other, _ := masks(t, s, []gradcheck.Option{gradcheck.WithSeed(2)}); slices.Equal(a, other) {
 			t.Error("another seed gives the same mask")
