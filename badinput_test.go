@@ -11,6 +11,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/testkit/scoped"
 	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 	"github.com/gradcheck/gradcheck/models"
 	"github.com/gradcheck/gradcheck/ops_extra"
@@ -231,7 +232,7 @@ func TestOpsThatCrash(t *testing.T) {
 func TestOpThatEndsItsGoroutine(t *testing.T) {
 	onBothMachines(t, func(t *testing.T, s setting) {
 		for _, call := range entryPoints {
-			wantError(t, call(unary(apply(watched(runtime.Goexit)), G.Tanh), s.waves(1, 2), s.with(gradcheck.WithContext(t.Context()))...), gradcheck.ErrCrash, "goroutine")
+			wantError(t, call(unary(apply(watched(runtime.Goexit)), G.Tanh), s.waves(1, 2), s.with(gradcheck.WithContext(scoped.Context(t)))...), gradcheck.ErrCrash, "goroutine")
 		}
 		backward := unary(apply(testop.Hook("hook", func([]float64) { runtime.Goexit() })))
 		wantError(t, entryPoints["Check"](backward, s.waves(1, 2), s.with()...), gradcheck.ErrCrash, "hook", "backward", "goroutine")

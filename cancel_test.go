@@ -12,6 +12,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/testkit/scoped"
 	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 	"github.com/gradcheck/gradcheck/ops_extra"
 )
@@ -26,9 +27,9 @@ func wantStopped(t *testing.T, r *gradcheck.Report, err, cause error) {
 }
 
 func TestContextThatHasEnded(t *testing.T) {
-	cancelled, cancel := context.WithCancel(t.Context())
+	cancelled, cancel := context.WithCancel(scoped.Context(t))
 	cancel()
-	expired, release := context.WithDeadline(t.Context(), time.Unix(0, 0))
+	expired, release := context.WithDeadline(scoped.Context(t), time.Unix(0, 0))
 	defer release()
 	onBothMachines(t, func(t *testing.T, s setting) {
 		leavesNoTrace(t)
@@ -69,7 +70,7 @@ func TestCancelledAtAnyRunOfAnOp(t *testing.T) {
 			onBothMachines(t, func(t *testing.T, s setting) {
 				leavesNoTrace(t)
 				for at := int64(1); ; at += 1 + at/4 {
-					ctx, cancel := context.WithCancel(t.Context())
+					ctx, cancel := context.WithCancel(scoped.Context(t))
 					var runs atomic.Int64
 					r, err := check(watched(func() {
 						if runs.Add(1) == at {
@@ -94,7 +95,7 @@ func TestCancelledAtAnyRunOfAnOp(t *testing.T) {
 }
 
 func TestCancelledCheckKeepsWhatItFound(t *testing.T) {
-	ctx, cancel := context.WithCancel(t.Context())
+	ctx, cancel := context.WithCancel(scoped.Context(t))
 	defer cancel()
 	model := func(in G.Nodes) (G.Nodes, error) { return G.Nodes{G.Must(doubled(in[0])), G.Must(G.Exp(in[1]))}, nil }
 	r, err := gradcheck.Check(model, []G.Value{tape64.wave(0, 2), tape64.wave(0, 50)}, gradcheck.WithContext(ctx),
@@ -110,7 +111,8 @@ func TestCancelledCheckKeepsWhatItFound(t *testing.T) {
 
 // stuck returns an op that calls entered and then hangs until the test ends.
 func stuck(t *testing.T, entered func()) testop.Op {
-	return watched(func() { entered(); <-t.Context().Done() })
+	ctx := scoped.Context(t)
+	return watched(func() { entered(); <-ctx.Done() })
 }
 
 func TestCancelledWhileAnOpHangs(t *testing.T) {
@@ -124,7 +126,7 @@ func TestCancelledWhileAnOpHangs(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			leavesNoTrace(t)
-			ctx, cancel := context.WithCancel(t.Context())
+			ctx, cancel := context.WithCancel(scoped.Context(t))
 			defer cancel()
 			var r *gradcheck.Report
 			var err error
@@ -171,7 +173,7 @@ func TestAssertionsStopForTheTestsDeadline(t *testing.T) {
 }
 
 func TestAssertKeepsTheCallersContext(t *testing.T) {
-	ctx, cancel := context.WithCancel(t.Context())
+	ctx, cancel := context.WithCancel(scoped.Context(t))
 	cancel()
 	tb := timed{deadline: time.Now().Add(time.Hour)}
 	gradcheck.Assert(&tb, unary(G.Exp), tape64.waves(1, 3), gradcheck.WithContext(ctx))

@@ -12,6 +12,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/testkit/scoped"
 	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/ops_extra"
@@ -190,7 +191,7 @@ func TestExploreKeepsItsOptions(t *testing.T) {
 	wantError(t, errorAlone(gradcheck.Check(model, []G.Value{nil}, hundred)), gradcheck.ErrBadInput, "input 0")
 	wantError(t, errorAlone(gradcheck.CheckOp(sine.Bound(1), []G.Value{nil}, hundred)), gradcheck.ErrBadInput, "input 0")
 
-	ctx, cancel := context.WithCancel(t.Context())
+	ctx, cancel := context.WithCancel(scoped.Context(t))
 	r, err := gradcheck.Check(unary(G.Tanh), inputs, hundred, gradcheck.WithContext(ctx), gradcheck.WithProgress(func(done, total int) {
 		if done == 40 && total == 100 {
 			cancel()
@@ -208,7 +209,7 @@ func BenchmarkExplore(b *testing.B) {
 		"CheckOp": func() { gradcheck.AssertOp(b, product.Bound(2), inputs, hundred) },
 	} {
 		b.Run(name, func(b *testing.B) {
-			for b.Loop() {
+			for range b.N {
 				check()
 			}
 		})

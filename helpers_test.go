@@ -17,6 +17,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/testkit/scoped"
 	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
@@ -282,7 +283,7 @@ func wantGolden(t *testing.T, name, got string) {
 func leavesNoTrace(t *testing.T) {
 	t.Helper()
 	dir, before := t.TempDir(), runtime.NumGoroutine()
-	t.Chdir(dir)
+	scoped.Chdir(t, dir)
 	t.Cleanup(func() {
 		if files, err := os.ReadDir(dir); err != nil || len(files) > 0 {
 			t.Errorf("files were written: %v, %v", files, err)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gradcheck/gradcheck"
 	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/testkit/scoped"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -258,7 +259,7 @@ func crashes(r *gradcheck.Report) bool {
 
 func TestCheckGraphAgainstRealMachines(t *testing.T) {
 	onBothMachines(t, func(t *testing.T, s setting) {
-		t.Chdir(t.TempDir()) // for the LispMachine's err.dot
+		scoped.Chdir(t, t.TempDir()) // for the LispMachine's err.dot
 		tally, rights := map[string]int{}, 0
 		for seed := *loopSeed; seed < *loopSeed+uint64(*loopGraphs); seed++ {
 			l := newRandomLoop(seed, s.machine)
@@ -308,7 +309,7 @@ func TestCheckGraphAgainstRealMachines(t *testing.T) {
 
 func TestWatchAgainstRealMachines(t *testing.T) {
 	onBothMachines(t, func(t *testing.T, s setting) {
-		t.Chdir(t.TempDir())
+		scoped.Chdir(t, t.TempDir())
 		tally := map[string]int{}
 		for seed := *loopSeed; seed < *loopSeed+uint64(*loopGraphs/2); seed++ {
 			l := newRandomLoop(seed, s.machine)

@@ -33,7 +33,7 @@ func splitMarkdown(t *testing.T, text string) (prose []string, blocks map[string
 	t.Helper()
 	blocks = map[string]string{}
 	var fence, language string
-	for line := range strings.Lines(text) {
+	for _, line := range strings.SplitAfter(strings.TrimSuffix(text, "\n"), "\n") {
 		bare := strings.TrimSpace(line)
 		rest := strings.TrimLeft(bare, "`")
 		switch ticks := bare[:len(bare)-len(rest)]; {

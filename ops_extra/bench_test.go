@@ -176,7 +176,7 @@ func BenchmarkFusedAgainstComposed(b *testing.B) {
 			b.Run(fmt.Sprintf("%s/%v", pair.name, dtype), func(b *testing.B) {
 				fusedVM, composedVM := benchMachine(b, dtype, pair.fused), benchMachine(b, dtype, pair.composed)
 				var fused, composed []float64
-				for b.Loop() {
+				for range b.N {
 					fused = append(fused, milliseconds(b, fusedVM))
 					composed = append(composed, milliseconds(b, composedVM))
 				}

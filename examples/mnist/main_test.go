@@ -82,7 +82,8 @@ func BenchmarkPass(b *testing.B) {
 	}
 	var ratios []float64
 	original, repaired := timer(false), timer(true)
-	for b.Loop() {
+	b.ResetTimer()
+	for range b.N {
 		ratios = append(ratios, repaired()/original())
 	}
 	slices.Sort(ratios)

@@ -13,6 +13,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/testkit/faulttest"
+	"github.com/gradcheck/gradcheck/internal/testkit/scoped"
 	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
@@ -106,7 +107,7 @@ func TestBackpropagateRefusesAnUnusedInput(t *testing.T) {
 }
 
 func TestLispWritesAFileForARootThatIsNoScalar(t *testing.T) {
-	t.Chdir(t.TempDir())
+	scoped.Chdir(t, t.TempDir())
 	m := G.NewLispMachine(G.Must(G.Square(faulttest.Input(G.NewGraph(), "x", 2, 3))).Graph())
 	if m.RunAll() == nil {
 		t.Error("the run gave no error")
@@ -116,7 +117,7 @@ func TestLispWritesAFileForARootThatIsNoScalar(t *testing.T) {
 }
 
 func TestLispRefusesAnUnusedInput(t *testing.T) {
-	t.Chdir(t.TempDir())
+	scoped.Chdir(t, t.TempDir())
 	g := G.NewGraph()
 	G.Must(G.Square(faulttest.Input(g, "x", 3)))
 	faulttest.Input(g, "unused", 1, 2)

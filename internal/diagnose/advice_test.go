@@ -13,6 +13,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/diagnose"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/testkit/scoped"
 	"github.com/gradcheck/gradcheck/ops_extra"
 )
 
@@ -99,7 +100,7 @@ func TestSuspects(t *testing.T) {
 func TestAnErrorOfAKnownFaultOffersRepair(t *testing.T) {
 	p := programOf(t, gradcheck.Unary(G.GlobalAveragePool2D), 1, 1, 2, 2)
 	job := backprop.Job{Weights: [][]float64{{1}}}
-	_, err := backprop.Run(t.Context(), p, job)
+	_, err := backprop.Run(scoped.Context(t), p, job)
 	if err = diagnose.WithAdvice(err, p, job); !errors.Is(err, gradcheck.ErrNoGradient) || !strings.Contains(err.Error(), "gradcheck.Repair") {
 		t.Errorf("got %v", err)
 	}

@@ -7,6 +7,7 @@ import (
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
+	"github.com/gradcheck/gradcheck/internal/testkit/scoped"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -31,7 +32,7 @@ func TestOperandsGoOnFitting(t *testing.T) {
 			tried[p.hash()] = true
 			return Passed
 		},
-	}.Run(t.Context(), Passed)
+	}.Run(scoped.Context(t), Passed)
 	if r.Passed != 200 || len(tried) != 200 || progress != 200 {
 		t.Errorf("got %+v from %d different points, with the progress at %d", r, len(tried), progress)
 	}
@@ -45,7 +46,7 @@ func TestShrinkingKeepsWhatTheFailureNeeds(t *testing.T) {
 			return Failed
 		}
 		return Passed
-	}}.Run(t.Context(), Failed)
+	}}.Run(scoped.Context(t), Failed)
 	if got := r.Failure.Describe(func(int) string { return "x" }); got != "x = [-100 1 1 -100], float64 of shape (4)" {
 		t.Errorf("got %s", got)
 	}

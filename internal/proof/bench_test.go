@@ -19,7 +19,7 @@ import (
 // returns their medians in milliseconds.
 func inTurns(b *testing.B, funcs ...func()) []float64 {
 	times := make([][]float64, len(funcs))
-	for b.Loop() {
+	for range b.N {
 		for i, f := range funcs {
 			start := time.Now()
 			f()

@@ -60,7 +60,7 @@ func BenchmarkWatch(b *testing.B) {
 	for _, name := range networks.Names() {
 		b.Run(name, func(b *testing.B) {
 			var training, all, unchecked time.Duration
-			for b.Loop() {
+			for range b.N {
 				spent, added := watchNetwork(b, name, networks.Config{}, steps)
 				training += spent
 				for i, d := range added {

@@ -61,7 +61,7 @@ func BenchmarkPass(b *testing.B) {
 			b.Run(fmt.Sprint(machine, "/", layer.name), func(b *testing.B) {
 				var ratios []float64
 				original, repaired := timer(b, machine, layer.apply, false), timer(b, machine, layer.apply, true)
-				for b.Loop() {
+				for range b.N {
 					ratios = append(ratios, repaired().Seconds()/original().Seconds())
 				}
 				slices.Sort(ratios)
@@ -124,7 +124,7 @@ func BenchmarkRepair(b *testing.B) {
 					grad(b, cost, g.Inputs()...)
 				}
 				least := time.Duration(math.MaxInt64)
-				for b.Loop() {
+				for range b.N {
 					clone := g.Clone().(*G.ExprGraph)
 					start := time.Now()
 					faults, err := gradcheck.Repair(clone)

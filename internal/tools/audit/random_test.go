@@ -18,6 +18,7 @@ import (
 
 	"github.com/gradcheck/gradcheck"
 	"github.com/gradcheck/gradcheck/internal/testkit/golden"
+	"github.com/gradcheck/gradcheck/internal/testkit/scoped"
 )
 
 var (
@@ -31,7 +32,7 @@ func TestRepairedRandomGraphsAreRight(t *testing.T) {
 	if racing {
 		t.Skip(whyNotRacing)
 	}
-	t.Chdir(t.TempDir()) // the LispMachine writes err.dot
+	scoped.Chdir(t, t.TempDir()) // the LispMachine writes err.dot
 	log.SetOutput(io.Discard)
 	defer log.SetOutput(os.Stderr)
 	pieces, faulty := mendable(), 0
