@@ -4,7 +4,6 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
@@ -127,11 +126,23 @@ func eachSetting(t *testing.T, name string, only []tensor.Dtype, test func(t *te
 
 func euclid(x []float64) float64 { return floats.Norm(x, 2) }
 
-// unresolved reports whether a warning says that the check could not resolve an error of
-// the promised size in an input.
-func unresolved(r *gradcheck.Report, input int) bool {
+// hasFinding reports whether r has a finding of some kind.
+func hasFinding(r *gradcheck.Report, kind string) bool {
+	return slices.ContainsFunc(r.Findings, func(f gradcheck.Finding) bool { return f.Kind == kind })
+}
+
+// namesInput reports whether a finding of some kind names an input.
+func namesInput(r *gradcheck.Report, kind string, input int) bool {
 	name := regexp.MustCompile(`\b` + regexp.QuoteMeta(r.Inputs[input].Name) + `\b`)
-	return slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.Contains(w, "could not resolve") && name.MatchString(w) })
+	return slices.ContainsFunc(r.Findings, func(f gradcheck.Finding) bool { return f.Kind == kind && name.MatchString(f.Text) })
+}
+
+// unresolved reports whether a warning says that an error of the promised size could have
+// passed in an input.
+func unresolved(r *gradcheck.Report, input int) bool {
+	return namesInput(r, "low-resolution", input) ||
+		namesInput(r, "rounded-gradient", input) ||
+		namesInput(r, "zero-gradient", input)
 }
 
 // flatIndex returns the row-major position of an element.

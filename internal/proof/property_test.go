@@ -35,21 +35,32 @@ type finding struct {
 var (
 	noVerdict    = finding{"an error in place of a verdict", 0}
 	falseAlarm   = finding{"a right gradient failed", 0}
-	silentPass   = finding{"a wrong gradient passed in silence", 0}
-	inputMissed  = finding{"another input was noticed, but a wrong one passed in silence", 0}
+	silentPass   = finding{"a wrong input passed in silence", 0}
 	inputAccused = finding{"an input that the fault cannot reach failed", 0}
 	misblamed    = finding{"a right op was blamed", 0}
 	unblamed     = finding{"a Fail did not name the wrong op", 0.01}
 	inconclusive = finding{"Inconclusive", 0.005}
 	outside      = finding{"a true derivative lay outside the stated uncertainty", 0.005}
+	grossPass    = finding{"an input passed with an error above 1%, warning or not", 0.01}
+	warnedPass   = finding{"a wrong gradient passed with a warning", 0.02}
+	avoidable    = finding{"such a Pass, though the error is 1,000 times the rounding", 0.02}
+
 	// A warning is honest, but a checker that always warned would be of no use.
-	warnedPass = finding{"a Pass that could not resolve the promised size", 0.2}
-	needless   = finding{"such a Pass, though the promised size is 1,000 times the rounding", 0.03}
-	excused    = finding{"such a Pass, though the error is 1,000 times the rounding", 0.02}
+	lowResolution   = finding{"a Pass with the warning low-resolution", 0.2}
+	needless        = finding{"such a Pass, though the promised size is 1,000 times the rounding", 0.03}
+	roundedGradient = finding{"a Pass with the warning rounded-gradient", 0.2}
+	zeroGradient    = finding{"a Pass with the warning zero-gradient", 0.2}
+	termsCancel     = finding{"a Pass with the note terms-cancel", 0.2}
 )
 
-// farAbove is the ratio to rounding that the last two findings speak of.
-const farAbove = 1000
+const (
+	// farAbove is the ratio to rounding that the findings avoidable and needless speak of.
+	farAbove = 1000
+	// grossError is the relative error of a gradient that no warning makes up for.
+	grossError = 0.01
+	// mostSeedsShown is the length of the list of seeds behind a count.
+	mostSeedsShown = 40
+)
 
 // outcome is what the check of one seed's graph showed.
 type outcome struct {
@@ -114,22 +125,29 @@ func trySeed(t *testing.T, generate func(uint64) *randgraph.Case, seed uint64) o
 
 func (o *outcome) judgeRight(c *randgraph.Case, r *gradcheck.Report) {
 	o.note(falseAlarm, r.Verdict == gradcheck.Fail)
+	if r.Verdict != gradcheck.Pass {
+		return
+	}
+	o.note(lowResolution, hasFinding(r, "low-resolution"))
+	o.note(roundedGradient, hasFinding(r, "rounded-gradient"))
+	o.note(zeroGradient, hasFinding(r, "zero-gradient"))
+	o.note(termsCancel, hasFinding(r, "terms-cancel"))
 	for k := range r.Inputs {
-		warned := r.Verdict == gradcheck.Pass && unresolved(r, k)
-		o.note(warnedPass, warned)
-		o.note(needless, warned && c.Headroom(k) > farAbove)
+		o.note(needless, namesInput(r, "low-resolution", k) && c.Headroom(k) > farAbove)
 	}
 }
 
 func (o *outcome) judgeWrong(c *randgraph.Case, r *gradcheck.Report) {
-	passed := r.Verdict == gradcheck.Pass
 	for _, k := range c.Wrong {
-		silent := r.Inputs[k].Verdict == gradcheck.Pass && !unresolved(r, k)
-		o.note(silentPass, silent && passed)
-		o.note(excused, passed && !silent && c.Clearance(k) > farAbove)
-		o.note(inputMissed, silent && !passed)
+		if r.Inputs[k].Verdict != gradcheck.Pass {
+			continue
+		}
+		warned := unresolved(r, k)
+		o.note(grossPass, c.RelativeError(k) > grossError)
+		o.note(silentPass, !warned)
+		o.note(warnedPass, warned)
+		o.note(avoidable, warned && c.Clearance(k) > farAbove)
 	}
-	o.note(warnedPass, passed && !slices.Contains(o.findings, silentPass))
 	for _, k := range c.Untouched {
 		o.note(inputAccused, r.Inputs[k].Verdict == gradcheck.Fail)
 	}
@@ -212,9 +230,7 @@ func summarise(t *testing.T, outcomes []outcome, findings ...finding) {
 			report = t.Errorf
 		}
 		count := len(seeds)
-		if f == warnedPass || f == needless { // these are many, and no misses
-			seeds = seeds[:min(count, 30)]
-		}
+		seeds = seeds[:min(count, mostSeedsShown)]
 		report("%s: %d (%.3g%%, at most %g%%) %v", f.name, count, 100*float64(count)/float64(len(outcomes)), 100*f.most, seeds)
 	}
 }
@@ -239,13 +255,15 @@ func record(t *testing.T, outcomes []outcome, kind string) {
 
 func TestPropertyRightGradientsPass(t *testing.T) {
 	outcomes := trySeeds(t, randgraph.Right)
-	summarise(t, outcomes, noVerdict, falseAlarm, inconclusive, warnedPass, needless)
+	summarise(t, outcomes, noVerdict, falseAlarm, inconclusive,
+		lowResolution, needless, roundedGradient, zeroGradient, termsCancel)
 	record(t, outcomes, "right")
 }
 
 func TestPropertyWrongGradientsFail(t *testing.T) {
 	outcomes := trySeeds(t, randgraph.Wrong)
-	summarise(t, outcomes, noVerdict, silentPass, inconclusive, warnedPass, excused, inputMissed, inputAccused, unblamed, misblamed, outside)
+	summarise(t, outcomes, noVerdict, grossPass, silentPass, inconclusive, warnedPass, avoidable,
+		inputAccused, unblamed, misblamed, outside)
 	record(t, outcomes, "wrong")
 }
 

@@ -104,6 +104,12 @@ func (c *Case) Clearance(input int) float64 {
 	return c.base.shift(input, c.wrong) / c.base.rounding[input]
 }
 
+// RelativeError returns the size of a wrong graph's error in one input's gradient, over the norm
+// of the right gradient.
+func (c *Case) RelativeError(input int) float64 {
+	return c.base.shift(input, c.wrong) / max(norm(c.Truth[input].Gradient), norm(c.base.right[input]))
+}
+
 // Model builds the outputs from nodes that hold [Case.Inputs].
 func (c *Case) Model(inputs G.Nodes) (G.Nodes, error) { return c.graph.model(inputs, c.fault) }
 
