@@ -38,6 +38,9 @@ const (
 	RepeatedLearnable
 	NonFiniteWeight
 	UncheckedStep
+	EvalMode
+	OldMachine
+	SolverFault
 
 	// Warnings on a check.
 
@@ -79,6 +82,9 @@ const (
 	RandomWeights
 	OpUses
 	CopyChecked
+	OneStep
+	FrozenLearnables
+	SolverOptions
 )
 
 // Row describes a kind. docs/findings.md is written from the rows.

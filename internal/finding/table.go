@@ -40,7 +40,7 @@ var table = [...]Row{
 	KinksMeet: {
 		Name:     "kinks-meet",
 		Severity: Failure,
-		Meaning:  "Several ops sit on kinks that cancel. The whole function has a derivative there, and backprop gives another.",
+		Meaning:  "Several ops sit on kinks that cancel. Together they have a derivative there, and backprop gives another.",
 		Cure:     "Use one op for the whole formula, or start from values off the kink.",
 	},
 	WrongDirection: {
@@ -138,6 +138,24 @@ var table = [...]Row{
 		Severity: Warning,
 		Meaning:  "A step was applied although its check could not be made.",
 		Cure:     "The finding says why.",
+	},
+	EvalMode: {
+		Name:     "eval-mode",
+		Severity: Warning,
+		Meaning:  "An op such as BatchNorm or Dropout has gone from train mode to eval mode, and training goes on.",
+		Cure:     "Validate on a graph of its own, or put the op back in train mode.",
+	},
+	OldMachine: {
+		Name:     "old-machine",
+		Severity: Warning,
+		Meaning:  "The TapeMachine was made before `Repair`, so it runs the old ops.",
+		Cure:     "Make the machine after `Repair`.",
+	},
+	SolverFault: {
+		Name:     "solver-fault",
+		Severity: Warning,
+		Meaning:  "With the options that it has, the solver does not follow its formula.",
+		Cure:     "Use `G.NewAdamSolver` or `G.NewVanillaSolver`.",
 	},
 	LowResolution: {
 		Name:     "low-resolution",
@@ -343,5 +361,22 @@ var table = [...]Row{
 		Name:     "copy-checked",
 		Severity: Note,
 		Meaning:  "A Watcher checked a copy of the graph, because the run could not be repeated.",
+	},
+	OneStep: {
+		Name:     "one-step",
+		Severity: Note,
+		Meaning:  "A check's warning that is normal at one step of training, such as rounding near convergence.",
+	},
+	FrozenLearnables: {
+		Name:     "frozen-learnables",
+		Severity: Note,
+		Meaning:  "Whole layers before or after the trained ones have gradients and are not trained, as in fine-tuning.",
+		Cure:     "Leave them out of `G.Grad` to save time.",
+	},
+	SolverOptions: {
+		Name:     "solver-options",
+		Severity: Note,
+		Meaning:  "The solver ignores every option, so its learn rate is the default.",
+		Cure:     "Use another solver if you gave it an option.",
 	},
 }
