@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"gorgonia.org/tensor"
+
 	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/verify"
@@ -16,14 +18,7 @@ func lowResolution(p *graph.Program, inputs []verify.Input, coarse []int) []find
 	if len(coarse) == 0 {
 		return nil
 	}
-	var names []string // all of them, since a Pass of any other input means what it says
-	worst := inputs[coarse[0]]
-	for _, k := range coarse {
-		names = append(names, p.Nodes[p.Inputs[k]].Mention())
-		if inputs[k].Resolution*worst.Norm > worst.Resolution*inputs[k].Norm {
-			worst = inputs[k]
-		}
-	}
+	worst := worstOf(inputs, coarse, func(in verify.Input) float64 { return in.Resolution })
 	missed := "an error as large as the gradient itself could have passed"
 	if share := worst.Resolution / worst.Norm; share < 1 {
 		missed = fmt.Sprintf("a relative error of up to %.1g could have passed, where %.0g should fail",
@@ -31,19 +26,68 @@ func lowResolution(p *graph.Program, inputs []verify.Input, coarse []int) []find
 	}
 	return []finding.Finding{finding.New(finding.LowResolution,
 		"The check could not resolve a gradient as finely as it should: %s. %s It concerns %s.",
-		missed, whyCoarse(p, worst), strings.Join(names, ", "))}
+		missed, whyCoarse(p, worst), namesOf(p, coarse))}
 }
 
 func whyCoarse(p *graph.Program, in verify.Input) string {
 	switch {
 	case in.Cause == graph.None && in.Directions == 0:
-		return "The cause is rounding, as where terms cancel. Try values at which the gradient is larger."
+		return "The cause is rounding, as where terms cancel. " + cureForRounding(p, p.Inputs...)
 	case in.Cause == graph.None:
 		return "The gradient is that far from the differences, though each element is within its tolerance. Try Exhaustive()."
 	case slices.Contains(in.At.Float32Ops(), in.Cause):
 		return fmt.Sprintf("The cause is %s, which can be differenced only in float32. "+
 			"Let it compute the same in float64, or check it alone.", mention(p, in.Cause))
 	}
-	return fmt.Sprintf("The cause is rounding, most of it in %s, as where units saturate, terms cancel or a sum is very long. "+
-		"Try float64, or values at which the gradient is larger.", mention(p, in.Cause))
+	return fmt.Sprintf("The cause is rounding, most of it in %s, as where units saturate, terms cancel or a sum is very long. %s",
+		mention(p, in.Cause), cureForRounding(p, in.Cause))
+}
+
+// roundedGradient warns of the inputs, at the positions rounded, whose ops are right and whose
+// gradient is visibly off all the same.
+func roundedGradient(p *graph.Program, inputs []verify.Input, rounded []int) []finding.Finding {
+	if len(rounded) == 0 {
+		return nil
+	}
+	worst := worstOf(inputs, rounded, func(in verify.Input) float64 { return in.Rounded })
+	size := "most of it"
+	if share := worst.Rounded / worst.Norm; share < 0.5 {
+		size = fmt.Sprintf("about %.0f%% of it", 100*share)
+	}
+	cure := cureForRounding(p, p.Inputs...)
+	if worst.Cause != graph.None {
+		cure = cureForRounding(p, worst.Cause)
+	}
+	return []finding.Finding{finding.New(finding.RoundedGradient,
+		"The ops' gradients are right, but the gradient of %s is so small beside its terms that rounding has changed %s. "+
+			"That happens in %s, as where units saturate or terms cancel. %s",
+		namesOf(p, rounded), size, mention(p, worst.Cause), cure)}
+}
+
+// cureForRounding advises float64 only if one of the nodes that round is float32.
+func cureForRounding(p *graph.Program, nodes ...int) string {
+	if slices.ContainsFunc(nodes, func(node int) bool { return p.Nodes[node].Form.Dtype == tensor.Float32 }) {
+		return "Try float64, or values at which the gradient is larger."
+	}
+	return "Try values at which the gradient is larger."
+}
+
+// worstOf returns the one of some inputs for which a size is the largest share of the gradient's norm.
+func worstOf(inputs []verify.Input, chosen []int, size func(verify.Input) float64) verify.Input {
+	worst := inputs[chosen[0]]
+	for _, k := range chosen {
+		if size(inputs[k])*worst.Norm > size(worst)*inputs[k].Norm {
+			worst = inputs[k]
+		}
+	}
+	return worst
+}
+
+// namesOf names all of some inputs, since a Pass of any other input means what it says.
+func namesOf(p *graph.Program, chosen []int) string {
+	var names []string
+	for _, k := range chosen {
+		names = append(names, p.Nodes[p.Inputs[k]].Mention())
+	}
+	return strings.Join(names, ", ")
 }

@@ -44,30 +44,38 @@ func aboutNodes(p *graph.Program, nodes []int, kind finding.Kind, format string)
 	return []finding.Finding{finding.New(kind, format, p.MentionAll(nodes))}
 }
 
-// weakPasses warns of the inputs whose Pass says less than usual.
+// weakPasses tells of the inputs whose Pass says less than usual.
 func weakPasses(c *verify.Check, inputs []verify.Input) []finding.Finding {
 	p := c.Program
-	var unused, zero []int // nodes
-	var coarse []int       // positions among the inputs
+	var unused, zero, cancelling []int // nodes
+	var coarse, rounded []int          // positions among the inputs
 	for k, in := range inputs {
 		switch {
 		case !in.Right():
 		case in.Unreached:
 			unused = append(unused, p.Inputs[k])
-		case in.Norm == 0 && in.NumericIsZero:
+		case in.Cancels:
+			cancelling = append(cancelling, p.Inputs[k])
+		case in.IsZero():
 			zero = append(zero, p.Inputs[k])
-		case c.Tolerance == nil && !(in.Resolution <= in.Promised):
+		case in.IsCoarse():
 			coarse = append(coarse, k)
+		case in.IsRounded():
+			rounded = append(rounded, k)
 		}
 	}
 	return slices.Concat(
 		lowResolution(p, inputs, coarse),
+		roundedGradient(p, inputs, rounded),
+		aboutNodes(p, cancelling, finding.TermsCancel,
+			"The terms of the gradient of %s cancel, so a small change there has no effect, and the true gradient is 0. "+
+				"That is normal for a bias before a normalisation or on attention's keys, and at a minimum."),
 		aboutNodes(p, unused, finding.UnusedInput, fmt.Sprintf(
 			"The result does not depend on %%s, so training would not change %s. Check that the model uses %[1]s.",
 			itOrThem(unused))),
 		aboutNodes(p, zero, finding.ZeroGradient, fmt.Sprintf(
-			"The gradient of %%s is all zeros. That is right here, but training would not change %s, and the check "+
-				"could not resolve a wrong factor: look for dead or saturated units, or a term that cancels.",
+			"The gradient of %%s is all zeros. That is right here, but training would not change %s, and a wrong "+
+				"factor in an op on the way would not show. Look for dead or saturated units, or weights that start at zero.",
 			itOrThem(zero))),
 	)
 }

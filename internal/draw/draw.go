@@ -16,6 +16,7 @@ const (
 	ForInputs
 	ForNearby
 	ForProbes
+	ForRounding
 )
 
 // Sub returns the seed of the i-th stream derived from s. It is one step of

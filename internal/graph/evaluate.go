@@ -157,11 +157,7 @@ func (n *Node) Func() Func { return funcOf(n.RunnableOp()) }
 // WideFunc is like Func for operands in float64. It returns nil if the op says that it takes only
 // float32. The result can still fail or be in float32.
 func (n *Node) WideFunc() Func {
-	var op G.Op
-	_ = failure.Catch(func() error { // an op that panics here has no float64 form
-		op = n.wideOp()
-		return nil
-	})
+	op := n.float64Op()
 	if op == nil {
 		return nil
 	}

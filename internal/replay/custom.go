@@ -28,6 +28,10 @@ type custom struct {
 
 	userFloat32   bool // the user runs the op in float32
 	runsInFloat32 bool // the replay must do so too
+
+	// forwardRounding returns how far each result of the user's float32 op is from this one's. It is nil
+	// unless this op runs in float64 in place of that one.
+	forwardRounding func() []float64
 }
 
 // newCustomKernel returns a kernel that differences a node's op: in float64 if that is the same function,

@@ -4,7 +4,6 @@ import (
 	"math"
 	"math/bits"
 	"slices"
-	"sync"
 
 	"github.com/gradcheck/gradcheck/internal/diff"
 	"github.com/gradcheck/gradcheck/internal/values"
@@ -72,8 +71,11 @@ func (op *custom) asPointwise() *pointwise {
 		k.slopeBounds[operand] = d.ErrorBounds
 		k.setIrregular(operand, d.Irregular)
 	}
-	terms := sync.OnceValue(func() [][]float64 { return op.pointwiseTerms(k) })
-	k.termSize = func(operand, position int) float64 { return terms()[operand][position] }
+	if op.forwardRounding != nil {
+		k.termSize = func(operand, position int) float64 {
+			return termOfRounding(op.forwardRounding()[position], op.x[operand][position])
+		}
+	}
 	return k
 }
 

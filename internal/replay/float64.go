@@ -3,6 +3,7 @@ package replay
 import (
 	"math"
 	"slices"
+	"sync"
 
 	"gorgonia.org/tensor"
 
@@ -50,6 +51,7 @@ func (op *custom) inFloat64IfSame() *custom {
 			return op
 		}
 	}
+	op64.forwardRounding = sync.OnceValue(func() []float64 { return measureForwardRounding(op, op64) })
 	return op64
 }
 

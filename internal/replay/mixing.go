@@ -19,21 +19,12 @@ const (
 // mixing is a custom op whose results depend on several elements. It is differenced along each
 // direction, with the steps that suit each result.
 type mixing struct {
-	op *custom
-
-	// These are computed on first use.
-	profile   func() slopeProfile
-	perturbed func() []*custom
-	ties      func() []int
+	op   *custom
+	ties func() []int // computed on first use
 }
 
 func newMixing(op *custom) *mixing {
-	return &mixing{
-		op:        op,
-		profile:   sync.OnceValue(op.measureProfile),
-		perturbed: sync.OnceValue(op.perturbedTwice),
-		ties:      sync.OnceValue(op.findTies),
-	}
+	return &mixing{op: op, ties: sync.OnceValue(op.findTies)}
 }
 
 func (k *mixing) apply(s *Step) {

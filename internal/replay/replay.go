@@ -116,6 +116,12 @@ func (r *Replay) Varies() []bool { return r.varies }
 // Custom reports whether a node's op is differenced.
 func (r *Replay) Custom(node int) bool { return customOf(r.kernels[node]) != nil }
 
+// Widened reports whether a node's op is differenced in float64, though the user runs it in float32.
+func (r *Replay) Widened(node int) bool {
+	op := customOf(r.kernels[node])
+	return op != nil && op.userFloat32 && !op.runsInFloat32
+}
+
 // Float32Nodes returns the nodes whose ops had to be differenced in float32.
 func (r *Replay) Float32Nodes() (nodes []int) {
 	for node, k := range r.kernels {

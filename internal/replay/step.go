@@ -108,10 +108,13 @@ func (s *Step) Elementwise() bool {
 // Depth returns about how many terms the op's backward adds up for one element.
 func (s *Step) Depth() float64 { return s.kernel.depth(s) }
 
+// TermUlps is the rounding that an op's backward is allowed, in units in the last place of its terms.
+const TermUlps = 16
+
 // Terms returns, for each element of Out.Values, the size of the terms that the op's backward is
 // likely to form that change from, beyond the change itself: 1 for a slope formed as 1 − y².
-// Backprop's rounding follows those sizes. It is nil if there are no such terms. For a custom op,
-// the first call runs the op some more.
+// Backprop's rounding follows those sizes. It is nil if there are no such terms. For a custom op
+// they stand for the measured rounding of its forward, and the first call runs the op some more.
 func (s *Step) Terms() []float64 {
 	k, ok := s.kernel.(kernelWithTerms)
 	if !ok {

@@ -57,8 +57,7 @@ func TestTermsAreThoseThatBackwardCancels(t *testing.T) {
 		{"a large angle", G.Sin, []float64{-99, 0}, []float64{100}},
 		{"x − x", with(G.Sub, identical), []float64{3, 3}, []float64{2}},
 		{"softmax", softMaxAlong(0), []float64{1, 1}, []float64{1.5 * halfAndHalf, 0.5 * halfAndHalf}},
-		// The steepest secant runs from tanh(8) to tanh(−1), over |x| = 8.
-		{"a saturated custom op", customUnary(math.Tanh), []float64{8, 8}, []float64{math.Tanh(8) + math.Tanh(1)}},
+		{"a custom op in its own dtype has none", customUnary(math.Tanh), []float64{8, 8}, nil},
 	} {
 		s := replayOf(t, c.f, vector(G.Float64, c.x...)).lastStep(change(1))
 		expectNear(t, c.name, s.Terms(), c.want, 1e-9)
@@ -87,17 +86,17 @@ func TestTheTermsOfANormGrowWithItsMean(t *testing.T) {
 	expectNear(t, "the terms", terms, []float64{51 * (2 + 1) / 2.0, 51 * (0 + 1) / 2.0}, 1e-12)
 }
 
-// Rounding x moves the slope of sin(1000x) by a million times as much, which matters only in float32.
-func TestTheTermsOfAFloat32OpIncludeItsConditioning(t *testing.T) {
-	wave := func(x float64) float64 { return math.Sin(1000 * x) }
+// In float32 tanh(10) is 1, which is 1 − tanh(10) too much. An exact result has no such terms.
+func TestTheTermsOfAFloat32OpStandForItsMeasuredRounding(t *testing.T) {
+	slopeError := (1 - math.Tanh(10)) / (shortestBend * 10)
 	for name, f := range map[string]function{
-		"elementwise": customUnary(wave),
-		"mixing":      customVector(func(x []float64) []float64 { return []float64{wave(x[0] + x[1]), x[0]} }),
+		"elementwise": customUnary(math.Tanh),
+		"mixing":      customVector(func(x []float64) []float64 { return []float64{math.Tanh(x[0] + x[1]), x[1]} }),
 	} {
-		terms32 := replayOf(t, f, vector(G.Float32, 1, 0)).lastStep(change(1)).Terms()
-		terms64 := replayOf(t, f, vector(G.Float64, 1, 0)).lastStep(change(1)).Terms()
-		if terms32[0] < 1e5 || terms32[0] > 1e6 || terms64[0] > 1e4 {
-			t.Errorf("%s: got %v in float32, and %v in float64", name, terms32, terms64)
+		terms := replayOf(t, f, vector(G.Float32, 10, 0)).lastStep(change(1, 1)).Terms()
+		allowed := terms[0] * TermUlps * float32Eps
+		if math.Abs(allowed/slopeError-1) > 1e-3 || terms[1] != 0 {
+			t.Errorf("%s: the terms %v allow %v, want %v", name, terms, allowed, slopeError)
 		}
 	}
 }

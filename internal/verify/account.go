@@ -16,6 +16,10 @@ type account struct {
 	kinkShift float64 // the part that is another choice of subgradient than the replay's
 	explained float64 // the part that is within the bounds on error and rounding
 
+	// shownRounding is as much of explained as is known to be rounding. No mistake can hide in it.
+	shownRounding float64
+	termSquares   float64 // the sum of the squares of the terms that the op adds up
+
 	uncertainty   float64 // the bound on the error of the op's differences
 	roundingBound float64 // the bound on the rounding of its backward pass
 	excessSquares float64 // the sum of the squares of its elements' excesses, which may cancel in excess
@@ -85,11 +89,12 @@ func movedRange(step *replay.Step) (from, to int) {
 // elementwiseAccount balances each element of an elementwise op by itself, so that the rounding
 // of a large element cannot hide the fault of a small one. An element's residual is explained within
 //
-//	roundingUlps·eps·Σ|term| + underflow + customErrorFactor·|upstream|·error
+//	roundingUlps·eps·Σ|term| + underflow + Σ noise·|change| + customErrorFactor·|upstream|·error
 //
-// innerTerms is the step's Terms, or nil to leave those out. The loop is hot, so it is kept in one function.
-func elementwiseAccount(p precision, step *replay.Step, op *backprop.OpTrace, innerTerms []float64) account {
+// The loop is hot, so it is kept in one function.
+func elementwiseAccount(allowed allowance, step *replay.Step, op *backprop.OpTrace) account {
 	var a account
+	p := allowed.precision
 	var errorSum, errorSquares, roundingSquares float64
 	kinks := step.Kinks // those not yet passed
 	from, to := movedRange(step)
@@ -97,15 +102,18 @@ func elementwiseAccount(p precision, step *replay.Step, op *backprop.OpTrace, in
 		var analytic float64 // Σ gradient·change, over the operands
 		var termSize float64 // Σ |term|, over all that the backward pass adds up
 		var moved float64    // Σ |change|
+		var noise float64    // Σ noise·|change|
 		for operand := range step.In {
 			change := step.In[operand].At(position)
 			if change == 0 {
 				continue
 			}
 			moved += math.Abs(change)
+			noise += allowed.noiseAt(operand, position) * math.Abs(change)
 			if op.Given[operand] != nil {
 				term := op.Given[operand][position] * change
 				analytic += term
+				a.termSquares += term * term
 				termSize += math.Abs(term)
 			}
 			if op.Held[operand] != nil { // the gradient was added to this, and rounded with it
@@ -119,14 +127,14 @@ func elementwiseAccount(p precision, step *replay.Step, op *backprop.OpTrace, in
 
 		numeric := upstream * step.Out.At(position)
 		termSize += math.Abs(numeric)
-		if innerTerms != nil {
-			termSize += math.Abs(upstream) * innerTerms[position-step.Out.Start]
+		if allowed.innerTerms != nil {
+			termSize += math.Abs(upstream) * allowed.innerTerms[position-step.Out.Start]
 		}
 		var errorBound float64
 		if step.ErrorBounds != nil {
 			errorBound = math.Abs(upstream) * step.ErrorBounds[position-step.Out.Start]
 		}
-		rounding := roundingUlps*p.eps*termSize + p.underflow(moved*(1+math.Abs(upstream)), termSize)
+		rounding := roundingUlps*p.eps*termSize + noise + p.underflow(moved*(1+math.Abs(upstream)), termSize)
 
 		residual := analytic - numeric
 		bound := rounding + customErrorFactor*errorBound
@@ -149,17 +157,18 @@ func elementwiseAccount(p precision, step *replay.Step, op *backprop.OpTrace, in
 	return a
 }
 
-// wholeAccount balances an op that mixes its elements, as a whole. innerTerms is the step's Terms,
-// or nil to leave those out.
-func wholeAccount(p precision, step *replay.Step, op *backprop.OpTrace, innerTerms []float64) account {
+// wholeAccount balances an op that mixes its elements, as a whole.
+func wholeAccount(allowed allowance, step *replay.Step, op *backprop.OpTrace) account {
 	operands := sumOperands(step, op)
 	upstream := op.Upstream[step.Out.Start:step.Out.End()]
 	result := sumProducts(upstream, step.Out.Values)
-	inner := sumProducts(upstream, innerTerms)
+	inner := sumProducts(upstream, allowed.innerTerms)
 	errorBounds := sumProducts(upstream, step.ErrorBounds)
 
 	var a account
-	a.roundingBound = wholeRoundingBound(p, step, vec.Norm(upstream), operands, result, inner)
+	a.termSquares = operands.terms.squares + result.squares
+	a.roundingBound = wholeRoundingBound(allowed, step, vec.Norm(upstream), operands, result, inner)
+	a.roundingBound += measuredRoundingBound(allowed.noise, step)
 
 	// The sums above, and those of the replay, are rounded too.
 	sumRounding := float64Eps * math.Sqrt(operands.elements) * (operands.terms.sizes + result.sizes)
@@ -181,13 +190,14 @@ func wholeAccount(p precision, step *replay.Step, op *backprop.OpTrace, innerTer
 // average half of the whole.
 const ulpsPerAddition = 0.25
 
-// wholeRoundingBound bounds the rounding of a backward pass that adds up step.Depth() terms for each
+// wholeRoundingBound bounds the rounding of a backward pass that adds up allowed.depth terms for each
 // element. The rounding of a sum of n terms grows as √n times their typical size if they have random
 // signs, and as n times the sum if they have one sign.
 func wholeRoundingBound(
-	p precision, step *replay.Step, upstreamNorm float64, operands operandSums, result, inner productSums,
+	allowed allowance, step *replay.Step, upstreamNorm float64, operands operandSums, result, inner productSums,
 ) float64 {
-	depth := step.Depth()
+	p := allowed.precision
+	depth := allowed.depth
 	sumUlps := roundingUlps + depth*ulpsPerAddition
 
 	// The rounding on the way, judged by the terms that go into the sums, whatever their signs.
@@ -203,6 +213,25 @@ func wholeRoundingBound(
 		bound += p.eps * sumUlps * coherence * inner.sizes
 	}
 	return bound + p.underflow(depth*operands.changeNorms*(1+upstreamNorm), randomSigns)
+}
+
+// measuredRoundingBound bounds what the noise in an op's gradients does to its residual. The noise of
+// each element is already a generous bound, so independent ones add in squares. That of a mean is the
+// same in all elements, and its measured size adds up where they move one way.
+func measuredRoundingBound(noise [][]float64, step *replay.Step) float64 {
+	var squares, sizes float64
+	for operand, bounds := range noise {
+		change := step.In[operand]
+		if len(bounds) >= change.End() {
+			sums := sumProducts(bounds[change.Start:], change.Values)
+			squares += sums.squares
+			sizes += sums.sizes
+		}
+	}
+	if sizes == 0 {
+		return 0
+	}
+	return math.Sqrt(squares) + step.Coherence()*sizes/scatterFactor
 }
 
 // operandSums sums up the operands' side of an op's balance.

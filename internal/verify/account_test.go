@@ -46,7 +46,7 @@ func TestEachTermOfAnElementsBound(t *testing.T) {
 	} {
 		step := &replay.Step{In: []replay.Change{{Values: []float64{1}}}, Out: replay.Change{Values: []float64{3}}, ErrorBounds: c.errs}
 		op := &backprop.OpTrace{Upstream: []float64{2}, Given: [][]float64{{7}}, Held: [][]float64{c.held}}
-		a := elementwiseAccount(float32Precision, step, op, c.inner)
+		a := elementwiseAccount(allowance{precision: float32Precision, innerTerms: c.inner}, step, op)
 		wantNear(t, c.reason+", residual", a.residual, 1, 0)
 		wantNear(t, c.reason+", explained", a.explained, c.bound, 1e-12)
 		wantNear(t, c.reason+", uncertainty", a.uncertainty, 2*floats.Sum(c.errs), 1e-12)
@@ -56,7 +56,7 @@ func TestEachTermOfAnElementsBound(t *testing.T) {
 func TestALargeElementsRoundingHidesNoFaultOfASmallOne(t *testing.T) {
 	step := &replay.Step{In: []replay.Change{{Values: []float64{1, 1}}}, Out: replay.Change{Values: []float64{1e9, 1}}}
 	op := &backprop.OpTrace{Upstream: []float64{1, 1}, Given: [][]float64{{1e9, 2}}, Held: [][]float64{nil}}
-	wantNear(t, "the excess", elementwiseAccount(float32Precision, step, op, nil).excess(), 1, 1e-4)
+	wantNear(t, "the excess", elementwiseAccount(allowance{precision: float32Precision}, step, op).excess(), 1, 1e-4)
 }
 
 func TestASlopeThatUnderflowsIsAllowedFor(t *testing.T) {
@@ -72,7 +72,7 @@ func TestTheRoundingBoundOfASum(t *testing.T) {
 	steps := 0
 	visit := func(step *replay.Step) {
 		steps++
-		a := wholeAccount(float32Precision, step, &v.point.Trace().Ops[step.Node], nil)
+		a := wholeAccount(allowance{precision: float32Precision, depth: step.Depth()}, step, &v.point.Trace().Ops[step.Node])
 		depth := step.Depth()
 		want := 0x1p-23 * (math.Sqrt(depth)*(16*4+2.0/4) + (16+depth/4)*2)
 		wantNear(t, "the bound", a.roundingBound, want, 1e-12)

@@ -3,8 +3,6 @@ package verify
 import (
 	"math"
 
-	"gorgonia.org/tensor"
-
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/replay"
@@ -29,6 +27,8 @@ type balance struct {
 	residual      float64 // the sum of all residuals
 	kinkShift     float64 // the sum of their parts that are a choice of subgradient
 	explained     float64 // the sum of their parts that are within the bounds
+	shownRounding float64 // as much of that as is known to be rounding
+	termSize      float64 // the largest norm of the terms that an op adds up
 	uncertainty   float64 // the bound on the replay's error
 	roundingBound float64 // the bound on backprop's rounding
 	excessNorm    float64 // the norm of the faults' excesses, element by element, before they cancel
@@ -77,6 +77,8 @@ func (b *balance) add(node int, a account) {
 	b.residual += a.residual * scale
 	b.kinkShift += a.kinkShift * scale
 	b.explained += a.explained * scale
+	b.shownRounding += a.shownRounding * scale
+	b.termSize = max(b.termSize, math.Sqrt(a.termSquares)*math.Abs(scale))
 	b.uncertainty += a.uncertainty * math.Abs(scale)
 	b.roundingBound = math.Hypot(b.roundingBound, a.roundingBound*scale)
 
@@ -85,29 +87,6 @@ func (b *balance) add(node int, a account) {
 		b.cause = node
 		b.causeSize = size
 	}
-}
-
-// accountOf returns the account of one op's step.
-func (b *balance) accountOf(step *replay.Step) account {
-	op := &b.trace.Ops[step.Node]
-	p := float64Precision
-	if b.point.Program.Nodes[step.Node].Form.Dtype == tensor.Float32 {
-		p = float32Precision
-	}
-	makeAccount := wholeAccount
-	if step.Elementwise() {
-		makeAccount = elementwiseAccount
-	}
-
-	plain := makeAccount(p, step, op, nil)
-	if !b.point.strategy.needsInnerTerms(plain) {
-		return plain
-	}
-	innerTerms := step.Terms()
-	if innerTerms == nil {
-		return plain
-	}
-	return makeAccount(p, step, op, innerTerms)
 }
 
 // explainAsRounding allows for a part of the gap that belongs to no op, as far as the rounding of
@@ -123,13 +102,19 @@ func (b *balance) explainAsRounding(part float64) {
 func (b *balance) fillIn(c *Comparison, relativeError float64) {
 	c.excess = c.Analytic - c.Numeric - b.explained
 	c.RoundingBound = b.roundingBound
+	c.termSize = b.termSize
 
 	c.Uncertainty += b.uncertainty
 	c.Uncertainty += b.unweighedUncertainty(c.Terms, relativeError)
+	c.Uncertainty += b.cancellationError(relativeError)
 
-	// The explained part of the gap counts as the estimate's error as far as that can reach, and
-	// the rest as rounding. A user's tolerance already says how much rounding they accept.
-	explained := math.Abs(b.explained)
+	// What is shown to be rounding is taken out of the gap. The rest of the explained part counts as
+	// the estimate's error as far as that can reach, and then as rounding. A user's tolerance already
+	// says how much rounding they accept.
+	if b.point.Tolerance == nil {
+		c.Shown = b.shownRounding
+	}
+	explained := math.Abs(b.explained - c.Shown)
 	c.Error += min(explained, b.uncertainty)
 	c.Error += b.cancellationError(relativeError)
 	if b.point.Tolerance == nil {

@@ -30,6 +30,7 @@ type Comparison struct {
 	Shift float64
 
 	excess   float64 // the signed part of the gap that no bound explains
+	termSize float64 // the largest norm of the terms that an op adds up; 0 without a balance
 	suspects []Suspect
 	followUp followUp
 }

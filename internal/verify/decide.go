@@ -4,20 +4,21 @@ import "math"
 
 // Terms are those of the one inequality behind every verdict:
 //
-//	|Analytic − Numeric| ≤ Rtol·|Numeric| + Floor + Error + Rounding
+//	|Analytic − Shown − Numeric| ≤ Rtol·|Numeric| + Floor + Error + Rounding
 //
 // docs/method.md derives each. A hard case is met by a better Numeric, Error or Rounding.
 type Terms struct {
 	Analytic float64
+	Shown    float64 // the part of Analytic that is shown to be backprop's rounding
 	Numeric  float64
 	Rtol     float64 // the relative tolerance
 	Floor    float64 // the absolute tolerance
 	Error    float64 // of the estimate
-	Rounding float64 // of backprop
+	Rounding float64 // of backprop, as far as it cannot be told from a mistake
 }
 
 // Gap is the left side of the inequality.
-func (t Terms) Gap() float64 { return math.Abs(t.Analytic - t.Numeric) }
+func (t Terms) Gap() float64 { return math.Abs(t.Analytic - t.Shown - t.Numeric) }
 
 // Tolerance is the part of the right side that does not depend on rounding.
 func (t Terms) Tolerance() float64 { return t.Rtol*math.Abs(t.Numeric) + t.Floor }

@@ -77,11 +77,12 @@ func (v *verifier) moveSize(in *Input) float64 {
 //	slope  = size · ‖g‖ · c
 func (v *verifier) randomMove(in *Input, size float64, seed draw.Seed) (move replay.Move, analytic float64) {
 	// The correction needs a gradient to point along. It could cancel one of a few elements, and
-	// would move those that a mask holds still.
-	if in.Norm < minDivisor || in.size <= fewElements || v.replay.Masked(in.node) {
+	// would move those that are held still: masked elements, and outliers.
+	if in.Norm < minDivisor || in.size <= fewElements || v.replay.Masked(in.node) || in.outlierSize > 0 {
 		change := seed.Fill(make([]float64, in.size))
 		floats.Scale(size, change)
 		v.replay.HoldMasked(in.node, change)
+		in.holdOutliers(change)
 		return in.move(0, change), in.Analytic.Dot(0, change)
 	}
 
@@ -168,6 +169,7 @@ func (v *verifier) isClearlyWrong(group []int, c *Comparison) bool {
 func (v *verifier) perUnitMove(in *Input, c Comparison) *Comparison {
 	size := v.moveSize(in)
 	c.Analytic /= size
+	c.Shown /= size
 	c.Numeric /= size
 	c.Floor /= size
 	c.Error /= size

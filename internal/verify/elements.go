@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"math"
 	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/draw"
@@ -66,10 +67,13 @@ func (v *verifier) checkByElements(k int, done func()) {
 func (in *Input) setResolutionFromElements() {
 	detectable := make([]float64, len(in.Elements))
 	var largestMargin float64
+	in.Rounded = 0
 	for i := range in.Elements {
 		element := &in.Elements[i]
 		margin := element.Uncertainty + element.Error + 2*element.Rounding
 		detectable[i] = element.Tolerance() + margin
+		in.Rounded = math.Hypot(in.Rounded, element.Shown)
+		margin += math.Abs(element.Shown)
 		if margin > largestMargin && in.Doubt == NoDoubt {
 			in.Cause = element.Cause
 			largestMargin = margin

@@ -50,8 +50,13 @@ func (v *verifier) checkGroup(group []int, followSuspects bool) {
 	if v.input(group[0]).Norm == 0 {
 		goal = 0 // any error in a zero gradient is large
 	}
+	// Rounding that shows in a group may be all in one input, and only a split can tell in which.
+	isRounded := slices.ContainsFunc(group, func(k int) bool {
+		in := v.input(k)
+		return len(group) > 1 && s.rounded()/v.moveSize(in) > visibleRounding*in.Norm
+	})
 	switch {
-	case s.worst == nil && s.resolution() <= goal:
+	case s.worst == nil && s.resolution() <= goal && !isRounded:
 		v.recordSurvey(group, s)
 	case len(group) == 1:
 		v.checkSingleInput(group[0], s)
@@ -157,6 +162,7 @@ func (v *verifier) recordSurvey(group []int, s *survey) {
 			in.Doubt = NoDoubt
 		}
 		in.Directions = len(s.found)
+		in.Rounded = s.rounded() / v.moveSize(in)
 		in.Resolution = max(s.resolution()/v.moveSize(in), bestResolution*v.limitsOf(in).goal)
 		for _, c := range s.found {
 			if c.Cause != graph.None && in.Doubt == NoDoubt {

@@ -3,18 +3,21 @@ package verify
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"sync"
 
 	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/amend"
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/nonfinite"
 	"github.com/gradcheck/gradcheck/internal/parallel"
 	"github.com/gradcheck/gradcheck/internal/replay"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
 // Point is a check's two sides at one set of values.
@@ -29,6 +32,8 @@ type Point struct {
 	Trace func() *backprop.Trace
 
 	strategy strategy
+	// backward returns the backward of a custom op, with what has been measured of it.
+	backward func(node int) *backward
 	// nondeterministic is the first node that gives two results for the same operands, or
 	// graph.None. If there is one, replay is nil.
 	nondeterministic int
@@ -65,7 +70,30 @@ func (c Check) newPoint(ctx context.Context) *Point {
 		})
 		return trace
 	})
+	var backwards sync.Map // by node
+	pt.backward = func(node int) *backward {
+		b, known := backwards.Load(node)
+		if !known {
+			b, _ = backwards.LoadOrStore(node, pt.newBackward(ctx, node))
+		}
+		return b.(*backward)
+	}
 	return pt
+}
+
+// hasUsersGradient reports whether a registered gradient takes the place of an op's own.
+func (pt *Point) hasUsersGradient(n *graph.Node) bool {
+	amendment := amend.Of(n.Op)
+	return pt.Job.Overrides.Has(n.Op) || amendment != nil && amendment.Registered
+}
+
+// largestWeight returns the largest slope that f(x) = x would have.
+func (pt *Point) largestWeight() float64 {
+	var largest float64
+	for _, weights := range pt.Job.Weights {
+		largest = max(largest, vec.Largest(weights))
+	}
+	return largest * math.Abs(pt.scale)
 }
 
 // runInTurn runs both sides. The analytic side comes before the replay, so that an op which holds

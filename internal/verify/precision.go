@@ -1,6 +1,10 @@
 package verify
 
-import "math"
+import (
+	"math"
+
+	"github.com/gradcheck/gradcheck/internal/replay"
+)
 
 // Tolerance is a user's own: an element is right within Abs + Rel·|slope|.
 type Tolerance struct{ Abs, Rel float64 }
@@ -39,9 +43,8 @@ const (
 	float64Eps = 0x1p-52
 
 	// roundingUlps is the rounding that an op's backward pass is allowed, in units in the last
-	// place of its terms. It can be generous, since only rounding that really happened is allowed
-	// for, and that is counted in Input.Resolution.
-	roundingUlps = 16
+	// place of its terms.
+	roundingUlps = replay.TermUlps
 
 	// ownRoundingShare bounds the relative rounding of the check's own arithmetic, which is in float64.
 	ownRoundingShare = roundingUlps * float64Eps

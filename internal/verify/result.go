@@ -36,6 +36,7 @@ type Input struct {
 	Misshapen     []int          // the gradient's shape, if it is not the input's
 	Unreached     bool           // no output depends on the input
 	NumericIsZero bool           // every numeric slope that was taken is 0
+	Cancels       bool           // the gradient is nothing beside the terms that it is the sum of
 
 	Directions int             // how many were compared; 0 for a check element by element
 	Elements   []Comparison    // those compared one by one
@@ -46,12 +47,15 @@ type Input struct {
 
 	Norm       float64 // of the finite elements of Analytic
 	Resolution float64 // the norm of an error that would have been detected
+	Rounded    float64 // the norm of the error in Analytic that is shown to be rounding
 	Promised   float64 // the Resolution that a check aims for; 0 under a user's tolerance
 
 	node      int // in the program
 	size      int // the number of elements
 	precision precision
 	followUp  followUp
+	// outlierSize, if not 0, leaves the elements with a larger gradient out of directions.
+	outlierSize float64
 }
 
 // Suspect is an op that does not conserve the directional derivative.

@@ -15,9 +15,9 @@ type strategy interface {
 	// two sides agree.
 	tiedOps(r *replay.Replay, kinks []int) []int
 
-	// needsInnerTerms reports whether an op's account must be made again, with the costly
-	// rounding bound that counts the terms inside its backward pass.
-	needsInnerTerms(a account) bool
+	// needsFullerBound reports whether an op's account must be made again, with a costlier bound on
+	// its rounding. An excess of up to harmless can stay in the gap.
+	needsFullerBound(a account, harmless float64) bool
 
 	// defersToTieTest reports whether an op's account is left for checkTies to judge.
 	defersToTieTest(pt *Point, node int, a account) bool

@@ -27,8 +27,8 @@ func (modelStrategy) shapeFits(gradient, input []int) bool {
 // tiedOps returns none, since the ops' gradients are not under test.
 func (modelStrategy) tiedOps(*replay.Replay, []int) []int { return nil }
 
-// needsInnerTerms always holds, since the model may round where backprop happens not to.
-func (modelStrategy) needsInnerTerms(account) bool { return true }
+// needsFullerBound always holds, since the model may round where backprop happens not to.
+func (modelStrategy) needsFullerBound(account, float64) bool { return true }
 
 // defersToTieTest never holds, since no op is tested alone.
 func (modelStrategy) defersToTieTest(*Point, int, account) bool { return false }
@@ -42,6 +42,7 @@ func (m modelStrategy) explainGap(b *balance, w *replay.Walker, slope replay.Slo
 	c.shiftNumeric(shift)
 
 	b.explained = 0
+	b.shownRounding = 0
 	b.roundingBound += b.uncertainty
 	b.explainAsRounding(c.Analytic - c.Numeric)
 }

@@ -33,9 +33,9 @@ func (opStrategy) tiedOps(r *replay.Replay, kinks []int) []int {
 	return tied
 }
 
-// needsInnerTerms holds only if the plain bound does not explain the residual.
-func (opStrategy) needsInnerTerms(a account) bool {
-	return math.Abs(a.excess()) > a.ownRounding()
+// needsFullerBound holds only if the bound so far does not explain the residual.
+func (opStrategy) needsFullerBound(a account, harmless float64) bool {
+	return math.Abs(a.excess()) > max(a.ownRounding(), harmless)
 }
 
 // defersToTieTest holds for an op on a tie that chose another slope than the replay did. One

@@ -38,7 +38,8 @@ type survey struct {
 	worst     *Comparison
 	worstSeed draw.Seed // gives that direction again
 
-	gapNorm float64 // of all directions
+	gapNorm   float64 // of all directions
+	shownNorm float64 // the same of the rounding that was taken out of the gaps
 	// margin is the largest error that the bounds of some direction may have hidden. Each bound
 	// counts twice: it can work against an error, and is then allowed for as well.
 	margin float64
@@ -48,6 +49,7 @@ type survey struct {
 func (s *survey) add(c Comparison, seed draw.Seed) {
 	s.found = append(s.found, c)
 	s.gapNorm = math.Hypot(s.gapNorm, c.Gap())
+	s.shownNorm = math.Hypot(s.shownNorm, c.Shown)
 	s.margin = max(s.margin, 2*c.Uncertainty, 2*(c.Error+c.Rounding))
 
 	if !c.Wrong && c.Doubt == NoDoubt {
@@ -71,6 +73,9 @@ func (s *survey) resolutionAfter(n int) float64 {
 	typicalGap := s.gapNorm / math.Sqrt(float64(len(s.found)))
 	return max(confidenceFactor(n)*typicalGap, s.margin)
 }
+
+// rounded returns the norm of the error that is shown to be rounding, in units of the goal.
+func (s *survey) rounded() float64 { return s.shownNorm / math.Sqrt(float64(len(s.found))) }
 
 // surveyMode says what a survey does at a direction that is wrong.
 type surveyMode int

@@ -13,6 +13,7 @@
 //   - elements.go compares every element of a small input.
 //   - groups.go compares the large inputs together, along random directions (directions.go,
 //     survey.go). It splits a group that disagrees, and then searches one input (locate.go).
+//   - outliers.go checks the rest of a gradient that a few huge elements dominate.
 //   - kinks.go, ties.go and nearby.go finish the check where an op is not differentiable.
 //
 // All that differs for a gradient model is behind the interface in strategy.go.
@@ -20,7 +21,6 @@ package verify
 
 import (
 	"context"
-	"math"
 	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/graph"
@@ -44,6 +44,9 @@ func Verify(ctx context.Context, pt *Point) Result {
 
 	v.check(inputs)
 	v.recheckKinks(inputs)
+	if !pt.VerdictOnly {
+		v.findCancellation(inputs)
+	}
 
 	slices.SortStableFunc(v.result.Suspects, func(a, b Suspect) int { return a.Node - b.Node })
 	if slices.ContainsFunc(v.result.Inputs, isInconclusive) {
@@ -77,19 +80,13 @@ func newVerifier(ctx context.Context, pt *Point, steps *progress) *verifier {
 	if len(pt.Float32Ops()) > 0 {
 		share = zeroSlopeShareFloat32
 	}
-	var zeroSlope float64
-	for _, weights := range pt.Job.Weights {
-		for _, weight := range weights {
-			zeroSlope = max(zeroSlope, share*math.Abs(weight*pt.scale))
-		}
-	}
 	return &verifier{
 		ctx:       ctx,
 		point:     pt,
 		replay:    pt.replay,
 		progress:  steps,
 		result:    Unchecked(pt.Program),
-		zeroSlope: zeroSlope,
+		zeroSlope: share * pt.largestWeight(),
 	}
 }
 
@@ -112,6 +109,12 @@ func (v *verifier) floatInputs() []int {
 func (v *verifier) check(inputs []int) {
 	v.describe(inputs)
 	inputs = v.failMisshapen(inputs)
+	v.compareInputs(inputs)
+	v.recheckBulk(inputs)
+}
+
+// compareInputs compares each of some inputs, element by element or along directions.
+func (v *verifier) compareInputs(inputs []int) {
 	small, large := v.plan(inputs)
 
 	// A step of progress is one large input, or one element of a small one.

@@ -53,8 +53,8 @@ func TestAUsersToleranceAllowsNoRounding(t *testing.T) {
 	c := chain(t, vector32(6, 7), G.Tanh) // 1 − y² has lost most of its digits
 	in := verified(t, c).Inputs[0]
 	wantVerdict(t, "the default", in, true)
-	if in.Resolution <= in.Promised || in.Cause != c.Program.Outputs[0] {
-		t.Errorf("want a low resolution because of tanh, got %v because of node %d", in.Resolution, in.Cause)
+	if in.IsCoarse() || in.Rounded <= in.Promised || in.Cause != c.Program.Outputs[0] {
+		t.Errorf("want rounding that is shown to be tanh's, got %v because of node %d", in.Rounded, in.Cause)
 	}
 	c.Tolerance = &Tolerance{Rel: 1e-4}
 	wantVerdict(t, "a user's tolerance", verified(t, c).Inputs[0], false)

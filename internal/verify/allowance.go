@@ -1,0 +1,118 @@
+package verify
+
+import (
+	"math"
+
+	"github.com/gradcheck/gradcheck/internal/backprop"
+	"github.com/gradcheck/gradcheck/internal/replay"
+)
+
+// allowance says what an op's backward may round, beyond roundingUlps of its own values.
+type allowance struct {
+	precision precision
+	// depth is the number of terms that the backward adds up for one element.
+	depth float64
+	// innerTerms is the step's Terms; nil for none.
+	innerTerms []float64
+	// noise is the measured rounding of each operand's gradient; nil for none.
+	noise [][]float64
+}
+
+// noiseAt returns the measured rounding of one element of an operand's gradient.
+func (a *allowance) noiseAt(operand, position int) float64 {
+	if a.noise == nil || position >= len(a.noise[operand]) {
+		return 0
+	}
+	return a.noise[operand][position]
+}
+
+func (a allowance) account(step *replay.Step, op *backprop.OpTrace) account {
+	if step.Elementwise() {
+		return elementwiseAccount(a, step, op)
+	}
+	return wholeAccount(a, step, op)
+}
+
+// accountOf returns the account of one op's step.
+func (b *balance) accountOf(step *replay.Step) account {
+	if b.point.replay.Custom(step.Node) {
+		return b.customAccount(step)
+	}
+	return b.formulaAccount(step)
+}
+
+// formulaAccount is for an op with an exact kernel. How it computes its gradient is known, and so is
+// the bound on its rounding.
+func (b *balance) formulaAccount(step *replay.Step) account {
+	node := &b.point.Program.Nodes[step.Node]
+	op := &b.trace.Ops[step.Node]
+	allowed := allowance{precision: precisionOf(node.Form.Dtype), depth: step.Depth()}
+	a := allowed.account(step, op)
+	if b.point.strategy.needsFullerBound(a, 0) {
+		allowed.innerTerms = step.Terms() // they are costly
+		a = allowed.account(step, op)
+	}
+	if !b.point.hasUsersGradient(node) {
+		a.shownRounding = a.explained
+	}
+	return a
+}
+
+// significantShare is the share of a comparison's tolerance from which one op's part in the gap is
+// worth running the op for. A smaller part stays in the gap.
+const significantShare = 1.0 / 16
+
+// customAccount is for an op whose code is not known. It gets the rounding of its own values at this
+// point, and beyond that only what is measured. The costly measurements come last.
+func (b *balance) customAccount(step *replay.Step) account {
+	tolerance := b.query.terms.Rtol*math.Abs(b.query.terms.Analytic) + b.query.terms.Floor
+	significant := significantShare * tolerance / math.Abs(b.point.scale)
+	backward := b.point.backward(step.Node)
+
+	allowed := allowance{precision: backward.precision, depth: 1}
+	a := allowed.account(step, backward.trace)
+	if b.point.strategy.needsFullerBound(a, significant) {
+		allowed.depth = step.Depth()
+		allowed.innerTerms = step.Terms()
+		a = allowed.account(step, backward.trace)
+	}
+	if b.point.strategy.needsFullerBound(a, significant) {
+		allowed.noise = backward.noise()
+		a = allowed.account(step, backward.trace)
+	}
+
+	if math.Abs(a.explained) <= significant || backward.inFloat64() == nil {
+		return a
+	}
+	return a.sharpenedBy(backward.inFloat64().accountInFloat64(step, significant))
+}
+
+// accountInFloat64 returns the account of a float32 op whose backward was run in float64. It may
+// still hold float32 constants, so its own values are allowed float32's rounding.
+func (b *backward) accountInFloat64(step *replay.Step, significant float64) account {
+	allowed := allowance{precision: float32Precision, depth: 1}
+	a := allowed.account(step, b.trace)
+	if math.Abs(a.excess()) > significant {
+		allowed.noise = b.noise()
+		a = allowed.account(step, b.trace)
+	}
+	return a
+}
+
+// sharpenedBy returns the account of a float32 op, given that of the same op in float64. Rounding
+// goes away there, and a mistake in the formula stays. So what float32's bounds have explained is an
+// excess after all, as far as it is one in float64. What went away is shown to be rounding.
+func (a account) sharpenedBy(wide account) account {
+	if math.IsNaN(wide.residual) {
+		return a
+	}
+	stays := wide.excess() - a.excess()
+	mistake := clamp(stays, min(a.explained, 0), max(a.explained, 0))
+	if math.Abs(wide.excess()) > math.Abs(a.excess()) {
+		a.explained -= mistake
+	}
+	if math.Abs(wide.excess()) <= wide.ownRounding() {
+		a.shownRounding = a.explained - wide.explained
+	}
+	return a
+}

@@ -1,0 +1,215 @@
+package verify
+
+import (
+	"context"
+	"math"
+	"slices"
+	"sync"
+
+	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gradcheck/gradcheck/internal/backprop"
+	"github.com/gradcheck/gradcheck/internal/draw"
+	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/vec"
+)
+
+// backward is a custom op's backward pass by itself, in one dtype, at the operands and the upstream
+// gradient that it had in the trace. Its code cannot be read, so its rounding is measured by running it.
+type backward struct {
+	ctx       context.Context
+	point     *Point
+	program   *graph.Program // of the op alone
+	precision precision
+	seed      draw.Seed
+
+	// trace is what the op was given and gave back.
+	trace *backprop.OpTrace
+	// noise returns a bound on the rounding of each element of trace.Given.
+	noise func() [][]float64
+	// inFloat64 returns the same backward in float64, or nil if the op is not the same function there.
+	inFloat64 func() *backward
+}
+
+// newBackward returns the backward of a custom op. The point must have a trace.
+func (pt *Point) newBackward(ctx context.Context, node int) *backward {
+	program, _ := pt.Program.Alone(node, pt.Base, pt.replay.Varies())
+	b := &backward{
+		ctx:       ctx,
+		point:     pt,
+		program:   program,
+		precision: precisionOf(pt.Program.Nodes[node].Form.Dtype),
+		seed:      pt.Seed.Sub(draw.ForRounding).Sub(node),
+		trace:     &pt.Trace().Ops[node],
+	}
+	b.noise = sync.OnceValue(b.measureNoise)
+	b.inFloat64 = sync.OnceValue(func() *backward {
+		if !pt.replay.Widened(node) {
+			return nil
+		}
+		return b.widen()
+	})
+	return b
+}
+
+// widen runs the backward in float64. It returns nil if that fails.
+func (b *backward) widen() *backward {
+	wide := *b
+	wide.program = b.program.InFloat64()
+	if wide.program == nil {
+		return nil
+	}
+	wide.precision = float64Precision
+	wide.trace = wide.run(unmoved, unmoved)
+	if wide.trace == nil {
+		return nil
+	}
+	wide.noise = sync.OnceValue(wide.measureNoise)
+	return &wide
+}
+
+func unmoved(x float64) float64 { return x }
+
+// run returns what the backward gives with each element of the varying operands, and of the upstream
+// gradient, replaced by a function of it. It returns nil outside the op's domain.
+func (b *backward) run(operand, upstream func(float64) float64) *backprop.OpTrace {
+	leaves := map[int]G.Value{}
+	for _, input := range b.program.Inputs {
+		value := b.program.Nodes[input].Value
+		leaves[input] = values.FormOf(value).New(mapFinite(values.Floats(value), operand))
+	}
+	program := b.program.WithValues(leaves)
+	job := backprop.Job{
+		Lisp:      b.point.Job.Lisp,
+		Overrides: b.point.Job.Overrides,
+		Weights:   [][]float64{mapFinite(b.trace.Upstream, upstream)},
+	}
+	var trace *backprop.Trace
+	b.point.replay.Exclusively(func() {
+		if base, err := program.Evaluate(b.ctx); err == nil {
+			trace, _ = backprop.TraceOps(b.ctx, program, job, base) // any failure only ends the domain
+		}
+	})
+	if trace == nil || trace.Ops[program.Outputs[0]].Upstream == nil {
+		return nil
+	}
+	return &trace.Ops[program.Outputs[0]]
+}
+
+func mapFinite(elements []float64, f func(float64) float64) []float64 {
+	mapped := make([]float64, len(elements))
+	for position, x := range elements {
+		mapped[position] = x
+		if vec.Finite(x) {
+			mapped[position] = f(x)
+		}
+	}
+	return mapped
+}
+
+// measureNoise bounds the rounding of each element of the gradients, by operand.
+func (b *backward) measureNoise() [][]float64 {
+	noise := b.newBounds()
+	b.measureScatter(noise)
+	b.measureStairs(noise)
+	return noise
+}
+
+// newBounds returns a zero for each element of the gradients.
+func (b *backward) newBounds() [][]float64 {
+	bounds := make([][]float64, len(b.trace.Given))
+	for operand, gradient := range b.trace.Given {
+		bounds[operand] = make([]float64, len(gradient))
+	}
+	return bounds
+}
+
+// lastPlaces returns a move of each number by about so many units in its last place. Which way it
+// goes depends on the number alone, so that ties stay, and a zero stays too.
+func (b *backward) lastPlaces(ulps float64) func(float64) float64 {
+	return func(x float64) float64 { return x + x*ulps*b.precision.eps*b.seed.WeightOf(x) }
+}
+
+// scatterMoves are the moves, in units in the last place, on each side of the point. They are
+// uneven, so that no period of the rounding fits them all.
+var scatterMoves = []float64{2, 5, 9}
+
+// scatterFactor turns the largest of four differences between samples into a bound. It is large
+// because the samples are few.
+const scatterFactor = 4
+
+// measureScatter raises noise to how far the gradients scatter when the operands and the upstream
+// gradient move in their last places. Rounding comes out differently each time, and a mistake does not.
+//
+// Only samples on the same side of the point are compared. Otherwise a kink at the point, or a
+// mistake that is made only there, would be taken for rounding.
+func (b *backward) measureScatter(noise [][]float64) {
+	for _, side := range []float64{-1, 1} {
+		var previous *backprop.OpTrace
+		for _, ulps := range scatterMoves {
+			move := b.lastPlaces(side * ulps)
+			sample := b.run(move, move)
+			forEachElement(previous, sample, func(operand, position int, before, after float64) {
+				raise(noise[operand], position, scatterFactor*math.Abs(after-before))
+			})
+			previous = sample
+		}
+	}
+}
+
+// unsaturatedShare is the share of its operands at which a saturated op is taken to be in its
+// working range again. Both signs are tried, since a ramp is saturated on one side only.
+const unsaturatedShare = 1.0 / 8
+
+// measureStairs raises noise where a gradient is too coarse to scatter. A saturated op's slope, such as
+// 1 − 1/(1 + eˣ) at x = −40, is the difference of terms that round to the same numbers over a wide
+// range, so it stays the same to the bit. Those terms are as large as the slope gets nearer to 0.
+//
+// An element that does respond to the last places of the operands is not on such a stair, and gets
+// nothing here, however steep the op is elsewhere.
+func (b *backward) measureStairs(noise [][]float64) {
+	onStair := b.newBounds() // 1 for an element that is
+	forEachElement(b.run(b.lastPlaces(-scatterMoves[0]), unmoved), b.run(b.lastPlaces(-scatterMoves[2]), unmoved),
+		func(operand, position int, near, far float64) {
+			if near == far && position < len(onStair[operand]) {
+				onStair[operand][position] = 1
+			}
+		})
+	if vec.Largest(slices.Concat(onStair...)) == 0 {
+		return
+	}
+	for _, share := range []float64{unsaturatedShare, -unsaturatedShare} {
+		sample := b.run(func(x float64) float64 { return share * x }, unmoved)
+		forEachElement(b.trace, sample, func(operand, position int, _, term float64) {
+			raise(noise[operand], position, onStair[operand][position]*roundingUlps*b.precision.eps*math.Abs(term))
+		})
+	}
+}
+
+// forEachElement visits the elements that two results of one backward both have. Either may be nil.
+func forEachElement(a, b *backprop.OpTrace, visit func(operand, position int, inA, inB float64)) {
+	if a == nil || b == nil {
+		return
+	}
+	for operand, gradient := range a.Given {
+		for position := range min(len(gradient), len(b.Given[operand])) {
+			visit(operand, position, gradient[position], b.Given[operand][position])
+		}
+	}
+}
+
+// raise lifts one of some bounds to a measurement, unless that is not finite.
+func raise(bounds []float64, position int, measured float64) {
+	if position < len(bounds) && vec.Finite(measured) {
+		bounds[position] = max(bounds[position], measured)
+	}
+}
+
+func precisionOf(dtype tensor.Dtype) precision {
+	if dtype == tensor.Float32 {
+		return float32Precision
+	}
+	return float64Precision
+}
