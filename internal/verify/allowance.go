@@ -87,10 +87,9 @@ func (b *balance) customAccount(step *replay.Step) account {
 	return a.sharpenedBy(backward.inFloat64().accountInFloat64(step, significant))
 }
 
-// accountInFloat64 returns the account of a float32 op whose backward was run in float64. It may
-// still hold float32 constants, so its own values are allowed float32's rounding.
+// accountInFloat64 returns the account of a float32 op whose backward was run in float64.
 func (b *backward) accountInFloat64(step *replay.Step, significant float64) account {
-	allowed := allowance{precision: float32Precision, depth: 1}
+	allowed := allowance{precision: b.precision, depth: 1}
 	a := allowed.account(step, b.trace)
 	if math.Abs(a.excess()) > significant {
 		allowed.noise = b.noise()

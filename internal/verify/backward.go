@@ -54,14 +54,14 @@ func (pt *Point) newBackward(ctx context.Context, node int) *backward {
 	return b
 }
 
-// widen runs the backward in float64. It returns nil if that fails.
+// widen runs the backward in float64. It returns nil if that fails. The precision stays float32's,
+// since the op may convert its operands or hold float32 constants.
 func (b *backward) widen() *backward {
 	wide := *b
 	wide.program = b.program.InFloat64()
 	if wide.program == nil {
 		return nil
 	}
-	wide.precision = float64Precision
 	wide.trace = wide.run(unmoved, unmoved)
 	if wide.trace == nil {
 		return nil
@@ -112,9 +112,29 @@ func mapFinite(elements []float64, f func(float64) float64) []float64 {
 // measureNoise bounds the rounding of each element of the gradients, by operand.
 func (b *backward) measureNoise() [][]float64 {
 	noise := b.newBounds()
+	if b.isRandom() {
+ return noise
+}
 	b.measureScatter(noise)
 	b.measureStairs(noise)
 	return noise
+}
+
+// repeatUlps is how far two runs on the same numbers may differ, in units in the last place of the
+// largest element. An op that sums in several goroutines does not repeat to the bit.
+const repeatUlps = 64
+
+// isRandom reports whether the backward gives other gradients for the same numbers. Their scatter is
+// then no rounding.
+func (b *backward) isRandom() bool {
+	var largest, difference float64
+	forEachElement(b.run(unmoved, unmoved), b.run(unmoved, unmoved), func(_, _ int, first, second float64) {
+		if vec.Finite(first - second) {
+			largest = max(largest, math.Abs(first))
+			difference = max(difference, math.Abs(first-second))
+		}
+	})
+	return difference > repeatUlps*b.precision.eps*largest
 }
 
 // newBounds returns a zero for each element of the gradients.

@@ -50,7 +50,7 @@ func TestAUsersToleranceReplacesTheDefault(t *testing.T) {
 }
 
 func TestAUsersToleranceAllowsNoRounding(t *testing.T) {
-	c := chain(t, vector32(6, 7), G.Tanh) // 1 − y² has lost most of its digits
+	c := chain(t, vector32(7, 8), G.Tanh) // 1 − y² has lost most of its digits
 	in := verified(t, c).Inputs[0]
 	wantVerdict(t, "the default", in, true)
 	if in.IsCoarse() || in.Rounded <= in.Promised || in.Cause != c.Program.Outputs[0] {
