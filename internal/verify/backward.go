@@ -113,8 +113,8 @@ func mapFinite(elements []float64, f func(float64) float64) []float64 {
 func (b *backward) measureNoise() [][]float64 {
 	noise := b.newBounds()
 	if b.isRandom() {
- return noise
-}
+		return noise
+	}
 	b.measureScatter(noise)
 	b.measureStairs(noise)
 	return noise
