@@ -26,31 +26,31 @@ var (
 	recordTo  = flag.String("graphs.record", "", "write one line for each seed to this path, with .right or .wrong added")
 )
 
-// finding is something to count in a check, with the largest share of graphs that may show it.
-type finding struct {
+// tally is something to count in a check, with the largest share of graphs that may show it.
+type tally struct {
 	name string
 	most float64
 }
 
 var (
-	noVerdict    = finding{"an error in place of a verdict", 0}
-	falseAlarm   = finding{"a right gradient failed", 0}
-	silentPass   = finding{"a wrong input passed in silence", 0}
-	inputAccused = finding{"an input that the fault cannot reach failed", 0}
-	misblamed    = finding{"a right op was blamed", 0}
-	unblamed     = finding{"a Fail did not name the wrong op", 0.01}
-	inconclusive = finding{"Inconclusive", 0.005}
-	outside      = finding{"a true derivative lay outside the stated uncertainty", 0.005}
-	grossPass    = finding{"an input passed with an error above 1%, warning or not", 0.01}
-	warnedPass   = finding{"a wrong gradient passed with a warning", 0.02}
-	avoidable    = finding{"such a Pass, though the error is 1,000 times the rounding", 0.02}
+	noVerdict    = tally{"an error in place of a verdict", 0}
+	falseAlarm   = tally{"a right gradient failed", 0}
+	silentPass   = tally{"a wrong input passed in silence", 0}
+	inputAccused = tally{"an input that the fault cannot reach failed", 0}
+	misblamed    = tally{"a right op was blamed", 0}
+	unblamed     = tally{"a Fail did not name the wrong op", 0.01}
+	inconclusive = tally{"Inconclusive", 0.005}
+	outside      = tally{"a true derivative lay outside the stated uncertainty", 0.005}
+	grossPass    = tally{"an input passed with an error above 1%, warning or not", 0.01}
+	warnedPass   = tally{"a wrong gradient passed with a warning", 0.02}
+	avoidable    = tally{"such a Pass, though the error is 1,000 times the rounding", 0.02}
 
 	// A warning is honest, but a checker that always warned would be of no use.
-	lowResolution   = finding{"a Pass with the warning low-resolution", 0.2}
-	needless        = finding{"such a Pass, though the promised size is 1,000 times the rounding", 0.03}
-	roundedGradient = finding{"a Pass with the warning rounded-gradient", 0.2}
-	zeroGradient    = finding{"a Pass with the warning zero-gradient", 0.2}
-	termsCancel     = finding{"a Pass with the note terms-cancel", 0.2}
+	lowResolution   = tally{"a Pass with the warning low-resolution", 0.2}
+	needless        = tally{"such a Pass, though the promised size is 1,000 times the rounding", 0.03}
+	roundedGradient = tally{"a Pass with the warning rounded-gradient", 0.2}
+	zeroGradient    = tally{"a Pass with the warning zero-gradient", 0.2}
+	termsCancel     = tally{"a Pass with the note terms-cancel", 0.2}
 )
 
 const (
@@ -67,14 +67,14 @@ type outcome struct {
 	seed       uint64
 	summary    string
 	verdict    string
-	findings   []finding
+	findings   []tally
 	redrawn    int
 	mismatches int // those that were compared with the truth
 	outside    int // those whose uncertainty misses it
 	took       time.Duration
 }
 
-func (o *outcome) note(f finding, found bool) {
+func (o *outcome) note(f tally, found bool) {
 	if found && !slices.Contains(o.findings, f) {
 		o.findings = append(o.findings, f)
 	}
@@ -202,7 +202,7 @@ func trySeeds(t *testing.T, generate func(uint64) *randgraph.Case) []outcome {
 }
 
 // summarise logs the counts and the seeds behind them, and fails if a count is too large.
-func summarise(t *testing.T, outcomes []outcome, findings ...finding) {
+func summarise(t *testing.T, outcomes []outcome, findings ...tally) {
 	var total outcome
 	verdicts, slowest := map[string]int{}, outcomes[0]
 	for _, o := range outcomes {

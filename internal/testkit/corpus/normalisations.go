@@ -1,0 +1,233 @@
+package corpus
+
+import "slices"
+
+var (
+	gains  = perColumn(normal(1, 0.2))
+	biases = perColumn(normal(0, 0.2))
+)
+
+var normalisations = []Op{
+	{
+		Name: "LayerNorm", code: byRow(layerNorm, layerNorm), padded: true,
+		operands: []operand{batch(standard), gains, biases},
+		mistakes: []Mistake{droppedTerm, offByOne, noEpsilon, overwritten},
+	},
+	{
+		Name: "OnePassLayerNorm", code: byRow(onePassLayerNorm, onePassLayerNorm),
+		operands: []operand{batch(normal(1, 0.5))}, mistakes: []Mistake{droppedTerm, offByOne},
+	},
+	{
+		Name: "RMSNorm", code: byRow(rmsNorm, rmsNorm), padded: true, HeldOut: true,
+		operands: []operand{batch(standard), gains}, mistakes: []Mistake{droppedTerm, droppedFactor},
+	},
+	{
+		Name: "UnitLength", code: byRow(unitLength, unitLength), padded: true,
+		operands: []operand{batch(standard)}, mistakes: []Mistake{droppedTerm, wrongPower},
+	},
+	{
+		Name: "ClampedUnitLength", code: byRow(clampedUnitLength, clampedUnitLength), padded: true,
+		operands: []operand{batch(standard)}, mistakes: []Mistake{droppedTerm},
+	},
+	{
+		Name: "BatchNorm", code: whole(batchNorm, batchNorm),
+		operands: []operand{batch(normal(0.5, 2)), gains}, mistakes: []Mistake{droppedTerm, offByOne, noEpsilon},
+	},
+	{
+		Name: "LocalResponseNorm", code: byRow(localResponseNorm, localResponseNorm),
+		operands: []operand{batch(normal(0, 10))}, mistakes: []Mistake{droppedTerm, wrongConstant},
+	},
+	{
+		Name: "Squash", code: byRow(squash, squash), padded: true, HeldOut: true,
+		operands: []operand{batch(normal(0, 0.5))}, mistakes: []Mistake{droppedTerm},
+	},
+	{
+		Name: "TemperedSoftmax", code: byRow(temperedSoftmax, temperedSoftmax),
+		operands: []operand{batch(standard), parameter(uniform(0.5, 0.8))}, mistakes: []Mistake{droppedTerm, droppedFactor},
+	},
+	{
+		Name: "LogSoftmax", code: byRow(logSoftmax, logSoftmax),
+		operands: []operand{batch(normal(0, 3))}, mistakes: []Mistake{otherFormula},
+	},
+	{
+		Name: "MinMaxScale", code: byRow(minMaxScale, minMaxScale), Kinked: true,
+		operands: []operand{batch(standard)}, mistakes: []Mistake{droppedTerm},
+	},
+	{
+		Name: "SumToOne", code: byRow(sumToOne, sumToOne), padded: true,
+		operands: []operand{batch(uniform(0.1, 2))}, mistakes: []Mistake{droppedTerm},
+	},
+}
+
+const varianceEpsilon = 1e-5
+
+// standardise gives x the mean 0 and the variance 1. Its backward returns the gradient of x.
+func standardise[T float](x []T) (z []T, back func(dz []T, m Mistake) []T) {
+	centred := shifted(x, -mean(x))
+	variance := dot(centred, centred) / T(len(x))
+	z = scaled(centred, 1/sqrt(variance+varianceEpsilon))
+	return z, func(dz []T, m Mistake) []T {
+		return standardiseBackward(z, dz, sqrt(variance+term[T](varianceEpsilon, m == noEpsilon)), m)
+	}
+}
+
+// standardiseBackward takes the variance for the unbiased one if it is offByOne.
+func standardiseBackward[T float](z, dz []T, deviation T, m Mistake) []T {
+	dx := shifted(dz, -mean(dz))
+	along := dot(z, dz) / T(either(len(z), len(z)-1, m == offByOne))
+	addTo(dx, -term(along, m == droppedTerm), z)
+	return scaled(dx, 1/deviation)
+}
+
+func layerNorm[T float](in [][]T) ([]T, rowBackward[T]) {
+	x, gain, bias := in[0], in[1], in[2]
+	z, back := standardise(x)
+	y := times(z, gain)
+	addTo(y, 1, bias)
+	return y, func(dy []T, grads [][]T, m Mistake) {
+		copy(grads[0], back(times(dy, gain), m))
+		if m == overwritten {
+			clear(grads[1])
+		}
+		addTo(grads[1], 1, times(dy, z))
+		addTo(grads[2], 1, dy)
+	}
+}
+
+// onePassLayerNorm takes the variance as E[x²] − E[x]², which cancels.
+func onePassLayerNorm[T float](in [][]T) ([]T, rowBackward[T]) {
+	x := in[0]
+	average := mean(x)
+	deviation := sqrt(dot(x, x)/T(len(x)) - average*average + varianceEpsilon)
+	z := scaled(shifted(x, -average), 1/deviation)
+	return z, func(dy []T, grads [][]T, m Mistake) {
+		copy(grads[0], standardiseBackward(z, dy, deviation, m))
+	}
+}
+
+func rmsNorm[T float](in [][]T) ([]T, rowBackward[T]) {
+	x, gain := in[0], in[1]
+	n := T(len(x))
+	inverse := 1 / sqrt(dot(x, x)/n+1e-6)
+	z := scaled(x, inverse)
+	return times(z, gain), func(dy []T, grads [][]T, m Mistake) {
+		dz := times(dy, gain)
+		along := dot(dz, z) / factor(n, m == droppedFactor)
+		addTo(grads[0], inverse, dz)
+		addTo(grads[0], -inverse*term(along, m == droppedTerm), z)
+		addTo(grads[1], 1, times(dy, z))
+	}
+}
+
+// unitLength is x/√(Σx² + ε).
+func unitLength[T float](in [][]T) ([]T, rowBackward[T]) {
+	x := in[0]
+	length := sqrt(dot(x, x) + 1e-12)
+	return scaled(x, 1/length), func(dy []T, grads [][]T, m Mistake) {
+		along := dot(x, dy) / (length * length * factor(length, m == wrongPower))
+		addTo(grads[0], 1/length, dy)
+		addTo(grads[0], -term(along, m == droppedTerm), x)
+	}
+}
+
+// clampedUnitLength is x/max(‖x‖, ε).
+func clampedUnitLength[T float](in [][]T) ([]T, rowBackward[T]) {
+	const epsilon = 1e-12
+	length := max(sqrt(dot(in[0], in[0])), epsilon)
+	y := scaled(in[0], 1/length)
+	return y, func(dy []T, grads [][]T, m Mistake) {
+		addTo(grads[0], 1/length, dy)
+		if length > epsilon {
+			addTo(grads[0], -term(dot(y, dy), m == droppedTerm)/length, y)
+		}
+	}
+}
+
+func batchNorm[T float](in []matrix[T]) (matrix[T], backward[T]) {
+	columns, gain := in[0].transposed(), in[1][0]
+	z := make(matrix[T], len(columns))
+	y := make(matrix[T], len(columns))
+	backs := make([]func([]T, Mistake) []T, len(columns))
+	for j, column := range columns {
+		z[j], backs[j] = standardise(column)
+		y[j] = scaled(z[j], gain[j])
+	}
+	return y.transposed(), func(dy matrix[T], grads []matrix[T], m Mistake) {
+		for j, column := range dy.transposed() {
+			for i, d := range backs[j](scaled(column, gain[j]), m) {
+				grads[0][i][j] = d
+			}
+			grads[1][0][j] = dot(column, z[j])
+		}
+	}
+}
+
+// localResponseNorm has AlexNet's constants.
+func localResponseNorm[T float](in [][]T) ([]T, rowBackward[T]) {
+	const offset, alpha, beta, reach = 2, 1e-4, 0.75, 2
+	x := in[0]
+	window := func(v []T, j int) []T { return v[max(j-reach, 0):min(j+reach+1, len(v))] }
+	base := tabulate(len(x), func(j int) T { return offset + alpha*dot(window(x, j), window(x, j)) })
+	y := tabulate(len(x), func(j int) T { return x[j] * pow(base[j], -beta) })
+	return y, func(dy []T, grads [][]T, m Mistake) {
+		for j := range x {
+			grads[0][j] += dy[j] * pow(base[j], -beta)
+			shared := factor[T](2, m == wrongConstant) * alpha * beta * dy[j] * y[j] / base[j]
+			addTo(window(grads[0], j), -term(shared, m == droppedTerm), window(x, j))
+		}
+	}
+}
+
+// squash is the nonlinearity of capsule networks.
+func squash[T float](in [][]T) ([]T, rowBackward[T]) {
+	x := in[0]
+	squared := dot(x, x)
+	length := sqrt(squared + 1e-7)
+	scale := squared / (1 + squared) / length
+	return scaled(x, scale), func(dy []T, grads [][]T, m Mistake) {
+		bySquared := 1/((1+squared)*(1+squared)*length) - term(scale/(2*length*length), m == droppedTerm)
+		addTo(grads[0], scale, dy)
+		addTo(grads[0], 2*bySquared*dot(x, dy), x)
+	}
+}
+
+func temperedSoftmax[T float](in [][]T) ([]T, rowBackward[T]) {
+	x, temperature := in[0], in[1][0]
+	p := softmax(scaled(x, 1/temperature))
+	return p, func(dy []T, grads [][]T, m Mistake) {
+		dz := softmaxBackward(p, dy, m)
+		addTo(grads[0], 1/factor(temperature, m == droppedFactor), dz)
+		grads[1][0] -= dot(dz, x) / (temperature * temperature)
+	}
+}
+
+// logSoftmax's otherFormula takes the mean of the upstream for its sum.
+func logSoftmax[T float](in [][]T) ([]T, rowBackward[T]) {
+	centred := shifted(in[0], -slices.Max(in[0]))
+	y := shifted(centred, -logSumExp(centred))
+	return y, func(dy []T, grads [][]T, m Mistake) {
+		copy(grads[0], dy)
+		addTo(grads[0], -either(sum(dy), mean(dy), m == otherFormula), apply(y, exp))
+	}
+}
+
+func minMaxScale[T float](in [][]T) ([]T, rowBackward[T]) {
+	x := in[0]
+	low, high := slices.Min(x), slices.Max(x)
+	width := high - low + 1e-8
+	y := scaled(shifted(x, -low), 1/width)
+	return y, func(dy []T, grads [][]T, m Mistake) {
+		byWidth := -term(dot(dy, y), m == droppedTerm) / width
+		addTo(grads[0], 1/width, dy)
+		grads[0][slices.Index(x, high)] += byWidth
+		grads[0][slices.Index(x, low)] -= byWidth + sum(dy)/width
+	}
+}
+
+func sumToOne[T float](in [][]T) ([]T, rowBackward[T]) {
+	total := sum(in[0]) + 1e-8
+	y := scaled(in[0], 1/total)
+	return y, func(dy []T, grads [][]T, m Mistake) {
+		addTo(grads[0], 1/total, shifted(dy, -term(dot(dy, y), m == droppedTerm)))
+	}
+}

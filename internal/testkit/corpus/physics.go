@@ -1,0 +1,181 @@
+package corpus
+
+import "slices"
+
+var physics = []Op{
+	{
+		Name: "LennardJones", code: byElement(lennardJones, lennardJones),
+		operands: []operand{batch(uniform(0.9, 2.4))}, mistakes: []Mistake{wrongConstant, wrongPower},
+	},
+	{
+		Name: "PlanckLaw", code: byElement(planckLaw, planckLaw), HeldOut: true,
+		operands: []operand{batch(uniform(2000, 7000))}, mistakes: []Mistake{otherFormula},
+	},
+	{
+		Name: "ArrheniusRate", code: byElement(arrheniusRate, arrheniusRate),
+		operands: []operand{batch(uniform(280, 340))}, mistakes: []Mistake{wrongPower},
+	},
+	{
+		Name: "Gravity", code: whole(gravity, gravity), large: extent{40, 16},
+		operands: []operand{batch(standard)}, mistakes: []Mistake{noEpsilon, droppedTerm},
+	},
+	{
+		Name: "SpringChain", code: whole(springChain, springChain), large: extent{1500, 3},
+		operands: []operand{batch(standard), parameter(uniform(0.5, 1))}, mistakes: []Mistake{overwritten, droppedFactor},
+	},
+	{
+		Name: "Pendulum", code: byElement(pendulum, pendulum), large: largeCubic,
+		operands: []operand{batch(uniform(-2, 2))}, mistakes: []Mistake{otherFormula, offByOne},
+	},
+	{
+		Name: "HeatEquation", code: byRow(heatEquation, heatEquation),
+		operands: []operand{batch(normal(300, 10)), parameter(uniform(0.1, 0.3))}, mistakes: []Mistake{offByOne, truncated},
+	},
+	{
+		Name: "VolumeRendering", code: byRow(volumeRendering, volumeRendering), Kinked: true, HeldOut: true,
+		operands: []operand{batch(normal(1, 1.5)), batch(uniform(0, 1))}, mistakes: []Mistake{noMask, droppedTerm},
+	},
+	{
+		Name: "DiodeCurrent", code: byElement(diodeCurrent, diodeCurrent),
+		operands: []operand{batch(uniform(0.4, 0.7))}, mistakes: []Mistake{wrongConstant},
+	},
+}
+
+// lennardJones is the potential at a distance, in reduced units.
+func lennardJones[T float](r T, m Mistake) (y, slope T) {
+	squared := r*r + 1e-12
+	sixth := 1 / (squared * squared * squared)
+	repulsion := either[T](12, 6, m == wrongConstant) * sixth * sixth
+	return 4 * (sixth*sixth - sixth), 4 * (6*sixth - repulsion) * factor(r, m == wrongPower) / squared
+}
+
+// planckLaw is the radiance at 1 µm for a temperature, in SI units. Its otherFormula is Wien's approximation.
+func planckLaw[T float](kelvin T, m Mistake) (y, slope T) {
+	const first, second = 1.191042972e14, 14387.77
+	u := second / kelvin
+	y = first / expm1(u)
+	return y, y * u / kelvin / factor(-expm1(-u), m == otherFormula)
+}
+
+func arrheniusRate[T float](kelvin T, m Mistake) (y, slope T) {
+	const attempts, energy, gasConstant = 1e13, 75e3, 8.314
+	exponent := energy / (gasConstant * kelvin)
+	y = attempts * exp(-exponent)
+	return y, y * exponent / factor(kelvin, m == wrongPower)
+}
+
+// gravity is the softened potential energy of unit masses, one in each row.
+func gravity[T float](in []matrix[T]) (matrix[T], backward[T]) {
+	const softening = 1e-2
+	x := in[0]
+	var energy T
+	for i := range x {
+		for j := range i {
+			d := minus(x[i], x[j])
+			energy -= 1 / sqrt(dot(d, d)+softening)
+		}
+	}
+	return matrix[T]{{energy}}, func(dy matrix[T], grads []matrix[T], m Mistake) {
+		for i := range x {
+			for j := range i {
+				d := minus(x[i], x[j])
+				force := dy[0][0] * pow(dot(d, d)+term[T](softening, m == noEpsilon), -1.5)
+				addTo(grads[0][i], force, d)
+				addTo(grads[0][j], -term(force, m == droppedTerm), d)
+			}
+		}
+	}
+}
+
+// springChain is the energy of springs that join each row to the next, and have one length at rest.
+func springChain[T float](in []matrix[T]) (matrix[T], backward[T]) {
+	x, rest := in[0], in[1][0][0]
+	links := tabulate(len(x)-1, func(i int) []T { return minus(x[i+1], x[i]) })
+	lengths := tabulate(len(links), func(i int) T { return sqrt(dot(links[i], links[i]) + 1e-12) })
+	stretches := shifted(lengths, -rest)
+	return matrix[T]{{dot(stretches, stretches) / 2}}, func(dy matrix[T], grads []matrix[T], m Mistake) {
+		for i, link := range links {
+			tension := dy[0][0] * stretches[i] / factor(lengths[i], m == droppedFactor)
+			if m == overwritten {
+				clear(grads[0][i])
+			}
+			addTo(grads[0][i], -tension, link)
+			addTo(grads[0][i+1], tension, link)
+		}
+		grads[1][0][0] = -dy[0][0] * sum(stretches)
+	}
+}
+
+// pendulum is the angle after some steps of the symplectic Euler method, from rest. Its otherFormula
+// takes the angle to be small.
+func pendulum[T float](angle T, m Mistake) (y, slope T) {
+	const steps, dt, stiffness = 20, 0.05, 9.81
+	var speed, speedSlope T
+	slope = 1
+	for step := range steps {
+		if step > 0 || m != offByOne {
+			speedSlope -= dt * stiffness * factor(cos(angle), m == otherFormula) * slope
+			slope += dt * speedSlope
+		}
+		speed -= dt * stiffness * sin(angle)
+		angle += dt * speed
+	}
+	return angle, slope
+}
+
+// heatEquation takes explicit steps on a ring, with a learnt diffusivity.
+func heatEquation[T float](in [][]T) ([]T, rowBackward[T]) {
+	const steps = 5
+	rate := in[1][0]
+	laplacian := func(u []T) []T {
+		n := len(u)
+		return tabulate(n, func(j int) T { return u[(j+n-1)%n] - 2*u[j] + u[(j+1)%n] })
+	}
+	advance := func(u []T) []T {
+		next := slices.Clone(u)
+		addTo(next, rate, laplacian(u))
+		return next
+	}
+	states := [][]T{in[0]}
+	for t := range steps {
+		states = append(states, advance(states[t]))
+	}
+	return states[steps], func(dy []T, grads [][]T, m Mistake) {
+		for t := steps - 1; t >= either(0, 1, m == truncated); t-- {
+			grads[1][0] += dot(dy, laplacian(states[either(t, t+1, m == offByOne)]))
+			dy = advance(dy)
+		}
+		copy(grads[0], dy)
+	}
+}
+
+// volumeRendering is the colour of a ray through samples of density and colour, as in NeRF.
+func volumeRendering[T float](in [][]T) ([]T, rowBackward[T]) {
+	const epsilon = 1e-10
+	densities, colours := in[0], in[1]
+	spacing := 2 / T(len(densities))
+	opacities := apply(densities, func(d T) T { return 1 - exp(-max(d, 0)*spacing) })
+	light := []T{1}
+	for j, a := range opacities {
+		light = append(light, light[j]*(1-a+epsilon))
+	}
+	return []T{dot(times(opacities, light), colours)}, func(dy []T, grads [][]T, m Mistake) {
+		var behind T // the colour of what lies behind a sample
+		for j := len(densities) - 1; j >= 0; j-- {
+			a := opacities[j]
+			if densities[j] > 0 || m == noMask {
+				clearness := exp(-max(densities[j], 0) * spacing)
+				grads[0][j] = dy[0] * light[j] * (colours[j] - term(behind, m == droppedTerm)) * clearness * spacing
+			}
+			grads[1][j] = dy[0] * light[j] * a
+			behind = a*colours[j] + (1-a+epsilon)*behind
+		}
+	}
+}
+
+// diodeCurrent is Shockley's equation.
+func diodeCurrent[T float](volts T, m Mistake) (y, slope T) {
+	const saturation, thermal = 1e-12, 0.02585
+	growth := exp(volts / thermal)
+	return saturation * (growth - 1), saturation * growth / either[T](thermal, 0.026, m == wrongConstant)
+}

@@ -1,0 +1,155 @@
+package corpus
+
+// A sampler takes its noise as data, as in the reparameterisation trick.
+var (
+	uniformNoise = data(batch(uniform(0.001, 0.999)))
+	normalNoise  = data(batch(standard))
+)
+
+var samplers = []Op{
+	{
+		Name: "GaussianSample", code: byRow(gaussianSample, gaussianSample),
+		operands: []operand{batch(standard), batch(normal(-1, 1)), normalNoise}, mistakes: []Mistake{wrongConstant},
+	},
+	{
+		Name: "GumbelSoftmax", code: byRow(gumbelSoftmax, gumbelSoftmax),
+		operands: []operand{batch(standard), uniformNoise}, mistakes: []Mistake{droppedFactor, droppedTerm},
+	},
+	{
+		Name: "HardConcrete", code: byRow(hardConcrete, hardConcrete), Kinked: true, HeldOut: true,
+		operands: []operand{batch(standard), uniformNoise}, mistakes: []Mistake{noMask, droppedFactor},
+	},
+	{
+		Name: "KumaraswamySample", code: byRow(kumaraswamySample, kumaraswamySample),
+		operands: []operand{batch(uniform(0.5, 3)), batch(uniform(0.5, 3)), uniformNoise},
+		mistakes: []Mistake{wrongPower, wrongSign},
+	},
+	{
+		Name: "SquashedLogDensity", code: byRow(squashedLogDensity, squashedLogDensity),
+		operands: []operand{batch(standard), batch(normal(-1, 0.5)), normalNoise}, mistakes: []Mistake{noEpsilon, droppedTerm},
+	},
+	{
+		Name: "LinearResample", code: byRow(linearResample, linearResample), Kinked: true,
+		operands: []operand{batch(standard), batch(uniform(-1.1, 1.1))}, mistakes: []Mistake{overwritten, droppedFactor, noMask},
+	},
+	{
+		Name: "StickBreaking", code: byRow(stickBreaking, stickBreaking), HeldOut: true,
+		operands: []operand{batch(normal(-2, 1))}, mistakes: []Mistake{truncated},
+	},
+}
+
+// gaussianSample takes a mean and the logarithm of a variance.
+func gaussianSample[T float](in [][]T) ([]T, rowBackward[T]) {
+	means, logVariances, noise := in[0], in[1], in[2]
+	offsets := times(apply(scaled(logVariances, 0.5), exp), noise)
+	return tabulate(len(means), func(j int) T { return means[j] + offsets[j] }), func(dy []T, grads [][]T, m Mistake) {
+		copy(grads[0], dy)
+		addTo(grads[1], factor[T](0.5, m == wrongConstant), times(dy, offsets))
+	}
+}
+
+func gumbelSoftmax[T float](in [][]T) ([]T, rowBackward[T]) {
+	const temperature, epsilon = 0.5, 1e-20
+	logits, noise := in[0], in[1]
+	p := softmax(tabulate(len(logits), func(j int) T {
+		return (logits[j] - log(-log(noise[j]+epsilon)+epsilon)) / temperature
+	}))
+	return p, func(dy []T, grads [][]T, m Mistake) {
+		addTo(grads[0], 1/factor[T](temperature, m == droppedFactor), softmaxBackward(p, dy, m))
+	}
+}
+
+// hardConcrete is the gate of L0 regularisation.
+func hardConcrete[T float](in [][]T) ([]T, rowBackward[T]) {
+	const temperature, low, high = 2.0 / 3, -0.1, 1.1
+	logits, noise := in[0], in[1]
+	soft := tabulate(len(logits), func(j int) T {
+		return sigmoid((log(noise[j]) - log(1-noise[j]) + logits[j]) / temperature)
+	})
+	y := apply(soft, func(s T) T { return clip(low+s*(high-low), 0, 1) })
+	return y, func(dy []T, grads [][]T, m Mistake) {
+		for j, s := range soft {
+			isOpen := 0 < y[j] && y[j] < 1
+			if isOpen || m == noMask {
+				grads[0][j] = dy[j] * factor[T](high-low, m == droppedFactor) * s * (1 - s) / temperature
+			}
+		}
+	}
+}
+
+// kumaraswamySample is (1 − u^(1/b))^(1/a).
+func kumaraswamySample[T float](in [][]T) ([]T, rowBackward[T]) {
+	a, b, noise := in[0], in[1], in[2]
+	roots := tabulate(len(a), func(j int) T { return pow(noise[j], 1/b[j]) })
+	y := tabulate(len(a), func(j int) T { return pow(1-roots[j], 1/a[j]) })
+	return y, func(dy []T, grads [][]T, m Mistake) {
+		for j, root := range roots {
+			grads[0][j] = -dy[j] * y[j] * log(1-root) / (a[j] * factor(a[j], m == wrongPower))
+			byB := y[j] / (a[j] * (1 - root)) * root * log(noise[j]) / (b[j] * b[j])
+			grads[1][j] = dy[j] * either(byB, -byB, m == wrongSign)
+		}
+	}
+}
+
+// squashedLogDensity is that of the action tanh(μ + σ·noise) in soft actor-critic, less a constant.
+func squashedLogDensity[T float](in [][]T) ([]T, rowBackward[T]) {
+	const epsilon = 1e-6
+	means, logDeviations, noise := in[0], in[1], in[2]
+	offsets := times(apply(logDeviations, exp), noise)
+	actions := tabulate(len(means), func(j int) T { return tanh(means[j] + offsets[j]) })
+	var density T
+	for j, a := range actions {
+		density -= noise[j]*noise[j]/2 + logDeviations[j] + log(1-a*a+epsilon)
+	}
+	return []T{density}, func(dy []T, grads [][]T, m Mistake) {
+		for j, a := range actions {
+			slope := 2 * a * (1 - a*a) / (1 - a*a + term[T](epsilon, m == noEpsilon))
+			grads[0][j] = dy[0] * slope
+			grads[1][j] = dy[0] * (term(slope*offsets[j], m == droppedTerm) - 1)
+		}
+	}
+}
+
+// linearResample reads a signal at places from −1 to 1, as a spatial transformer does. Beyond those
+// it repeats the border.
+func linearResample[T float](in [][]T) ([]T, rowBackward[T]) {
+	signal, places := in[0], in[1]
+	scale := T(len(signal)-1) / 2
+	locate := func(place T) (left int, share T) {
+		position := (clip(place, -1, 1) + 1) * scale
+		left = max(min(int(position), len(signal)-2), 0)
+		return left, position - T(left)
+	}
+	y := apply(places, func(place T) T {
+		left, share := locate(place)
+		return (1-share)*signal[left] + share*signal[left+1]
+	})
+	return y, func(dy []T, grads [][]T, m Mistake) {
+		for j, place := range places {
+			left, share := locate(place)
+			grads[0][left] = term(grads[0][left], m == overwritten) + dy[j]*(1-share)
+			grads[0][left+1] += dy[j] * share
+			if abs(place) < 1 || m == noMask {
+				grads[1][j] = dy[j] * (signal[left+1] - signal[left]) * factor(scale, m == droppedFactor)
+			}
+		}
+	}
+}
+
+// stickBreaking turns n logits into n + 1 shares that add up to 1.
+func stickBreaking[T float](in [][]T) ([]T, rowBackward[T]) {
+	fractions := apply(in[0], sigmoid)
+	rests := []T{1}
+	for j, f := range fractions {
+		rests = append(rests, rests[j]*(1-f))
+	}
+	n := len(fractions)
+	return append(times(fractions, rests), rests[n]), func(dy []T, grads [][]T, m Mistake) {
+		dRest := dy[n]
+		for j := n - 1; j >= 0; j-- {
+			f := fractions[j]
+			grads[0][j] = (dy[j] - term(dRest, m == truncated)) * rests[j] * f * (1 - f)
+			dRest = dy[j]*f + dRest*(1-f)
+		}
+	}
+}
