@@ -71,13 +71,14 @@ func (n layerNorm) inputGradient(out []float64, in [][]float64) {
 		inverse, up := standardize(z, row[0], n.epsilon), row[1]
 		var mean, along float64
 		for k := range z {
-			mean += up[k] * scale[k]
+			// The conversions prevent a fused multiply-add, so that equal products cancel exactly.
+			mean += float64(up[k] * scale[k])
 			along += up[k] * scale[k] * z[k]
 		}
 		mean /= float64(len(z))
 		along /= float64(len(z))
 		for k := range z {
-			z[k] = (up[k]*scale[k] - mean - z[k]*along) * inverse
+			z[k] = (float64(up[k]*scale[k]) - mean - z[k]*along) * inverse
 		}
 	})
 }
