@@ -65,7 +65,7 @@ func (trial corpusTrial) run(t *testing.T) {
 			c := op.Case(s)
 			if problem := trial.try(t, c); problem != "" {
 				missed++
-				t.Errorf("%v: %s", c, problem)
+				t.Errorf("%v: %s (%d runs)", c, problem, c.Runs())
 			}
 		}
 	}
@@ -97,7 +97,8 @@ func rightAlone(size corpus.Size) []corpus.Setting {
 func checkCorpus(t *testing.T, c *corpus.Case, opts ...gradcheck.Option) (*gradcheck.Report, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), *patience)
 	defer cancel()
-	opts = append(opts, gradcheck.WithContext(ctx))
+	// The model makes variables for its data on purpose.
+	opts = append(opts, gradcheck.WithContext(ctx), gradcheck.Ignore("own-variables"))
 	if (len(c.String())+int(c.Seed))%3 == 0 {
 		opts = append(opts, gradcheck.WithMachine(gradcheck.Lisp))
 	}
@@ -174,7 +175,7 @@ func TestCorpusLargeSmoothOpsRunSeldom(t *testing.T) {
 				return err.Error()
 			}
 			if c.Runs() > mostRuns {
-				return fmt.Sprintf("%d runs for a %v", c.Runs(), r.Verdict)
+				return "too many runs for a " + r.Verdict.String()
 			}
 			return ""
 		},
