@@ -50,21 +50,34 @@ const maxUncertainty = 1e-2
 
 // slopeScale says what an estimate's uncertainty is measured against, where the slope itself is small.
 type slopeScale struct {
-	typical float64 // the usual size of such a slope
-	zero    float64 // the uncertainty within which an estimate of 0 confirms a slope of 0
+	typical  float64 // the usual size of such a slope
+	zero     float64 // the uncertainty within which an estimate can confirm a slope of about 0
+	rounding float64 // the size up to which an analytic slope may be nothing but rounding
 }
 
 // decide turns the terms into a verdict: wrong, in doubt, or neither, which is right. A doubt
 // that is given says that there is no numeric slope to compare with.
 func decide(t Terms, uncertainty float64, scale slopeScale, given Doubt) (wrong bool, doubt Doubt) {
-	acceptable := max(maxUncertainty*math.Abs(t.Numeric), maxUncertainty*scale.typical, scale.zero)
 	switch {
 	case given != NoDoubt:
 		return false, given
 	case !t.Holds():
 		return true, NoDoubt
-	case uncertainty > acceptable:
+	case !confirms(t, uncertainty, scale):
 		return false, TooUncertain
 	}
 	return false, NoDoubt
+}
+
+// confirms reports whether an estimate that does not contradict the analytic slope also confirms it.
+// A precise estimate does. One that shows only that the slope is near 0 confirms an analytic slope
+// that it agrees with, or that is 0 but for rounding. It says nothing of any other.
+func confirms(t Terms, uncertainty float64, scale slopeScale) bool {
+	precise := maxUncertainty * max(math.Abs(t.Numeric), scale.typical)
+	if uncertainty > max(precise, scale.zero) {
+		return false
+	}
+	agrees := t.Gap() <= max(precise, t.Tolerance())+t.Rounding
+	claimsZero := math.Abs(t.Analytic) <= scale.rounding
+	return uncertainty <= precise || agrees || claimsZero
 }

@@ -33,6 +33,14 @@ func TestDecide(t *testing.T) {
 		{reason: "a precise one does", terms: Terms{Analytic: 1, Numeric: 1}, uncertainty: 0.005},
 		{reason: "a small element is measured against the typical one", uncertainty: 0.02, scale: slopeScale{typical: 10}},
 		{reason: "and a zero gradient against the weights", uncertainty: 1e-7, scale: slopeScale{zero: 1e-6}},
+		{
+			reason: "an estimate near 0 does not confirm a small slope that it differs from",
+			terms:  Terms{Analytic: 1e-8, Error: 1e-8}, uncertainty: 1e-7, scale: slopeScale{zero: 1e-6}, doubt: TooUncertain,
+		},
+		{
+			reason: "unless that slope is only rounding",
+			terms:  Terms{Analytic: 1e-8, Error: 1e-8}, uncertainty: 1e-7, scale: slopeScale{zero: 1e-6, rounding: 2e-8},
+		},
 		{reason: "an error beyond its bound is wrong", terms: Terms{Analytic: 2, Numeric: 1, Error: 0.5}, uncertainty: 5, wrong: true},
 		{reason: "where there is no slope, none is wrong", terms: Terms{Analytic: inf}, given: Jump, doubt: Jump},
 	} {
