@@ -1,6 +1,7 @@
 package proof
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -169,4 +170,112 @@ func TestTiesBetweenTwoInputs(t *testing.T) {
 		expect(t, gradcheck.Pass, pair(larger(0.5)), inputs, machine)
 		expect(t, gradcheck.Fail, pair(larger(1)), inputs, machine)
 	})
+}
+
+// ramp is min(max(x, 0), top), with the slopes that it claims below 0 and on its rising part. At 0 it
+// claims ½, which is valid.
+func ramp(top, below, rising float64) layer {
+	slope := func(x float64) float64 {
+		switch {
+		case x < 0:
+			return below
+		case x == 0:
+			return 0.5
+		case x < top:
+			return rising
+		}
+		return 0
+	}
+	return opaque("ramp", func(x float64) float64 { return min(max(x, 0), top) }, slope)
+}
+
+func TestAGradientThatIsWrongOnOneSideOfItsKink(t *testing.T) {
+	eachSetting(t, "", nil, func(t *testing.T, dt tensor.Dtype, machine gradcheck.Option) {
+		inputs := []G.Value{value(dt, []float64{0})}
+		// The second ramp ends long before the first point nearby.
+		for _, top := range []float64{6, 1e-4} {
+			for seed := range uint64(3) {
+				opts := []gradcheck.Option{machine, gradcheck.WithSeed(seed)}
+				expect(t, gradcheck.Pass, modelOf(ramp(top, 0, 1)), inputs, opts...)
+				for _, wrong := range []layer{ramp(top, 0.1, 1), ramp(top, 0, 0.9)} {
+					r := expect(t, gradcheck.Fail, modelOf(wrong), inputs, opts...)
+					if !blames(r, "ramp") {
+						t.Errorf("want the ramp blamed:\n%v", r)
+					}
+				}
+			}
+		}
+	})
+}
+
+// largerOfTwo is max(a, b). On a tie a takes the gradient. Where a wins at exactly 0, its gradient is
+// multiplied by factorAtZero.
+func largerOfTwo(factorAtZero float64) testop.Op {
+	return testop.Op{
+		Name: "larger",
+		Forward: func(x [][]float64) []float64 {
+			return testop.Map(x[0], func(i int, a float64) float64 { return max(a, x[1][i]) })
+		},
+		Backward: func(x [][]float64, upstream []float64) [][]float64 {
+			grads := [][]float64{make([]float64, len(upstream)), make([]float64, len(upstream))}
+			for i, u := range upstream {
+				switch {
+				case x[0][i] < x[1][i]:
+					grads[1][i] = u
+				case x[0][i] == 0:
+					grads[0][i] = factorAtZero * u
+				default:
+					grads[0][i] = u
+				}
+			}
+			return grads
+		},
+	}
+}
+
+func pairModel(op testop.Op) gradcheck.Model {
+	return func(in G.Nodes) (G.Nodes, error) { return G.Nodes{must(op.Apply(in...))}, nil }
+}
+
+func TestTheTiesOfAnOpDoNotHideItsOtherResults(t *testing.T) {
+	eachSetting(t, "", nil, func(t *testing.T, dt tensor.Dtype, machine gradcheck.Option) {
+		for _, size := range []int{4, 100} {
+			a := draws(1, size)
+			b := draws(2, size)
+			copy(b, a[:size/2])
+			a[size-1] = 0
+			b[size-1] = -1
+			inputs := []G.Value{value(dt, a), value(dt, b)}
+			expect(t, gradcheck.Pass, pairModel(largerOfTwo(1)), inputs, machine)
+			r := expect(t, gradcheck.Fail, pairModel(largerOfTwo(0.5)), inputs, machine)
+			if !blames(r, "larger") {
+				t.Errorf("want the op blamed:\n%v", r)
+			}
+		}
+	})
+}
+
+// failureLog keeps what an assertion reports.
+type failureLog struct {
+	testing.TB
+	failures []string
+}
+
+func (l *failureLog) Errorf(format string, args ...any) {
+	l.failures = append(l.failures, fmt.Sprintf(format, args...))
+}
+
+// Two kinks among so many results count as chance. But a gradient model is allowed any slope along a
+// direction that meets several, so the point nearby must still be checked.
+func TestStrayKinksDoNotHideAWrongGradientModel(t *testing.T) {
+	x := draws(1, 4000)
+	clear(x[:2])
+	inputs := []G.Value{value(f64, x)}
+	gradcheck.CompareNumericalAndAutodiffGradients(t, modelOf(G.Abs), modelOf(G.Sign), inputs)
+
+	log := &failureLog{TB: t}
+	gradcheck.CompareNumericalAndAutodiffGradients(log, modelOf(G.Abs), modelOf(chain(G.Sign, times(2))), inputs)
+	if len(log.failures) != 1 {
+		t.Errorf("want one failure, got %q", log.failures)
+	}
 }

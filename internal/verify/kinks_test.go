@@ -55,7 +55,7 @@ func TestAKinkBelongsOnlyToTheInputsThatMoveIt(t *testing.T) {
 
 func TestThePointNearbyStaysInTheDomain(t *testing.T) {
 	x := append(make([]float64, 20), 4)
-	near := described(t, chain(t, vector(x...), G.Sqrt)).findNearby([]int{0})
+	near, _ := described(t, chain(t, vector(x...), G.Sqrt)).findNearby([]int{0})
 	if near == nil {
 		t.Fatal("found no point")
 	}

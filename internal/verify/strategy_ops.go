@@ -2,6 +2,7 @@ package verify
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/replay"
 	"github.com/gradcheck/gradcheck/internal/values"
@@ -40,7 +41,7 @@ func (opStrategy) needsFullerBound(a account, harmless float64) bool {
 
 // defersToTieTest holds for an op on a tie that chose another slope than the replay did. One
 // direction cannot show that the choice is a subgradient. Of a custom op it does not even show
-// all the valid slopes, so an excess may be such a choice too.
+// all the valid slopes, so an excess may be such a choice too. A tie that no gradient reaches explains nothing.
 func (opStrategy) defersToTieTest(pt *Point, node int, a account) bool {
 	if pt.Nearby {
 		return false // no tie test follows there
@@ -50,7 +51,8 @@ func (opStrategy) defersToTieTest(pt *Point, node int, a account) bool {
 	if !choseOtherSlope && !mayHaveChosen {
 		return false
 	}
-	return len(pt.replay.Ties(node)) > 0
+	upstream := pt.Trace().Ops[node].Upstream
+	return slices.ContainsFunc(pt.replay.Ties(node), func(position int) bool { return upstream[position] != 0 })
 }
 
 // explainGap takes the ops' accounts as they are. What no op accounts for comes from adding up

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/replay"
+	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
 // TieFault is a direction along which a gradient on a tie has a slope that no point nearby has.
@@ -28,6 +29,8 @@ const (
 	tieDirections = 4
 	// tieElements is the most elements of each kind at which it is tested; see tiePositions.
 	tieElements = 100
+	// hullElements is the most wrong elements of each operand that are tested, beside the ties.
+	hullElements = 8
 )
 
 // tieKeepingDirection returns a random direction along which equal elements of x stay equal.
@@ -42,11 +45,24 @@ func tieKeepingDirection(x []float64, seed draw.Seed) []float64 {
 // testTiedOp checks one op alone. It returns nil if its gradient is a subgradient, or if the op
 // cannot be run alone, which leaves it to the point nearby.
 func (v *verifier) testTiedOp(node int) *TieFault {
-	weights := v.tieWeights(node)
+	tied, untied := v.tieWeights(node)
+	fault := v.testAlone(node, tied, (*verifier).tieMoves)
+	if fault != nil || !v.replay.Custom(node) || vec.Largest(untied) == 0 {
+		return fault
+	}
+	// The balance of a custom op does not tell its results apart, so what it allowed for the ties
+	// may have come from the others.
+	return v.testAlone(node, untied, (*verifier).wrongElementMoves)
+}
+
+// testAlone tests one node's op, under some upstream weights, along the directions that choose gives.
+func (v *verifier) testAlone(node int, weights []float64, choose func(alone *verifier) [][]replay.Move) *TieFault {
 	point, inputNodes, err := v.point.Alone(v.ctx, node, weights, false)
 	if err != nil {
 		return nil
 	}
+	point.VerdictOnly = true
+	point.Tolerance = v.point.Tolerance
 	alone := newVerifier(v.ctx, point, &progress{})
 	alone.describe(indices(len(inputNodes)))
 	for k := range inputNodes {
@@ -56,7 +72,7 @@ func (v *verifier) testTiedOp(node int) *TieFault {
 	}
 
 	w := alone.takeWalker()
-	for _, moves := range alone.tieMoves() {
+	for _, moves := range choose(alone) {
 		fault := alone.outsideHull(w, moves, weights)
 		if fault == nil || v.cancelled() {
 			continue
@@ -72,15 +88,36 @@ func (v *verifier) testTiedOp(node int) *TieFault {
 	return nil
 }
 
-// tieWeights returns an upstream gradient for a node that is 0 except on its tied results. The
-// weights are positive, so that faults add up.
-func (v *verifier) tieWeights(node int) []float64 {
+// tieWeights returns two upstream gradients for a node: one that is 0 except on its tied results, and
+// one that is 0 on those. The weights are positive, so that faults add up and the hull keeps its order.
+func (v *verifier) tieWeights(node int) (tied, untied []float64) {
+	size := v.point.Program.Nodes[node].Form.Size()
+	tied = make([]float64, size)
+	untied = make([]float64, size)
 	seed := v.point.Seed.Sub(draw.ForWeights)
-	weights := make([]float64, v.point.Program.Nodes[node].Form.Size())
-	for _, position := range v.replay.Ties(node) {
-		weights[position] = math.Abs(seed.Weight(position))
+	for position := range untied {
+		untied[position] = math.Abs(seed.Weight(position))
 	}
-	return weights
+	for _, position := range v.replay.Ties(node) {
+		tied[position] = untied[position]
+		untied[position] = 0
+	}
+	return tied, untied
+}
+
+// wrongElementMoves checks an op alone as any program is checked, and returns the moves of the worst
+// elements. They are left for the hull to judge, since the search for ties can miss one.
+func (v *verifier) wrongElementMoves() (directions [][]replay.Move) {
+	inputs := v.floatInputs()
+	v.check(inputs)
+	for _, k := range inputs {
+		in := v.input(k)
+		worst := in.Worst()
+		for _, element := range worst[:min(len(worst), hullElements)] {
+			directions = append(directions, v.elementQuery(in, element.Position).moves)
+		}
+	}
+	return directions
 }
 
 // tieMoves returns the directions along which an op alone is tested: some that keep its ties, and
