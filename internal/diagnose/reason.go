@@ -19,23 +19,37 @@ func Reason(p *graph.Program, k int, in verify.Input) string {
 	case in.Wrong:
 		return howItFails(p, in, form.Shape)
 	}
-	op, where, singly := mention(p, in.Cause), "along a random direction", " Exhaustive() may also tell, since it moves one element at a time."
+	return whyInDoubt(p, in, form)
+}
+
+func whyInDoubt(p *graph.Program, in verify.Input, form values.Form) string {
+	op := mention(p, in.Cause)
+	where := "along a random direction"
+	tryExhaustive := " Exhaustive() may also tell, since it moves one element at a time."
 	if in.Where >= 0 {
-		where, singly = fmt.Sprintf("at element %v", values.Index(form.Shape, in.Where)), ""
+		where = fmt.Sprintf("at element %v", values.Index(form.Shape, in.Where))
+		tryExhaustive = ""
 	}
+
 	switch in.Doubt {
 	case verify.Cancelled:
 		return "The check was cancelled before this input was done. Give it more time."
 	case verify.Nondeterministic:
-		return fmt.Sprintf("The forward changes from run to run: %s gave two results for the same inputs. Make it deterministic, or give a random op a method Freeze() G.Op.", op)
+		return fmt.Sprintf("The forward changes from run to run: %s gave two results for the same inputs. "+
+			"Make it deterministic, or give a random op a method Freeze() G.Op.", op)
 	case verify.NoNearby:
-		return fmt.Sprintf("It sits on a kink of %s, and no point nearby is inside the model's domain. Try other values.", p.MentionAll(in.Kinks))
+		return fmt.Sprintf("It sits on a kink of %s, and no point nearby is inside the model's domain. "+
+			"Try other values.", p.MentionAll(in.Kinks))
 	case verify.Jump:
-		return fmt.Sprintf("The function has a jump or an infinite slope %s, in %s, so no derivative exists. Try values a little way off.", where, op)
+		return fmt.Sprintf("The function has a jump or an infinite slope %s, in %s, so no derivative exists. "+
+			"Try values a little way off.", where, op)
 	case verify.Undefined:
-		return fmt.Sprintf("Every step %s leaves the domain of %s, on both sides. Try values further inside it.%s", where, op, singly)
+		return fmt.Sprintf("Every step %s leaves the domain of %s, on both sides. "+
+			"Try values further inside it.%s", where, op, tryExhaustive)
 	case verify.TooUncertain:
-		return fmt.Sprintf("The signal is lost in rounding %s: the values of %s are too large or too coarse beside their changes, or it has a jump within rounding of the point. Try float64, other values, or taking a large constant out of the op.%s", where, op, singly)
+		return fmt.Sprintf("The signal is lost in rounding %s: the values of %s are too large or too coarse beside "+
+			"their changes, or it has a jump within rounding of the point. "+
+			"Try float64, other values, or taking a large constant out of the op.%s", where, op, tryExhaustive)
 	case verify.Overflow:
 		return fmt.Sprintf("The true gradient %s is too large for %v. Try float64, or other values.", where, form.Dtype)
 	}
@@ -50,30 +64,41 @@ func mention(p *graph.Program, node int) string {
 }
 
 func howItFails(p *graph.Program, in verify.Input, shape []int) string {
+	hasWrongElement := slices.ContainsFunc(in.Elements, func(e verify.Comparison) bool { return e.Wrong })
+	isWrongOnKink := func(e verify.Comparison) bool { return e.Wrong && len(e.Kinks) > 0 }
 	switch {
 	case in.Misshapen != nil:
-		return fmt.Sprintf("The gradient has shape %s, but the input has shape %s.", values.ShapeString(in.Misshapen), values.ShapeString(shape))
-	case slices.ContainsFunc(in.Elements, func(e verify.Comparison) bool { return e.Wrong }):
-	case in.Tie != nil && in.Tie.Node == graph.None:
-		return fmt.Sprintf("Where tied elements move together the gradient gives the slope %.4g, where %s.", in.Tie.Analytic, trueSlope(in.Tie))
-	case in.Tie != nil:
-		return fmt.Sprintf("%s is on a kink or a tie. Along a direction there its gradient gives the slope %.4g, where %s. The numerical values shown are one valid choice.",
-			mention(p, in.Tie.Node), in.Tie.Analytic, trueSlope(in.Tie))
-	case in.Along != nil:
-		return fmt.Sprintf("Along a random direction the gradient gives the slope %.9g, where the true one is %.9g ± %.1g.", in.Along.Analytic, in.Along.Numeric, in.Along.Uncertainty+in.Along.RoundingBound)
-	}
-	switch {
+		return fmt.Sprintf("The gradient has shape %s, but the input has shape %s.",
+			values.ShapeString(in.Misshapen), values.ShapeString(shape))
+	case in.Meeting != nil:
+		return "It sits where kinks meet. The numerical values shown are the nearest that the whole function allows."
+	case !hasWrongElement && in.Tie != nil:
+		return howATieFails(p, in.Tie)
+	case !hasWrongElement && in.Along != nil:
+		return fmt.Sprintf("Along a random direction the gradient gives the slope %.9g, where the true one is %.9g ± %.1g.",
+			in.Along.Analytic, in.Along.Numeric, in.Along.Uncertainty+in.Along.RoundingBound)
 	case in.At.Nearby:
 		return "The input sits on a kink, so it was also checked at a point nearby. The values shown are from there."
-	case slices.ContainsFunc(in.Elements, func(e verify.Comparison) bool { return e.Wrong && len(e.Kinks) > 0 }):
+	case slices.ContainsFunc(in.Elements, isWrongOnKink):
 		return "The gradient is not between the two slopes of a kink. The numerical value shown there is the nearest that is."
 	}
 	return ""
 }
 
-func trueSlope(t *verify.TieFault) string {
-	if least, greatest := fmt.Sprintf("%.4g", t.Least), fmt.Sprintf("%.4g", t.Greatest); least != greatest {
-		return fmt.Sprintf("the true ones lie between %s and %s", least, greatest)
+func howATieFails(p *graph.Program, tie *verify.TieFault) string {
+	if tie.Node == graph.None {
+		return fmt.Sprintf("Where tied elements move together the gradient gives the slope %.4g, where %s.",
+			tie.Analytic, trueSlope(tie))
 	}
-	return fmt.Sprintf("the true one is %.4g", t.Least)
+	return fmt.Sprintf("%s is on a kink or a tie. Along a direction there its gradient gives the slope %.4g, where %s. "+
+		"The numerical values shown are one valid choice.", mention(p, tie.Node), tie.Analytic, trueSlope(tie))
+}
+
+func trueSlope(tie *verify.TieFault) string {
+	least := fmt.Sprintf("%.4g", tie.Least)
+	greatest := fmt.Sprintf("%.4g", tie.Greatest)
+	if least == greatest {
+		return "the true one is " + least
+	}
+	return fmt.Sprintf("the true ones lie between %s and %s", least, greatest)
 }

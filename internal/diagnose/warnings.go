@@ -15,7 +15,7 @@ import (
 // it should. Each comes once, however many nodes it holds for.
 func warnings(ctx context.Context, c *verify.Check, pt *verify.Point, inputs []verify.Input) []finding.Finding {
 	p := c.Program
-	found := weakPasses(c, inputs)
+	found := slices.Concat(meetings(p, inputs), weakPasses(c, inputs))
 	found = append(found, aboutNodes(p, p.Switched, finding.ModeNotRestored,
 		"The mode of %s cannot be read, so it was left in the mode of this check. "+
 			"Make a machine, or call SetTraining, before you run it again.")...)

@@ -139,3 +139,51 @@ func TestTheTieAndTheHullOfAMedian(t *testing.T) {
 	expectNear(t, "the least slopes all around", least, []float64{3, 1, 4}, 1e-6)
 	expectNear(t, "the greatest slopes all around", greatest, []float64{3, 4, 4}, 1e-6)
 }
+
+// Both branches of the select are 0.3 at x = 0, but 0.1·3 rounds to another number.
+func TestBranchesThatMeetToRoundingHaveNoJump(t *testing.T) {
+	tenth := 0.1
+	for other, want := range map[float64]diff.Kind{3 * tenth: diff.Smooth, 0.3 + 1e-12: diff.Jump} {
+		above := with(G.HadamardProd, constant(0.3))
+		below := with(G.HadamardProd, constant(other))
+		selectOne := func(x *G.Node) (*G.Node, error) {
+			return G.Add(G.Must(chain(againstZero(G.Gte), above)(x)), G.Must(chain(againstZero(G.Lt), below)(x)))
+		}
+		r := replayOf(t, selectOne, vector(G.Float64, 0, 2.5))
+		for _, direction := range []float64{1, -1} {
+			got := r.slope(change(direction), Options{})
+			if got.Break != want {
+				t.Errorf("from 0.3 to %v, along %v: got %+v", other, direction, got)
+			}
+		}
+	}
+}
+
+func TestKinksAreGroupedByTheirArgument(t *testing.T) {
+	sideBySide := func(x *G.Node) (*G.Node, error) {
+		return G.Add(G.Must(G.Rectify(x)), G.Must(chain(G.Neg, G.Abs)(x)))
+	}
+	mixed := customVector(func(x []float64) []float64 { return []float64{x[3], x[2], x[1], x[0]} })
+	larger := func(x *G.Node) (*G.Node, error) { return G.MaxBetween(x, G.Must(mixed(x))) }
+	both := func(x *G.Node) (*G.Node, error) {
+		other := G.Must(mixed(x))
+		return G.Add(G.Must(G.MaxBetween(x, other)), G.Must(G.Abs(G.Must(G.Sub(other, x)))))
+	}
+	for name, c := range map[string]struct {
+		f    function
+		want int // the size of the only group, or 0 for none
+	}{
+		"side by side":           {chain(G.Sin, sideBySide), 2},
+		"one behind another":     {chain(G.Rectify, G.Sin, G.Abs, G.Abs), 3},
+		"across a mixing op":     {chain(G.Rectify, mixed, G.Abs), 0},
+		"a tie and a difference": {both, 2},
+		"a tie and its result":   {chain(larger, G.Abs), 0},
+	} {
+		r := replayOf(t, c.f, vector(G.Float64, 0, 0, 0, 0))
+		kinks := r.slope(change(1, 2, 3, 4), Options{Side: Ahead}).Kinks
+		groups := r.GroupByArgument(kinks)
+		if len(kinks) < 2 || len(slices.Concat(groups...)) != c.want || len(groups) > 1 {
+			t.Errorf("%s: got the groups %v of %v", name, groups, kinks)
+		}
+	}
+}

@@ -94,7 +94,7 @@ const negligibleShare = 1e-2
 // compareQuickly walks once, with no trace of backprop. That settles the comparison if the two
 // sides agree and the estimate is precise, or if there is no slope.
 func (v *verifier) compareQuickly(w *replay.Walker, q query) (c Comparison, settled bool) {
-	slope := w.Walk(q.moves, replay.Options{Float32Products: !q.isElement()})
+	slope := w.Walk(q.moves, replay.Options{Side: v.point.side, Float32Products: !q.isElement()})
 	c = v.newComparison(q, slope)
 	if c.Doubt == Jump || c.Doubt == Undefined {
 		return c, true
@@ -106,7 +106,7 @@ func (v *verifier) compareQuickly(w *replay.Walker, q query) (c Comparison, sett
 // compareWithBalance walks once, and weighs each op's error and rounding by the gradient that reached it.
 func (v *verifier) compareWithBalance(w *replay.Walker, q query) Comparison {
 	b := newBalance(v.point, q)
-	slope := w.Walk(q.moves, replay.Options{Visit: b.visit})
+	slope := w.Walk(q.moves, replay.Options{Side: v.point.side, Visit: b.visit})
 	c := v.newComparison(q, slope)
 	if b.trace == nil {
 		b.uncertainty = v.perturbedUncertainty(w, q.moves, slope)
@@ -156,7 +156,7 @@ func (v *verifier) perturbedUncertainty(w *replay.Walker, moves []replay.Move, p
 		for walk := range perturbedWalks {
 			// The tests of ties use the streams from 0 up.
 			seed := v.point.Seed.Sub(draw.ForProbes).Sub(-1 - walk)
-			perturbed := w.Walk(moves, replay.Options{PerturbSeed: seed})
+			perturbed := w.Walk(moves, replay.Options{Side: v.point.side, PerturbSeed: seed})
 			deviations = math.Hypot(deviations, perturbed.Value-plain.Value)
 		}
 	}

@@ -7,12 +7,13 @@ import (
 )
 
 // A kink is a point where an op has two slopes, as |x| has at 0. There the op may take any
-// subgradient, and a comparison accepts the nearest. That leaves two things open:
+// subgradient, and a comparison accepts the nearest. That leaves three things open:
 //
 //   - Where elements are tied, as in the largest of [2 2 2], one direction cannot show that the
 //     choice is a subgradient (ties.go).
 //   - A gradient can be valid on its kinks, as a zero often is, and wrong beside them. So the
-//     whole is checked again at a point nearby (nearby.go).
+//     whole is checked again at points nearby (nearby.go).
+//   - Where kinks meet, valid choices can add up to a slope that is not valid (meeting.go).
 
 // followUp is what the kinks that were met leave to do.
 type followUp struct {
@@ -70,4 +71,5 @@ func (v *verifier) recheckKinks(inputs []int) {
 	if len(onKinks) > 0 {
 		v.recheckNearby(onKinks)
 	}
+	v.checkMeetings(inputs)
 }

@@ -32,6 +32,7 @@ type Point struct {
 	Trace func() *backprop.Trace
 
 	strategy strategy
+	side     replay.Side // the one that a comparison takes on a kink
 	// backward returns the backward of a custom op, with what has been measured of it.
 	backward func(node int) *backward
 	// nondeterministic is the first node that gives two results for the same operands, or

@@ -42,6 +42,7 @@ type Input struct {
 	Elements   []Comparison    // those compared one by one
 	Along      *Comparison     // a direction that is wrong by more than right elements could make it
 	Tie        *TieFault       // a direction that shows the gradient on a tie to be no subgradient
+	Meeting    *Meeting        // kinks that meet, so that the gradient is not between the one-sided slopes
 	Block      *evidence.Block // of a large input that is wrong: the elements compared for a picture
 	Kinks      []int           // the nodes that have a result on a kink which the input moves
 

@@ -14,7 +14,7 @@
 //   - groups.go compares the large inputs together, along random directions (directions.go,
 //     survey.go). It splits a group that disagrees, and then searches one input (locate.go).
 //   - outliers.go checks the rest of a gradient that a few huge elements dominate.
-//   - kinks.go, ties.go and nearby.go finish the check where an op is not differentiable.
+//   - kinks.go, ties.go, nearby.go and meeting.go finish the check where an op is not differentiable.
 //
 // All that differs for a gradient model is behind the interface in strategy.go.
 package verify
