@@ -56,6 +56,7 @@ type Input struct {
 
 	Resolution    float64
 	AbsResolution float64
+	Cancels       bool // the terms of the gradient cancel, so the input has no effect
 
 	Kinks        []string // the nodes' labels
 	KinkMentions []string // the same nodes, as a sentence names them
@@ -179,6 +180,7 @@ func newInput(p *graph.Program, k int, compared *verify.Input, found diagnose.In
 	case compared.Right():
 		in.Comparison = Agrees
 		in.AbsResolution = compared.Resolution
+		in.Cancels = compared.Cancels
 		if compared.Norm > 0 {
 			in.Resolution = compared.Resolution / compared.Norm
 		}

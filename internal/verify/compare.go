@@ -81,7 +81,7 @@ func (v *verifier) compare(w *replay.Walker, q query) Comparison {
 	promisedOfTerms := q.precision.promised * c.RoundingBound / (roundingUlps * q.precision.eps)
 	scale := q.scale
 	scale.zero = max(scale.zero, promisedOfTerms)
-	scale.rounding = c.RoundingBound
+	scale.rounding += c.RoundingBound
 
 	c.Wrong, c.Doubt = decide(c.Terms, c.Uncertainty, scale, c.Doubt)
 	return c

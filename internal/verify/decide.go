@@ -52,7 +52,7 @@ const maxUncertainty = 1e-2
 type slopeScale struct {
 	typical  float64 // the usual size of such a slope
 	zero     float64 // the uncertainty within which an estimate can confirm a slope of about 0
-	rounding float64 // the size up to which an analytic slope may be nothing but rounding
+	rounding float64 // the size up to which a slope may be nothing but rounding
 }
 
 // decide turns the terms into a verdict: wrong, in doubt, or neither, which is right. A doubt
@@ -77,7 +77,7 @@ func confirms(t Terms, uncertainty float64, scale slopeScale) bool {
 	if uncertainty > max(precise, scale.zero) {
 		return false
 	}
-	agrees := t.Gap() <= max(precise, t.Tolerance())+t.Rounding
+	agrees := t.Gap() <= max(precise, t.Tolerance())+scale.rounding
 	claimsZero := math.Abs(t.Analytic) <= scale.rounding
 	return uncertainty <= precise || agrees || claimsZero
 }

@@ -105,7 +105,7 @@ func (v *verifier) directionQuery(group []int, seed draw.Seed) query {
 	q := query{
 		position:  alongDirection,
 		terms:     Terms{Floor: v.groupFloor(group)},
-		scale:     slopeScale{typical: math.Inf(1), zero: math.Inf(1)},
+		scale:     slopeScale{typical: math.Inf(1), zero: math.Inf(1), rounding: math.Inf(1)},
 		precision: float32Precision,
 	}
 	for _, k := range group {
@@ -116,6 +116,7 @@ func (v *verifier) directionQuery(group []int, seed draw.Seed) query {
 		q.terms.Analytic += analytic
 		q.scale.typical = min(q.scale.typical, size*in.Norm)
 		q.scale.zero = min(q.scale.zero, size*v.zeroSlope)
+		q.scale.rounding = min(q.scale.rounding, size*v.roundingSlope)
 		if in.precision == float64Precision {
 			q.precision = float64Precision
 		}

@@ -23,7 +23,7 @@ func (v *verifier) elementQuery(in *Input, position int) query {
 			Rtol:     in.precision.rtol(),
 			Floor:    in.precision.floorShare * typical,
 		},
-		scale:     slopeScale{typical: typical, zero: v.zeroSlope},
+		scale:     slopeScale{typical: typical, zero: v.zeroSlope, rounding: v.roundingSlope},
 		precision: in.precision,
 	}
 	if user := v.point.Tolerance; user != nil {

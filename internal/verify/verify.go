@@ -64,8 +64,9 @@ type verifier struct {
 	progress *progress
 	result   Result
 
-	zeroSlope   float64 // see slopeScale.zero; for a direction whose elements are of size 1
-	idleWalkers []*replay.Walker
+	zeroSlope     float64 // see slopeScale.zero; for a direction whose elements are of size 1
+	roundingSlope float64 // the same for slopeScale.rounding, before any op has added its own
+	idleWalkers   []*replay.Walker
 }
 
 // An estimate of 0 confirms a slope of 0 if its uncertainty is within a share of the largest output
@@ -77,8 +78,10 @@ const (
 
 func newVerifier(ctx context.Context, pt *Point, steps *progress) *verifier {
 	share := zeroSlopeShare
+	differencedIn := float64Precision
 	if len(pt.Float32Ops()) > 0 {
 		share = zeroSlopeShareFloat32
+		differencedIn = float32Precision
 	}
 	return &verifier{
 		ctx:       ctx,
@@ -87,6 +90,8 @@ func newVerifier(ctx context.Context, pt *Point, steps *progress) *verifier {
 		progress:  steps,
 		result:    Unchecked(pt.Program),
 		zeroSlope: share * pt.largestWeight(),
+		// A saturated op gives a slope this small as the rounding of terms of size 1.
+		roundingSlope: roundingUlps * differencedIn.eps * pt.largestWeight(),
 	}
 }
 
