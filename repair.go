@@ -9,6 +9,7 @@ import (
 
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/render"
 	"github.com/gradcheck/gradcheck/internal/repair"
 )
 
@@ -53,7 +54,7 @@ func Repair(g *G.ExprGraph, opts ...Option) ([]Fault, error) {
 type Fault struct {
 	Op     string // the op's String, as in [Culprit]
 	Node   string // the node's name, or its op and id
-	Advice string // what is wrong, and what to do
+	Advice string // what is wrong, whether that is certain, and what to do
 	// Repaired tells that [Repair] has repaired it. It is false in all that [Scan] returns.
 	Repaired bool
 	// Repairable tells that Repair has repaired it, or would.
@@ -64,15 +65,15 @@ type Fault struct {
 
 // String gives the fault on one line. Once it is repaired, that leaves out what to do.
 func (f Fault) String() string {
-	name := cmp.Or(f.mention, f.Node)
+	name := render.OneLine(cmp.Or(f.mention, f.Node))
 	if f.Repaired {
-		return fmt.Sprintf("Repaired %s: %s", name, cmp.Or(f.cause, f.Advice))
+		return fmt.Sprintf("Repaired %s: %s", name, render.OneLine(cmp.Or(f.cause, f.Advice)))
 	}
-	return fmt.Sprintf("%s: %s", name, f.Advice)
+	return fmt.Sprintf("%s: %s", name, render.OneLine(f.Advice))
 }
 
 // Scan returns the faults that [Repair] would, given the same options. It needs no values, runs
-// no op and changes nothing. It knows only Gorgonia's own faults: [CheckGraph] finds any.
+// none of g's ops and changes nothing. It knows only Gorgonia's own faults: [CheckGraph] finds any.
 func Scan(g *G.ExprGraph, opts ...Option) ([]Fault, error) {
 	_, faults, err := planRepair(verbScan, g, opts)
 	return faults, err

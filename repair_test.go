@@ -47,5 +47,5 @@ func ExampleScan() {
 	}
 	fmt.Println(faults[0])
 	// Output:
-	// dropped: Gorgonia's Dropout divides its gradient by p, not by 1-p, does so in eval mode too, and gives none where the input is 0. gradcheck.Repair mends it in place. Use ops_extra.Dropout to avoid it.
+	// dropped: Gorgonia's Dropout divides its gradient by p, not by 1-p, does so in eval mode too, and gives none where the input is 0. gradcheck.Repair fixes it in place. Use ops_extra.Dropout to avoid it.
 }

@@ -2,6 +2,7 @@ package ops_extra
 
 import (
 	"fmt"
+	"math"
 	"sync/atomic"
 
 	G "gorgonia.org/gorgonia"
@@ -29,11 +30,35 @@ func Dropout(x *G.Node, p float64, seed uint64) (*G.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	product := productOp(1, x.Shape())
-	product.fixed = []int{1} // or G.Grad would compute a gradient for the mask, and drop it
+	product := maskedOp(x.Shape())
 	product.name, product.goFormat = name, "G.HadamardProd(%[1]s, %[2]s)"
 	product.again = func(in G.Nodes) (*G.Node, error) { return G.HadamardProd(in[0], in[1]) }
 	return apply(product, x, mask)
+}
+
+// maskedOp multiplies its first operand by a mask. A dropped element is 0 even if it was infinite.
+func maskedOp(shape tensor.Shape) *op {
+	return &op{
+		name: "Masked", in: shapes(shape, shape), out: shape,
+		forward: total(applyMask[float64]), forward32: applyMask[float32],
+		gradient: func(in []*term, _, up *term) []*term {
+			return []*term{maskedOp(shape).of(up, in[1]), nil}
+		},
+		fixed: []int{1}, // or G.Grad would compute a gradient for the mask, and drop it
+	}
+}
+
+func applyMask[T float](out []T, in [][]T) {
+	x := in[0][:len(out)]
+	factors := in[1][:len(out)]
+	for i := range out {
+		product := x[i] * factors[i]
+		// NaN is tested first because it is rare, where a branch on the mask could not be predicted.
+		if math.IsNaN(float64(product)) && factors[i] == 0 {
+			product = 0
+		}
+		out[i] = product
+	}
 }
 
 // mask is the random op of Dropout. It takes only a dtype from its operand.

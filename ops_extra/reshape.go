@@ -13,7 +13,7 @@ import (
 // shape is a scalar's.
 //
 // G.Reshape shares its operand's memory, so on the TapeMachine an op that works in
-// place on either spoils the other. On the LispMachine it replaces its operand's
+// place on either corrupts the other. On the LispMachine it replaces its operand's
 // gradient where it should add to it.
 func Reshape(x *G.Node, shape tensor.Shape) (*G.Node, error) {
 	name := fmt.Sprintf("Reshape(%v)", []int(shape))

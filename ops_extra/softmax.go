@@ -12,8 +12,8 @@ import (
 // SoftMax returns exp(x)/Σ exp(x) along an axis, without overflow. A negative
 // axis counts from the last.
 //
-// G.SoftMax has a wrong gradient when the LispMachine runs a graph again, and
-// G.Log of it changes its value for every other reader.
+// G.SoftMax can give NaN for masked or large rows, and has a wrong gradient when
+// the LispMachine runs a graph again. G.Log of it changes its value for every other reader.
 func SoftMax(x *G.Node, axis int) (*G.Node, error) {
 	axis, err := checkAxis("SoftMax", x, axis)
 	if err != nil {

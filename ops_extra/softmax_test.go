@@ -11,7 +11,7 @@ import (
 	"github.com/gradcheck/gradcheck/ops_extra"
 )
 
-// When this fails, Gorgonia has mended its SoftMax, and ours need not mention the fault.
+// When this fails, Gorgonia has fixed its SoftMax, and ours need not mention the fault.
 func TestGorgoniasSoftMaxIsWrongOnASecondLispRun(t *testing.T) {
 	model := unary(func(x *G.Node) (*G.Node, error) { return G.SoftMax(G.Must(ops_extra.Relu(x))) })
 	graph, err := golden.Build(model, []G.Value{vector(tensor.Float64, 1, 1)}, [][]float64{{1, 0}}, golden.Lisp)

@@ -87,7 +87,7 @@ func (c *Copier) detach(v reflect.Value) {
 
 // SetDropoutSource makes a copy of Gorgonia's Dropout draw its uniform numbers from next.
 func SetDropoutSource(dropout G.Op, next func() float64) {
-	source := fieldsOf(Unwrap(dropout)).unlocked("rndGen")
+	source := fieldsOf(Unwrap(dropout)).dropoutSource()
 	source.Set(reflect.ValueOf(next).Convert(source.Type()))
 }
 

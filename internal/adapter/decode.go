@@ -87,10 +87,13 @@ func Decode(op G.Op) Decoded {
 	op = Unwrap(op)
 	known := lookUp(reflect.TypeOf(op))
 	d := Decoded{Kind: known.kind, Func: known.function}
-	if d.Kind == OpCustom {
-		return d
+	if d.Kind != OpCustom {
+		d.readArguments(op, fieldsOf(op))
 	}
-	fields := fieldsOf(op)
+	return d
+}
+
+func (d *Decoded) readArguments(op G.Op, fields *opFields) {
 	switch d.Kind {
 	case OpUnary, OpBinary:
 		symbol, _, _ := strings.Cut(op.String(), " ")
@@ -123,7 +126,7 @@ func Decode(op G.Op) Decoded {
 	case OpUpsample:
 		d.Scale = fields.int("stride") + 1
 	case OpConvType:
-		d.To = fields.unlocked("to").Interface().(tensor.Dtype)
+		d.To = fields.dtype("to")
 	case OpCTCLoss:
 		d.Reduction = G.Reduction(fields.uint("reduction"))
 	case OpDropout:
@@ -139,13 +142,12 @@ func Decode(op G.Op) Decoded {
 		d.Groups = fields.int("numGroups")
 		d.Channels = fields.int("numChannels")
 	case OpRandom:
-		d.Random = Random{Distribution(fields.uint("which")), fields.float("a"), fields.float("b")}
+		d.Random = Random{Distribution(fields.byte("which")), fields.float("a"), fields.float("b")}
 	}
-	return d
 }
 
-func (d *Decoded) readProduct(fields opFields) {
-	d.Product = Product(fields.uint("āBinaryOperator"))
+func (d *Decoded) readProduct(fields *opFields) {
+	d.Product = Product(fields.byte("āBinaryOperator"))
 	d.TransA = fields.bool("transA")
 	d.TransB = fields.bool("transB")
 	switch d.Product {
@@ -156,7 +158,7 @@ func (d *Decoded) readProduct(fields opFields) {
 	}
 }
 
-func (d *Decoded) readWindow(fields opFields) {
+func (d *Decoded) readWindow(fields *opFields) {
 	d.Kernel = fields.ints("h", "w")
 	d.Stride = fields.ints("strideH", "strideW")
 	if d.Kind == OpIm2Col {
@@ -178,5 +180,5 @@ func (d *Decoded) readWindow(fields opFields) {
 // BatchVariance returns the tensor in which a BatchNorm keeps, for its gradient, each channel's
 // sum of squares about the mean.
 func BatchVariance(op *G.BatchNormOp) *tensor.Dense {
-	return fieldsOf(op).unlocked("saveVariance").Interface().(*tensor.Dense)
+	return fieldsOf(op).batchVariance()
 }

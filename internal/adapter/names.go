@@ -68,10 +68,11 @@ func Fingerprint(op G.Op) string { return fmt.Sprintf("%#v", Unwrap(op)) }
 type Identity struct {
 	opType reflect.Type
 	hash   uint32
-	name   string // a Slice's hash holds only the last byte of each bound
+	name   string  // a Slice's hash holds only the last byte of each bound
+	pad    Padding // a pool's hash and name hold only two of its four pads
 }
 
 // IdentityOf returns op's Identity.
 func IdentityOf(op G.Op) Identity {
-	return Identity{reflect.TypeOf(op), op.Hashcode(), OpName(op)}
+	return Identity{opType: reflect.TypeOf(op), hash: op.Hashcode(), name: OpName(op), pad: Decode(op).Pad}
 }

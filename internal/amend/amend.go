@@ -27,6 +27,28 @@ type Amendment struct {
 	Forward func(op G.Op, operands []G.Value) (G.Value, error)
 	// Registered marks a user's Gradient, which every float operand gets.
 	Registered bool
+	// FixesValue says that the op gives the right value, where Gorgonia's own has a known fault.
+	FixesValue bool
+	// OftenUnused marks a result that may not lead to the cost. The LispMachine then skips the op's
+	// backward step if the upstream is zero, since 0 times an infinite slope would be NaN.
+	OftenUnused bool
+}
+
+// Over returns a with what it leaves unset taken from an earlier Amendment, which may be nil.
+func (a Amendment) Over(earlier *Amendment) Amendment {
+	if earlier == nil {
+		return a
+	}
+	if a.Forward == nil {
+		a.Forward = earlier.Forward
+	}
+	if a.Gradient == nil && !a.Registered {
+		a.Gradient = earlier.Gradient
+		a.Registered = earlier.Registered
+	}
+	a.FixesValue = a.FixesValue || earlier.FixesValue
+	a.OftenUnused = a.OftenUnused || earlier.OftenUnused
+	return a
 }
 
 // Of returns op's Amendment, or nil.
@@ -188,7 +210,7 @@ func (a *amended) gradients(inputs G.Nodes, output, upstream *G.Node) (G.Nodes, 
 	name := func() string { return adapter.OpName(a) }
 	switch {
 	case failure.IsPanic(err):
-		return nil, failure.Crash("the gradient function of %s panicked; mend it: %w", name(), err)
+		return nil, failure.Crash("the gradient function of %s panicked; fix it: %w", name(), err)
 	case err != nil:
 		return nil, failure.NoGradient("the gradient of %s cannot be built: %w", name(), err)
 	}
@@ -202,6 +224,12 @@ func (a *amended) keepsSymDiff() bool { return a.change.Gradient == nil && !a.ch
 
 // DoDiff evaluates what SymDiff builds.
 func (a *amended) DoDiff(_ G.ExecutionContext, inputs G.Nodes, output *G.Node) error {
+	if a.change.OftenUnused {
+		upstream, err := output.Grad()
+		if err != nil || values.IsZero(upstream) {
+			return err
+		}
+	}
 	if a.keepsSymDiff() && a.isReshape() && shareGradient(inputs[0], output) {
 		return nil
 	}

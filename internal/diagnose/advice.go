@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/known"
 	"github.com/gradcheck/gradcheck/internal/live"
+	"github.com/gradcheck/gradcheck/internal/nonfinite"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/words"
 )
@@ -43,7 +45,7 @@ func Suspects(p *graph.Program, job backprop.Job) (sentences []string) {
 		if !between || job.Overrides.Has(p.Nodes[i].Op) {
 			continue
 		}
-		if fault := g.Find(i, known.Wanted{Gradient: true}); fault != nil {
+		if fault := g.Suspect(i); fault != nil {
 			if nodes[fault] = append(nodes[fault], i); len(nodes[fault]) == 1 {
 				faults = append(faults, fault)
 			}
@@ -57,6 +59,11 @@ func Suspects(p *graph.Program, job backprop.Job) (sentences []string) {
 
 // WithAdvice adds to an error of a check what is known of the op that it names, if anything.
 func WithAdvice(err error, p *graph.Program, job backprop.Job) error {
+	if errors.Is(err, failure.ErrNotFinite) {
+		if account := NonFiniteFault(context.Background(), p); account != "" {
+			return faultyValueError{account: account, err: err}
+		}
+	}
 	var inOp *failure.OpError
 	if !errors.As(err, &inOp) {
 		return err
@@ -66,7 +73,7 @@ func WithAdvice(err error, p *graph.Program, job backprop.Job) error {
 		if p.Nodes[i].Kind != graph.Apply || p.Nodes[i].OpLabel() != inOp.Op {
 			continue
 		}
-		if fault := g.Find(i, known.Wanted{Gradient: true}); fault != nil {
+		if fault := g.Suspect(i); fault != nil {
 			return fmt.Errorf("%w. Known fault: %s", err, strings.TrimSuffix(fault.Advice(nil), "."))
 		}
 	}
@@ -126,12 +133,8 @@ func (found *wrongValues) lookBeside(ctx context.Context, p *graph.Program) {
 }
 
 func (found *wrongValues) compare(p *graph.Program, all []G.Value, i int, fault *known.Fault) {
-	if fault.Effect != known.WrongValue {
-		return
-	}
-	operands, build := fault.Replacement((&known.Graph{Nodes: p.Nodes}).At(i))
-	right, err := p.Compute(operands, all, build)
-	if err != nil || values.Close(all[i], right) {
+	right := correction(p, all, i, fault)
+	if right == nil {
 		return
 	}
 	name := p.Nodes[i].Mention()
@@ -141,6 +144,85 @@ func (found *wrongValues) compare(p *graph.Program, all []G.Value, i int, fault 
 	}
 	*found = append(*found, wrongValue{fault: fault, first: fmt.Sprintf("The forward value of %s is wrong: %s.", name, difference(all[i], right))})
 }
+
+// correction returns the right value of node i if a fault has made it wrong, and otherwise nil.
+func correction(p *graph.Program, all []G.Value, i int, fault *known.Fault) G.Value {
+	if !fault.MayHaveMade(all[i]) {
+		return nil
+	}
+	operands, build := fault.Replacement((&known.Graph{Nodes: p.Nodes}).At(i))
+	right, err := p.Compute(operands, all, build)
+	if err != nil || agree(all[i], right) {
+		return nil
+	}
+	return right
+}
+
+// agree is values.Close for values that may hold a NaN or an infinity, which must be the same in both.
+func agree(got, want G.Value) bool {
+	if values.IsFinite(want) || values.Size(got.Shape()) != values.Size(want.Shape()) {
+		return values.Close(got, want)
+	}
+	gotFinite := slices.Clone(values.Floats(got))
+	wantFinite := slices.Clone(values.Floats(want))
+	for k, right := range wantFinite {
+		if !math.IsNaN(right) && !math.IsInf(right, 0) {
+			continue
+		}
+		if cmp.Compare(gotFinite[k], right) != 0 { // it takes NaN as equal to NaN
+			return false
+		}
+		gotFinite[k] = 0
+		wantFinite[k] = 0
+	}
+	form := values.FormOf(want)
+	return values.Close(form.New(gotFinite), form.New(wantFinite))
+}
+
+// NonFiniteFault says, in whole sentences, which known fault puts a NaN or an infinity in the program's
+// outputs. It evaluates the program again with each wrong value made right, and returns "" unless
+// that makes the outputs finite.
+func NonFiniteFault(ctx context.Context, p *graph.Program) string {
+	all, err := p.Evaluate(ctx)
+	if err != nil || nonfinite.CheckOutputs(p, all) == nil {
+		return ""
+	}
+	g := known.Graph{Nodes: p.Nodes}
+	for i := range p.Nodes {
+		fault := g.Find(i, known.Wanted{})
+		if fault == nil {
+			continue
+		}
+		right := correction(p, all, i, fault)
+		if right == nil || values.Size(right.Shape()) != p.Nodes[i].Form.Size() {
+			continue
+		}
+		wrong := all[i]
+		all, err = p.Reevaluate(ctx, all, i, values.ViewAs(right, p.Nodes[i].Form))
+		if err != nil {
+			return ""
+		}
+		if nonfinite.CheckOutputs(p, all) == nil {
+			return fmt.Sprintf("The forward value of %s is wrong: %s. With the right value the output is finite. %s",
+				p.Nodes[i].Mention(), difference(wrong, right), fault.Advice(nil))
+		}
+	}
+	return ""
+}
+
+// faultyValueError is an error of a NaN or an infinity that a known fault explains. It keeps the
+// kinds of that error and not its text, which would blame the inputs.
+type faultyValueError struct {
+	account string
+	err     error
+}
+
+func (e faultyValueError) Error() string {
+	return fmt.Sprintf("%v: a known fault of Gorgonia's makes the forward output NaN or infinite. %s",
+		failure.ErrNotFinite, strings.TrimSuffix(e.account, "."))
+}
+
+func (e faultyValueError) Unwrap() error { return e.err }
 
 // mostListed is the most elements of a value that a warning writes out.
 const mostListed = 8
@@ -155,9 +237,18 @@ func difference(gave, right G.Value) string {
 		return fmt.Sprintf("it gave %d elements, ending in %.6g, where %d are right, ending in %.6g", len(got), got[len(got)-1], len(want), want[len(want)-1])
 	}
 	worst := 0
+	var widest float64
 	for k := range got {
-		if gap := math.Abs(got[k] - want[k]); gap > math.Abs(got[worst]-want[worst]) || math.IsNaN(got[k]) {
+		gap := math.Abs(got[k] - want[k])
+		switch {
+		case cmp.Compare(got[k], want[k]) == 0:
+			continue
+		case math.IsNaN(gap):
+			gap = math.Inf(1)
+		}
+		if gap > widest {
 			worst = k
+			widest = gap
 		}
 	}
 	return fmt.Sprintf("at %v it gave %.6g where %.6g is right", values.Index(gave.Shape(), worst), got[worst], want[worst])

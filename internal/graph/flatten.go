@@ -142,6 +142,9 @@ func Flatten(order G.Nodes, convert func(*G.Node) (Node, error)) ([]Node, Positi
 // NodeOf returns what n says of itself, with its op and its value as they are, and no operands.
 func NodeOf(n *G.Node) (Node, error) {
 	node := Node{Name: adapter.GivenName(n), ID: n.ID(), Type: n.Type()}
+	if err := adapter.Validate(n.Op()); err != nil {
+		return node, err
+	}
 	kind := adapter.KindOf(n.Op())
 	if kind == adapter.OpRead {
 		node.Kind = Read
@@ -163,6 +166,7 @@ func NodeOf(n *G.Node) (Node, error) {
 	case kind == adapter.OpTensorConstant, kind == adapter.OpRandom:
 		node.Kind = Constant
 		node.Value = n.Value()
+		node.IsRandom = kind == adapter.OpRandom
 	case n.Op() == nil:
 		node.Kind = Variable
 		node.Value = n.Value()

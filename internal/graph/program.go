@@ -40,6 +40,8 @@ type Node struct {
 	Type hm.Type // in that graph
 	// ConstantOp is the op of a scalar constant, which Gorgonia's rewrites know by identity.
 	ConstantOp G.Op
+	// IsRandom marks a Constant that is one of Gorgonia's random nodes.
+	IsRandom bool
 
 	maskSeed draw.Seed // of Gorgonia's Dropout
 }

@@ -18,10 +18,22 @@ import (
 // gradientFaults are those of an op's SymDiff, some of which its DoDiff has too.
 var gradientFaults = []*Fault{
 	{
+		Funcs: []string{"Add", "Sub", "HadamardProd", "HadamardDiv", "Pow"}, when: mixesRanks,
+		Cause: "Gorgonia's elementwise ops accept a vector with a matrix of one row or one column, but then give a " +
+			"value or a gradient with the wrong number of axes.",
+		Needs:   "another op that depends on that number, as a sum does",
+		Instead: "ops_extra.Reshape on the vector", replace: withEqualRanks,
+		witnesses: eachPair(shaped(shape{3}, shape{1, 3}), thenSum, G.Add, G.Sub, G.HadamardProd, G.HadamardDiv, G.Pow),
+	},
+	{
 		Funcs: []string{"Dropout"},
 		Cause: "Gorgonia's Dropout divides its gradient by p, not by 1-p, does so in eval mode too, and gives none " +
 			"where the input is 0.",
 		Instead: "ops_extra.Dropout", replace: rightDropout,
+		witnesses: []witness{
+			{inputs: shaped(shape{8}), build: chain(dropout)},
+			{inputs: holding(shape{8}, 0, 0, 0, 0, 0, 0, 0, 0), build: chain(dropout)},
+		},
 	},
 	{
 		Funcs: []string{"Log2"}, On: Tape,
@@ -30,6 +42,7 @@ var gradientFaults = []*Fault{
 		amendment: withSlope(func(x, _, up *G.Node) (*G.Node, error) {
 			return G.HadamardDiv(up, G.Must(G.HadamardProd(x, number(x, math.Ln2))))
 		}),
+		witnesses: []witness{{inputs: shaped(shape{2}), build: chain(G.Log2)}},
 	},
 	{
 		Funcs: []string{"InverseSqrt"},
@@ -39,24 +52,44 @@ var gradientFaults = []*Fault{
 		amendment: withSlope(func(_, y, up *G.Node) (*G.Node, error) {
 			return G.HadamardProd(G.Must(G.HadamardProd(G.Must(G.Cube(y)), number(y, -0.5))), up)
 		}),
+		witnesses: []witness{
+			{inputs: shaped(shape{2}), build: chain(G.InverseSqrt)},
+			{inputs: shaped(scalar), build: chain(G.InverseSqrt)},
+		},
 	},
 	{
 		Funcs:   []string{"OuterProd"},
 		Cause:   "Gorgonia's OuterProd computes each vector's gradient from that vector, not from the other.",
 		Instead: "ops_extra.OuterProd",
 		replace: func(_ Site, in G.Nodes) (*G.Node, error) { return ops_extra.OuterProd(in[0], in[1]) },
+		witnesses: []witness{
+			{inputs: shaped(shape{2}, shape{2}), build: pair(G.OuterProd)},
+			{inputs: shaped(shape{2}, shape{3}), build: pair(G.OuterProd)},
+		},
+	},
+	{
+		Funcs: []string{"Tensordot"}, when: contractsNoneOrAll,
+		Cause:   "The gradient of Gorgonia's Tensordot fails if it contracts no axis, or all those of just one operand.",
+		Needs:   "one of the shapes that fail",
+		Instead: "G.Reshape and ops_extra.MatMul", replace: rightTensordot,
+		witnesses: []witness{{inputs: shaped(shape{2}, shape{2, 3, 2}), build: pair(tensordot(0, 2))}},
 	},
 	{
 		Funcs: []string{"ByIndices"}, On: Tape, when: scattersWrongly,
 		Cause: "On the TapeMachine, Gorgonia's ByIndices misplaces its gradient along most inner axes, and along the " +
 			"last, a vector's too, unless there are as many indices as elements.",
 		Instead: "ops_extra.ByIndices", replace: rightByIndices,
+		witnesses: []witness{
+			{inputs: shaped(shape{2, 3}), build: chain(byIndices(1, 2, 0))},
+			{inputs: shaped(shape{2, 2, 2}), build: chain(byIndices(1, 1, 0, 1))},
+		},
 	},
 	{
 		Funcs: []string{"Sparsemax"}, On: Tape,
 		when:    func(s Site) bool { return len(s.shape()) > 2 },
 		Cause:   "On the TapeMachine, the gradient of Gorgonia's Sparsemax fails on a tensor of more than two axes.",
 		Instead: "ops_extra.Sparsemax", replace: rightSparsemax,
+		witnesses: []witness{{inputs: shaped(shape{2, 2, 2}), build: chain(along(G.Sparsemax))}},
 	},
 	{
 		Funcs: []string{"CTCLoss"},
@@ -66,6 +99,8 @@ var gradientFaults = []*Fault{
 		replace: func(s Site, in G.Nodes) (*G.Node, error) {
 			return ops_extra.CTCLoss(in[0], in[1], in[2], in[3], s.args().Reduction)
 		},
+		Needs:     "ReductionMean, a short sequence, other inputs than log-probabilities, or the LispMachine",
+		witnesses: []witness{{inputs: shaped(shape{2, 2, 3}), build: chain(ctcLoss)}},
 	},
 	{
 		Funcs: []string{"BatchNorm"}, On: Tape, option: "WithTraining(false)",
@@ -73,24 +108,29 @@ var gradientFaults = []*Fault{
 		Cause: "In eval mode, Gorgonia's BatchNorm takes the gradient of an image from the last training batch's " +
 			"variance, not from the running one.",
 		Instead: "ops_extra.BatchNormEval", amendment: rightBatchNorm,
+		witnesses: []witness{{inputs: shaped(shape{2, 1, 1, 2}), build: chain(batchNorm(false))}},
 	},
 	{
 		Funcs: []string{"Max"}, On: Tape,
 		when:    func(s Site) bool { return s.in(0).form().Size() > s.form().Size() },
 		Cause:   "On the TapeMachine, Gorgonia's Max gives the whole upstream to each of several tied elements.",
 		Instead: "ops_extra.Max", replace: rightMax,
+		Needs:     "a tie for the maximum",
+		witnesses: []witness{{inputs: holding(shape{2, 2}, 1, 1, 0, 2), build: chain(along(G.Max, 1))}},
 	},
 	{
 		Funcs: []string{"Broadcast"}, when: sumsCopiesWrongly,
 		Cause: "The gradient of a broadcast is a sum, and Gorgonia sums wrongly along axis 2 of a 4-D tensor, for " +
 			"most shapes.",
 		Instead: "ops_extra.BroadcastTo", amendment: rightBroadcast,
+		witnesses: []witness{{inputs: shaped(shape{2, 2, 1, 2}), build: chain(broadcastToConstant(2, 2, 2, 3, 2))}},
 	},
 	{
 		Funcs: []string{"Broadcast"}, On: Tape,
 		when:    func(s Site) bool { return s.axis() < len(s.in(0).shape()) && s.in(0).shape()[s.axis()] > 1 },
 		Cause:   "On the TapeMachine, Gorgonia's broadcasts fail to differentiate along an axis that is longer than 1.",
 		Instead: "ops_extra.Reshape and ops_extra.BroadcastTo", amendment: rightBroadcast,
+		witnesses: []witness{{inputs: shaped(shape{2, 2}), build: chain(broadcastToConstant(0, 4, 2))}},
 	},
 	{
 		Funcs: []string{"SoftMax", "LogSoftMax"}, On: Tape,
@@ -98,23 +138,41 @@ var gradientFaults = []*Fault{
 		Cause: "Given a column and no axis, Gorgonia's SoftMax and LogSoftMax work along the column, but their " +
 			"gradients work along the rows.",
 		Instead: "an explicit axis", amendment: alongTheColumn,
+		witnesses: []witness{
+			{inputs: shaped(shape{3, 1}), build: chain(along(G.SoftMax))},
+			{inputs: shaped(shape{3, 1}), build: chain(along(G.LogSoftMax))},
+		},
 	},
 	{
 		Funcs: []string{"Concat"}, On: Tape, when: mergesPieces,
 		Cause: "On the TapeMachine, Gorgonia's Concat gives one gradient to inputs of one length that start a " +
 			"multiple of 256 apart, since it takes their slices for the same node.",
 		Instead: "inputs of other lengths", amendment: rightConcat,
+		witnesses: []witness{{inputs: shaped(shape{2}, shape{2}), build: pair(concatAroundPadding)}},
 	},
 	{
 		Funcs: []string{"Pow"}, On: Tape, when: raisesWhatLogRewrites, corruptsOperand: true,
 		Cause: "The gradient of Gorgonia's Pow takes G.Log of its base, so G.Grad turns a SoftMax there into a " +
 			"LogSoftMax for all of its readers. It may destroy a base of 1+x or 1-x.",
 		Instead: "a copy from ops_extra.IdentityN for the base", amendment: rightPow,
+		witnesses: []witness{{inputs: shaped(shape{3}), build: chain(along(G.SoftMax), raiseTo(2))}},
 	},
 	{
 		Funcs: []string{"Pow"}, when: mayRaiseZero,
-		Cause:   "Where its base is 0, Gorgonia's Pow gives its exponent a gradient of NaN, not 0.",
-		Instead: "a constant exponent, or a base that cannot be 0,", amendment: rightPow,
+		Cause: "Where its base is 0, Gorgonia's Pow gives its exponent a gradient of NaN, not 0, and the base too if " +
+			"the exponent is 0.",
+		Instead: "a constant exponent other than 0, or a base that cannot be 0,", amendment: rightPow,
+		Needs: "a base of exactly 0",
+		witnesses: []witness{
+			{inputs: []input{{shape{2}, []float64{0, 1}}, {shape{2}, []float64{2, 2}}}, build: pair(G.Pow)},
+		},
+	},
+	{
+		Funcs: []string{"Pow"}, when: mayRaiseToZero,
+		Cause:   "Where its base and its exponent are both 0, Gorgonia's Pow gives the base a gradient of NaN, not 0.",
+		Needs:   "a base of exactly 0",
+		Instead: "a constant 1 in place of the power", amendment: rightPow,
+		witnesses: []witness{{inputs: counting(2), build: chain(raiseTo(0))}},
 	},
 	{
 		Funcs: []string{"Reshape"},
@@ -127,13 +185,50 @@ var gradientFaults = []*Fault{
 		Cause: "Gorgonia's Reshape gives a tensor in place of a scalar, as its result or as a scalar's gradient, and " +
 			"ops of scalars fail on that.",
 		Instead: "ops_extra.Reshape", replace: rightReshape,
+		Needs: "an op of scalars that gets the tensor",
+		witnesses: []witness{
+			{inputs: shaped(shape{1}), build: chain(reshapeTo(), G.Sin)},
+			{inputs: shaped(scalar), build: chain(G.Sin, reshapeTo(1))},
+		},
 	},
 	{
-		Funcs:   []string{"GlobalAveragePool2D"},
-		Cause:   "Gorgonia's GlobalAveragePool2D has no gradient: G.Grad fails, and the LispMachine gives 0.",
-		Instead: "ops_extra.GlobalAveragePool2D",
-		replace: func(_ Site, in G.Nodes) (*G.Node, error) { return ops_extra.GlobalAveragePool2D(in[0]) },
+		Funcs:     []string{"GlobalAveragePool2D"},
+		Cause:     "Gorgonia's GlobalAveragePool2D has no gradient: G.Grad fails, and the LispMachine gives 0.",
+		Instead:   "ops_extra.GlobalAveragePool2D",
+		replace:   func(_ Site, in G.Nodes) (*G.Node, error) { return ops_extra.GlobalAveragePool2D(in[0]) },
+		witnesses: []witness{{inputs: shaped(shape{1, 2, 2, 2}), build: chain(G.GlobalAveragePool2D)}},
 	},
+}
+
+// mixesRanks leaves out a leaf as the second operand, such as a bias. The value then takes the first
+// operand's shape, and no op reads the leaf's gradient.
+func mixesRanks(s Site) bool {
+	first, second := s.in(0), s.in(1)
+	if first.isScalar() || second.isScalar() {
+		return false
+	}
+	extraAxes := len(first.shape()) - len(second.shape())
+	return extraAxes < 0 || (extraAxes > 0 && second.node().Kind == graph.Apply)
+}
+
+// elementwise holds the functions of two operands, by the names that the table uses.
+var elementwise = map[string]func(a, b *G.Node) (*G.Node, error){
+	"Add": G.Add, "Sub": G.Sub, "HadamardProd": G.HadamardProd, "HadamardDiv": G.HadamardDiv, "Pow": G.Pow,
+}
+
+func withEqualRanks(s Site, in G.Nodes) (*G.Node, error) {
+	operands := slices.Clone(in)
+	for k, operand := range in {
+		if len(operand.Shape()) == len(s.shape()) {
+			continue
+		}
+		reshaped, err := ops_extra.Reshape(operand, s.shape())
+		if err != nil {
+			return nil, err
+		}
+		operands[k] = reshaped
+	}
+	return elementwise[s.caller()](operands[0], operands[1])
 }
 
 // withSlope amends the gradient of a function of one operand x, whose result is y.
@@ -150,6 +245,14 @@ func withSlope(gradient func(x, y, up *G.Node) (*G.Node, error)) func(Site) amen
 func number(like *G.Node, v float64) *G.Node {
 	form := values.Form{Dtype: like.Dtype(), Scalar: true}
 	return amend.NewConstant(like.Graph(), fmt.Sprint(v), form.New([]float64{v}))
+}
+
+// contractsNoneOrAll leaves out a matrix with a vector, for which Gorgonia has a case of its own.
+func contractsNoneOrAll(s Site) bool {
+	contracted := len(s.args().Axes)
+	lower := min(len(s.in(0).shape()), len(s.in(1).shape()))
+	higher := max(len(s.in(0).shape()), len(s.in(1).shape()))
+	return contracted == 0 || (contracted == lower && higher > max(lower, 2))
 }
 
 func scattersWrongly(s Site) bool {
@@ -288,10 +391,10 @@ func raisesWhatLogRewrites(s Site) bool {
 	}
 }
 
-func mayRaiseZero(s Site) bool {
-	positive := slices.Contains([]string{"Exp", "Sigmoid", "Softplus"}, s.in(0).caller())
-	return !s.in(1).isFixed() && !s.in(0).isFixed() && !positive
-}
+// mayRaiseZero counts on no base but a fixed one to avoid 0, since Exp and Sigmoid can underflow.
+func mayRaiseZero(s Site) bool { return !s.in(1).isFixed() && s.in(0).mayHoldZero() }
+
+func mayRaiseToZero(s Site) bool { return !s.in(0).isFixed() && s.in(1).mayHoldZero() }
 
 // rightPow gives y·x^(y−1) and x^y·log x, with a 1 in place of each 0 that would make an
 // infinity for a 0 to multiply. The sum also hides the base from G.Log.

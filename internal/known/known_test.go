@@ -10,6 +10,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -25,8 +26,8 @@ func TestEveryRowIsWhole(t *testing.T) {
 		if remedies != 1 || f.Instead == "" || !strings.HasSuffix(f.Cause, ".") {
 			t.Errorf("want one remedy, a replacement by hand and a cause in %+v", f)
 		}
-		if f.Effect == WrongValue && f.amendment != nil {
-			t.Errorf("a wrong value needs a replacement, from which a warning takes the right one: %s", f.Cause)
+		if (len(f.witnesses) == 0) != (f.Unseen != "") {
+			t.Errorf("want a witness for each fault that a graph shows, and for no other: %s", f.Cause)
 		}
 		// The audit knows a fault by its cause.
 		if slices.ContainsFunc(all, func(other *Fault) bool { return other != f && strings.HasPrefix(other.Cause, f.Cause) }) {
@@ -82,6 +83,48 @@ func TestGroupNormGoesWrongAtItsThreshold(t *testing.T) {
 		want := -(n - 1) / 2 / math.Sqrt((n*n-1)/12+1e-5)
 		if got := values.Floats(y)[0]; (math.Abs(got-want) > 1e-9) != (size >= leastWrongGroup) {
 			t.Errorf("of %d elements, the first is %v, and the formula gives %v", size, got, want)
+		}
+	}
+}
+
+// The row stands for one whose fault a fork has fixed: its witness is a function that is right.
+func TestARowWhoseWitnessIsRightIsSkipped(t *testing.T) {
+	x := G.NewVector(G.NewGraph(), G.Float64, G.WithShape(2), G.WithName("x"))
+	p, _, err := graph.Outline(nil, G.Nodes{G.Must(G.Cos(x))})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { delete(byFunc(), "Cos") })
+	for _, c := range []struct {
+		name      string
+		witnesses []unary
+		matches   bool
+		wantFound bool
+		wantRuns  int
+	}{
+		{"a right witness", []unary{G.Cos}, true, false, 1},
+		{"a wrong witness", []unary{G.Log2}, true, true, 1},
+		{"a fault that is half fixed", []unary{G.Cos, G.Log2}, true, true, 2},
+		{"a row that does not match", []unary{G.Log2}, false, false, 0},
+	} {
+		row := &Fault{when: func(Site) bool { return c.matches }}
+		runs := 0
+		for _, f := range c.witnesses {
+			build := func(in G.Nodes) (*G.Node, error) {
+				runs++
+				return f(in[0])
+			}
+			row.witnesses = append(row.witnesses, witness{inputs: shaped(shape{2}), build: build})
+		}
+		byFunc()["Cos"] = []*Fault{row}
+		for range 3 {
+			g := Graph{Nodes: p.Nodes}
+			if found := g.Find(p.Outputs[0], Wanted{Gradient: true}) != nil; found != c.wantFound {
+				t.Errorf("%s: found is %v", c.name, found)
+			}
+		}
+		if runs != c.wantRuns {
+			t.Errorf("%s: witnesses ran %d times, want %d", c.name, runs, c.wantRuns)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/amend"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 const theTape = "the TapeMachine"
@@ -25,6 +26,11 @@ var lispFaults = []*Fault{
 		Cause: "On the LispMachine, Gorgonia's Reshape replaces its input's gradient where it should add to it, and " +
 			"leaves its own in the wrong shape for the next run. Convolutions and broadcasts are built on it.",
 		Instead: "the TapeMachine, or ops_extra.Reshape,", amendment: symbolic,
+		Needs: "a second reader of the input, or a second run",
+		witnesses: []witness{
+			{inputs: shaped(shape{2, 3}), build: readAgain(chain(reshapeTo(3, 2)))},
+			{inputs: shaped(shape{2, 3}), build: chain(reshapeTo(3, 2), timesMatrix)},
+		},
 	},
 	{
 		Funcs: []string{"Im2Col", "MaxPool2D"}, On: Lisp,
@@ -32,6 +38,11 @@ var lispFaults = []*Fault{
 		Cause: "On the LispMachine, Gorgonia's Im2Col and MaxPool2D replace their input's gradient where they should " +
 			"add to it. Convolutions are built on the first.",
 		Instead: "the TapeMachine, or a copy from ops_extra.IdentityN for the op,", amendment: symbolic,
+		Needs: "another reader that is made after this one, or gradients that add up over runs",
+		witnesses: []witness{
+			{inputs: shaped(shape{1, 1, 1, 3}), build: readAgain(chain(im2col))},
+			{inputs: shaped(shape{1, 1, 1, 3}), build: readAgain(chain(pool(G.MaxPool2D, 0, 0)))},
+		},
 	},
 	{
 		Funcs: []string{"Add", "Sub", "HadamardProd", "HadamardDiv", "Pow", "Mul", "BatchedMatMul", "Cube", "Tanh"}, On: Lisp,
@@ -39,18 +50,35 @@ var lispFaults = []*Fault{
 		Cause: "On the LispMachine, the gradients of many ops overwrite a tensor of one element that is still " +
 			"needed, or fail on it.",
 		Instead: "the TapeMachine, or scalars,", amendment: symbolic,
+		Needs: "an op that fails, or another use of that tensor",
+		witnesses: append(
+			eachPair(shaped(shape{1}, shape{1}), pairReadAgain, G.HadamardProd, G.HadamardDiv),
+			witness{inputs: shaped(shape{1}), build: readAgain(chain(G.Cube))},
+			witness{inputs: shaped(shape{1}), build: readAgain(chain(G.Tanh))},
+			witness{inputs: shaped(shape{1, 1, 1}, shape{1, 1, 1}), build: pairReadAgain(batchedMatMul)},
+		),
 	},
 	{
 		Funcs: []string{"Add", "Sub", "HadamardProd", "HadamardDiv", "Pow"}, On: Lisp, when: mixesScalar,
 		Cause: "On the LispMachine, an op of a scalar and a tensor counts the gradient that the scalar already has " +
 			"once for each element of the tensor. Add, Sub and Pow may fail too, at once or on the next run.",
 		Instead: "the TapeMachine, or ops_extra.BroadcastTo on the scalar,", amendment: symbolic,
+		Needs:     "a second reader of the scalar, or a second run",
+		witnesses: eachPair(shaped(scalar, shape{3}), pairReadAgain, G.Add, G.Sub, G.HadamardProd, G.HadamardDiv, G.Pow),
+	},
+	{
+		Funcs: []string{"BatchedMatMul"}, On: Lisp,
+		when:    func(s Site) bool { return s.anyOperand(holdsOneElementMatrices) },
+		Cause:   "On the LispMachine, the gradient of Gorgonia's BatchedMatMul fails on matrices of one element.",
+		Instead: theTape, amendment: symbolic,
+		witnesses: []witness{{inputs: shaped(shape{1, 2, 1, 1}, shape{1, 2, 1, 3}), build: pair(batchedMatMul)}},
 	},
 	{
 		Funcs: []string{"Broadcast"}, On: Lisp,
 		when:    func(s Site) bool { return s.in(0).form().Size() == 1 },
 		Cause:   "On the LispMachine, the gradient of a broadcast fails on a tensor of one element.",
 		Instead: "ops_extra.BroadcastTo", amendment: rightBroadcast,
+		witnesses: []witness{{inputs: shaped(shape{1}), build: chain(broadcastToConstant(0, 3))}},
 	},
 	{
 		Funcs: []string{"Sum"}, On: Lisp,
@@ -58,13 +86,20 @@ var lispFaults = []*Fault{
 			return !s.isScalar() && hasShapeMindingReader(s)
 		},
 		Cause: "On the LispMachine, Gorgonia's Sum along an axis leaves its gradient in the wrong shape, so that in " +
-			"the next run a reader such as a product fails, or adds nothing to it.",
+			"the next run a reader such as a product or another sum fails, or adds the wrong numbers to it.",
 		Instead: "the TapeMachine, or ops_extra.Sum,", amendment: symbolic,
+		Needs:     "a second run",
+		witnesses: []witness{{inputs: shaped(shape{2, 2, 3, 2}), build: chain(along(G.Sum, 1), along(G.Sum, 1), timesItself)}},
 	},
 	{
 		Funcs: []string{"SoftMax", "LogSoftMax"}, On: Lisp,
 		Cause:   "On the LispMachine, Gorgonia's SoftMax and LogSoftMax carry a gradient over into the next run.",
 		Instead: "the TapeMachine, or ops_extra.SoftMax,", amendment: symbolic,
+		Needs: "a second run",
+		witnesses: []witness{
+			{inputs: shaped(shape{3}), build: chain(G.Sin, along(G.SoftMax))},
+			{inputs: shaped(shape{3}), build: chain(G.Sin, along(G.LogSoftMax))},
+		},
 	},
 	{
 		Funcs: []string{"Concat"}, On: Lisp,
@@ -74,53 +109,78 @@ var lispFaults = []*Fault{
 		Cause: "On the LispMachine, Gorgonia's Concat cuts its gradient along axis 0 whatever the axis, and drops a " +
 			"piece that has another shape than its input.",
 		Instead: theTape, amendment: symbolic,
+		witnesses: []witness{
+			{inputs: shaped(shape{2, 2}, shape{2, 2}), build: pair(concat(1))},
+			{inputs: shaped(shape{1, 2, 2}, shape{2, 2, 2}), build: pair(concat(0))},
+		},
 	},
 	{
 		Funcs: []string{"MaxBetween", "MinBetween"}, On: Lisp,
 		Cause: "On the LispMachine, Gorgonia's MaxBetween swaps its two gradients, and MinBetween sends the whole " +
 			"gradient to its second input.",
 		Instead: theTape, amendment: symbolic,
+		witnesses: []witness{
+			{inputs: shaped(shape{4}, shape{4}), build: pair(G.MaxBetween)},
+			{inputs: shaped(shape{4}, shape{4}), build: pair(G.MinBetween)},
+		},
 	},
 	{
 		Funcs: []string{"BatchNorm"}, On: Lisp,
 		Cause:   "On the LispMachine, the gradient of Gorgonia's BatchNorm panics, which kills the process.",
 		Instead: theTape, amendment: rightBatchNorm,
+		witnesses: []witness{{inputs: shaped(shape{2, 1, 1, 2}), build: chain(batchNorm(true))}},
 	},
 	{
 		Funcs: []string{"GroupNorm"}, On: Lisp,
 		Cause:   "On the LispMachine, Gorgonia's GroupNorm passes no gradient to its input.",
 		Instead: theTape, replace: rightGroupNorm,
+		witnesses: []witness{{inputs: shaped(shape{2, 3}), build: chain(groupNorm)}},
 	},
 	{
 		Funcs: []string{"ByIndices"}, On: Lisp,
 		Cause:   "On the LispMachine, the gradient of Gorgonia's ByIndices fails.",
 		Instead: "ops_extra.ByIndices", replace: rightByIndices,
+		witnesses: []witness{{inputs: shaped(shape{3, 2}), build: chain(byIndices(0, 2, 0))}},
 	},
 	{
 		Funcs: []string{"Sparsemax"}, On: Lisp,
 		Cause:   "On the LispMachine, the gradient of Gorgonia's Sparsemax fails.",
 		Instead: "ops_extra.Sparsemax", replace: rightSparsemax,
+		witnesses: []witness{{inputs: shaped(shape{2, 2}), build: chain(along(G.Sparsemax))}},
 	},
 	{
 		Funcs: []string{"Ceil", "Floor", "Sign"}, On: Lisp,
 		Cause:   "The LispMachine stops at Gorgonia's Ceil, Floor and Sign, where it should pass no gradient.",
 		Instead: theTape, amendment: symbolic,
+		witnesses: []witness{
+			{inputs: shaped(shape{2}), build: chain(G.Ceil)},
+			{inputs: shaped(shape{2}), build: chain(G.Floor)},
+			{inputs: shaped(shape{2}), build: chain(G.Sign)},
+		},
 	},
 	{
 		Funcs: []string{"Max"}, On: Lisp,
 		Cause:   "Gorgonia's Max has no DoDiff, so the LispMachine gives it a gradient of 0.",
 		Instead: "ops_extra.Max", replace: rightMax,
+		witnesses: []witness{{inputs: shaped(shape{2, 2}), build: chain(along(G.Max, 1))}},
 	},
 	{
 		Funcs: []string{"Upsample2D"}, On: Lisp,
 		Cause:   "Gorgonia's Upsample2D has no DoDiff, so the LispMachine gives it a gradient of 0.",
 		Instead: theTape, amendment: symbolic,
+		witnesses: []witness{{inputs: shaped(shape{1, 1, 2, 2}), build: chain(upsample)}},
 	},
 	{
 		On: Lisp, when: lacksDoDiff,
 		Cause:   "The op has a SymDiff and no DoDiff, so the LispMachine gives it a gradient of 0.",
 		Instead: "the TapeMachine, or a method DoDiff,", amendment: symbolic,
+		witnesses: []witness{{inputs: shaped(shape{2}), build: chain(sinWithoutDoDiff)}},
 	},
+}
+
+func holdsOneElementMatrices(s Site) bool {
+	rank := len(s.shape())
+	return rank > 2 && values.Size(s.shape()[rank-2:]) == 1
 }
 
 func mixesScalar(s Site) bool {
@@ -136,8 +196,10 @@ func mixesScalar(s Site) bool {
 // mindsShapes reports whether the node's DoDiff needs its operand's gradient in the right shape.
 func mindsShapes(s Site) bool {
 	switch s.args().Kind {
-	case adapter.OpUnary, adapter.OpBinary, adapter.OpMaxBetween, adapter.OpMinBetween, adapter.OpSum, adapter.OpReshape:
+	case adapter.OpUnary, adapter.OpBinary, adapter.OpMaxBetween, adapter.OpMinBetween, adapter.OpReshape:
 		return false
+	case adapter.OpSum:
+		return !s.isScalar()
 	case adapter.OpDiagFlat: // it has no DoDiff
 		return false
 	}

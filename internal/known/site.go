@@ -52,6 +52,24 @@ func (s Site) isScalar() bool { return s.form().Scalar }
 // isFixed reports whether the node's gradient is of no use to anyone.
 func (s Site) isFixed() bool { return s.node().Kind == graph.Constant || s.caller() == "SizeOf" }
 
+// mayHoldZero reports whether an element of the node could be 0, which only a fixed node rules out.
+func (s Site) mayHoldZero() bool {
+	if s.caller() == "SizeOf" {
+		return false
+	}
+	data, isKnown := s.constant()
+	return !isKnown || slices.Contains(data, 0)
+}
+
+// constant returns the elements of a float constant. A random node is not one.
+func (s Site) constant() (data []float64, isKnown bool) {
+	n := s.node()
+	if n.Kind != graph.Constant || n.IsRandom || !values.IsFloat(n.Form.Dtype) || values.Validate(n.Value) != nil {
+		return nil, false
+	}
+	return values.Floats(n.Value), true
+}
+
 func (s Site) inEvalMode() bool {
 	if s.Training != nil {
 		return !*s.Training

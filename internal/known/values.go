@@ -3,6 +3,7 @@ package known
 import (
 	"fmt"
 	"math"
+	"math/bits"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
@@ -21,33 +22,96 @@ var valueFaults = []*Fault{
 		Cause: "Gorgonia's AveragePool2D divides each window's sum by the width of the image, and does not spread " +
 			"the gradient over the window.",
 		Instead: "ops_extra.AveragePool2D",
-		replace: func(s Site, in G.Nodes) (*G.Node, error) {
-			pool := s.args()
-			// Gorgonia starts its windows by the south and east pads.
-			pad := []int{pool.Pad.South, pool.Pad.North, pool.Pad.East, pool.Pad.West}
-			if pool.Pad.South == pool.Pad.North && pool.Pad.East == pool.Pad.West {
-				pad = []int{pool.Pad.South, pool.Pad.East}
-			}
-			return ops_extra.AveragePool2D(in[0], pool.Kernel, pad, pool.Stride)
+		replace: rightAveragePool,
+		witnesses: []witness{
+			{inputs: counting(1, 1, 1, 4), build: chain(pool(G.AveragePool2D, 0, 0)), want: []float64{0.5, 1.5, 2.5}},
+			{
+				inputs: counting(1, 1, 1, 2),
+				build:  chain(pool(G.AveragePool2D, 0, 0, 0, 1)),
+				want:   []float64{0.5, 0.5},
+			},
 		},
+	},
+	{
+		Funcs: []string{"MaxPool2D"}, Effect: WrongValue, when: padsUnevenly, gradientIsRight: true,
+		Cause:   "Given four pads, Gorgonia's MaxPool2D swaps the top with the bottom, and the left with the right.",
+		Instead: "equal pads on opposite sides", replace: rightMaxPool,
+		witnesses: []witness{
+			{inputs: counting(1, 1, 1, 4), build: chain(pool(G.MaxPool2D, 0, 0, 0, 1)), want: []float64{1, 2, 3, 3}},
+		},
+	},
+	{
+		Funcs: []string{"SoftMax", "LogSoftMax"}, Effect: WrongValue, when: normalisesSeveralRows, gradientIsRight: true,
+		Cause: "Along the last axis, Gorgonia's SoftMax and LogSoftMax look for each row's maximum with the tensor's " +
+			"first element in place of the row's own, so the exponentials can overflow or all be 0.",
+		Needs: "a row whose maximum is far from the one that is found, by about 88 in float32 or 709 in float64, " +
+			"as masks and large logits make it",
+		Instead: "ops_extra.SoftMax or ops_extra.LogSumExp", amendment: rightSoftMax,
+		witnesses: []witness{
+			{
+				inputs: holding(shape{2, 2}, 0, 0, 800, 0),
+				build:  chain(along(G.SoftMax)),
+				want:   []float64{0.5, 0.5, 1, 0},
+			},
+			{
+				inputs: holding(shape{2, 2}, 0, 800, 800, 0),
+				build:  chain(along(G.LogSoftMax)),
+				want:   []float64{-800, 0, 0, -800},
+			},
+			{
+				inputs: holding(shape{2, 2}, 800, 0, 0, 0),
+				build:  chain(along(G.SoftMax)),
+				want:   []float64{1, 0, 0.5, 0.5},
+			},
+		},
+	},
+	{
+		Funcs: []string{"HadamardDiv"}, Effect: WrongValue, when: mayDivideByZero,
+		gradientIsRight: true, outsideGradients: true, onlyInfinities: true,
+		Cause: "Between two tensors, Gorgonia's HadamardDiv gives +Inf for any division by 0, even where NaN or -Inf " +
+			"is right.",
+		Needs:   "a divisor of exactly 0",
+		Instead: "ops_extra.DivNoNan, or a divisor that cannot be 0,", amendment: rightDivision,
+		witnesses: []witness{
+			{
+				inputs:     []input{{shape{2}, []float64{0, -1}}, {shape{2}, []float64{0, 0}}},
+				build:      pair(G.HadamardDiv),
+				want:       []float64{math.NaN(), math.Inf(-1)},
+				noGradient: true,
+			},
+		},
+	},
+	{
+		Funcs: []string{"Sign"}, Effect: WrongValue, gradientIsRight: true, outsideGradients: true,
+		when:    func(s Site) bool { return s.isScalar() && values.IsFloat(s.form().Dtype) && s.in(0).mayHoldZero() },
+		Cause:   "Gorgonia's Sign of a scalar 0 is 1 or -1, where that of a tensor is 0.",
+		Needs:   "an operand of exactly 0",
+		Instead: "a tensor of shape (1)", amendment: rightSign,
+		witnesses: []witness{{inputs: holding(scalar, 0), build: chain(G.Sign), want: []float64{0}, noGradient: true}},
 	},
 	{
 		Funcs: []string{"Sum"}, Effect: WrongValue, when: reducesWrongly,
 		Cause: "Gorgonia sums wrongly along axis 2 of a 4-D tensor, unless that axis has length 2 or axis 1 has " +
 			"length 1, and likewise along the inner axes of higher ranks.",
-		Instead: "ops_extra.Sum or ops_extra.Mean",
-		replace: func(s Site, in G.Nodes) (*G.Node, error) { return ops_extra.Sum(in[0], s.args().Axes...) },
+		Instead:   "ops_extra.Sum or ops_extra.Mean",
+		replace:   func(s Site, in G.Nodes) (*G.Node, error) { return ops_extra.Sum(in[0], s.args().Axes...) },
+		witnesses: []witness{{inputs: counting(1, 2, 3, 1), build: chain(along(G.Sum, 2)), want: []float64{3, 12}}},
 	},
 	{
 		Funcs: []string{"Max"}, Effect: WrongValue, when: reducesWrongly,
 		Cause:   "Gorgonia's Max reads the wrong elements along axis 2 of a 4-D tensor, as its Sum does.",
 		Instead: "ops_extra.Max", replace: rightMax,
+		witnesses: []witness{{inputs: counting(1, 2, 3, 1), build: chain(along(G.Max, 2)), want: []float64{2, 5}}},
 	},
 	{
 		Funcs: []string{"ByIndices"}, Effect: WrongValue, when: picksWrongly,
 		Cause: "Gorgonia's ByIndices picks the wrong elements along an inner axis, unless that has length 2, and " +
 			"fails on a tensor of one element.",
 		Instead: "ops_extra.ByIndices", replace: rightByIndices,
+		witnesses: []witness{
+			{inputs: counting(2, 3, 2), build: chain(byIndices(1, 2, 0)), want: []float64{4, 5, 0, 1, 10, 11, 6, 7}},
+			{inputs: holding(shape{1}, 3), build: chain(byIndices(0, 0, 0)), want: []float64{3, 3}},
+		},
 	},
 	{
 		Funcs: []string{"Sparsemax"}, Effect: WrongValue,
@@ -55,18 +119,35 @@ var valueFaults = []*Fault{
 		Cause: "Gorgonia's Sparsemax takes no axis but the last of a matrix: along another it transposes its result, " +
 			"or fails.",
 		Instead: "ops_extra.Sparsemax", replace: rightSparsemax,
+		witnesses: []witness{
+			{
+				inputs: holding(shape{2, 2}, 0, 5, 3, 4.5),
+				build:  chain(along(G.Sparsemax, 0)),
+				want:   []float64{0, 0.75, 1, 0.25},
+			},
+		},
 	},
 	{
 		Funcs: []string{"GroupNorm"}, Effect: WrongValue,
 		when:    func(s Site) bool { return groupSize(s) >= leastWrongGroup },
 		Cause:   fmt.Sprintf("Gorgonia's GroupNorm gets the mean and the variance wrong for a group of %d or more elements.", leastWrongGroup),
 		Instead: "ops_extra.LayerNorm on a row for each group", replace: rightGroupNorm,
+		witnesses: []witness{
+			{
+				inputs: counting(1, leastWrongGroup),
+				build:  chain(groupNorm),
+				want:   []float64{firstOfNormalised(leastWrongGroup)},
+			},
+		},
 	},
 	{
 		Funcs: []string{"Log"}, Effect: WrongValue,
 		when:    func(s Site) bool { return isLogSumExp(s) && s.form().Size() == 1 },
 		Cause:   "Gorgonia's LogSumExp adds the largest element before it takes the logarithm, not after.",
 		Instead: "ops_extra.LogSumExp", from: logSumExpOperand, replace: rightLogSumExp,
+		witnesses: []witness{
+			{inputs: counting(2), build: chain(logSumExpAlong(0)), want: []float64{math.Log(1 + math.E)}},
+		},
 	},
 	{
 		Funcs: []string{"Sum"}, Effect: WrongValue,
@@ -75,6 +156,9 @@ var valueFaults = []*Fault{
 		Instead: "ops_extra.LogSumExp", unrepairable: wrongShape,
 		from:    func(s Site) []int { return logSumExpOperand(s.in(0)) },
 		replace: func(s Site, in G.Nodes) (*G.Node, error) { return rightLogSumExp(s.in(0), in) },
+		witnesses: []witness{
+			{inputs: counting(1, 2), build: chain(logSumExpAlong(0)), want: []float64{0}},
+		},
 	},
 	{
 		Funcs: []string{"Slice"}, Effect: WrongValue,
@@ -84,27 +168,44 @@ var valueFaults = []*Fault{
 		},
 		Cause:   "Gorgonia's Slice drops its last element if the step does not divide the range.",
 		Instead: "ops_extra.ByIndices", replace: rightSlice, unrepairable: wrongShape,
+		witnesses: []witness{
+			{inputs: counting(5), build: chain(sliceOf(G.S(0, 5, 2)), along(ops_extra.Sum)), want: []float64{6}},
+		},
 	},
 	{
 		Funcs: []string{"Slice"}, Effect: NoValue, when: Site.isOneElementTensor,
 		Cause: "Gorgonia's Slice gives a scalar where its result is to be a tensor of one element, and its readers " +
 			"fail.",
 		Instead: "ops_extra.ByIndices", replace: rightSlice,
+		Needs:     "a reader that expects a tensor",
+		witnesses: []witness{{inputs: counting(2, 1), build: chain(sliceOf(G.S(1)), along(G.Sum)), want: []float64{1}}},
 	},
 	{
 		Funcs: []string{"At"}, Effect: NoValue,
 		Cause:   "Neither machine runs Gorgonia's At, and it passes no gradient back.",
 		Instead: "G.Slice or ops_extra.ByIndices", replace: rightAt,
+		witnesses: []witness{
+			{
+				inputs: counting(3),
+				build:  func(in G.Nodes) (*G.Node, error) { return G.At(in[0], 2) },
+				want:   []float64{2},
+			},
+		},
 	},
 	{
 		Funcs: []string{"Dropout"}, Effect: NoValue, when: Site.isScalar,
 		Cause:   "Gorgonia's Dropout fails on a scalar.",
 		Instead: "ops_extra.Dropout", replace: rightDropout,
+		witnesses: []witness{{inputs: shaped(scalar), build: chain(dropout)}},
 	},
 	{
 		Funcs: []string{"MaxBetween", "MinBetween"}, Effect: NoValue, when: Site.isScalar,
 		Cause:   "Gorgonia's MaxBetween and MinBetween fail on scalars.",
 		Instead: "tensors of shape (1)", amendment: betweenScalars,
+		witnesses: []witness{
+			{inputs: shaped(scalar, scalar), build: pair(G.MaxBetween)},
+			{inputs: shaped(scalar, scalar), build: pair(G.MinBetween)},
+		},
 	},
 	{
 		Funcs: []string{"Tensordot"}, Effect: NoValue,
@@ -115,12 +216,26 @@ var valueFaults = []*Fault{
 		Cause: "Gorgonia's Tensordot fails on many shapes with an axis of length 1, and its result is a tensor where " +
 			"its readers expect a scalar.",
 		Instead: "G.Reshape and ops_extra.MatMul", replace: rightTensordot,
+		Needs: "one of the shapes, or of the readers, that fail",
+		witnesses: []witness{
+			{inputs: shaped(shape{2}, shape{2}), build: pair(tensordot(0, 0), G.Sin)},
+			{inputs: shaped(shape{2, 1}, shape{1, 3}), build: pair(tensordot(1, 0))},
+		},
+	},
+	{
+		Funcs: []string{"Tensordot"}, Effect: NoValue, when: overwritesItsAxes,
+		Cause: "Given an operand of four or more axes, Gorgonia's Tensordot can write over its own list of axes and " +
+			"fail, in the forward pass or in the gradient.",
+		Instead: "G.Reshape and ops_extra.MatMul", replace: rightTensordot,
+		Needs:     "one of the choices of axes that fail",
+		witnesses: []witness{{inputs: shaped(shape{2, 2, 2, 2}, shape{2, 2}), build: pair(tensordot(3, 0))}},
 	},
 	{
 		Funcs: []string{"ConvType"}, Effect: NoValue,
 		when:    func(s Site) bool { return values.IsFloat(s.form().Dtype) && values.IsFloat(s.in(0).form().Dtype) },
 		Cause:   "Gorgonia's ConvType converts only to and from int.",
 		Instead: "one float type throughout", amendment: func(Site) amend.Amendment { return convertFloats() },
+		witnesses: []witness{{inputs: counting(2), build: chain(toFloat32), want: []float64{0, 1}}},
 	},
 }
 
@@ -128,12 +243,41 @@ var valueFaults = []*Fault{
 // over too soon. Whether it does depends on the whole graph, so Find does not look for it.
 var SharedMemory = &Fault{
 	Funcs: []string{"Reshape"}, On: Tape, Effect: WrongValue,
-	Cause:   "On the TapeMachine, Gorgonia's Reshape shares its operand's memory, and here an op that works in place on one of the two overwrites the other while it is still needed.",
-	Instead: "ops_extra.Reshape",
-	replace: rightReshape,
+	Cause: "On the TapeMachine, Gorgonia's Reshape shares its operand's memory, so an op that works in place on one " +
+		"of the two can overwrite the other while it is still needed.",
+	Needs:     "a cost, or a subgraph, for which that op is the last to read its operand",
+	Instead:   "ops_extra.Reshape",
+	replace:   rightReshape,
+	witnesses: []witness{{inputs: shaped(shape{2, 2}), build: chain(reshapeTo(4), plusOne)}},
 }
 
 const wrongShape = "the result has the wrong shape, and the rest of the graph is built on that"
+
+func rightAveragePool(s Site, in G.Nodes) (*G.Node, error) {
+	pool := s.args()
+	pad := []int{pool.Pad.North, pool.Pad.West}
+	if padsUnevenly(s) {
+		pad = []int{pool.Pad.North, pool.Pad.South, pool.Pad.West, pool.Pad.East}
+	}
+	return ops_extra.AveragePool2D(in[0], pool.Kernel, pad, pool.Stride)
+}
+
+func padsUnevenly(s Site) bool {
+	pad := s.args().Pad
+	return pad.North != pad.South || pad.West != pad.East
+}
+
+// rightMaxPool swaps the pads, so that Gorgonia swaps them back. The Amendment marks the op, which
+// a second Repair would otherwise swap again.
+func rightMaxPool(s Site, in G.Nodes) (*G.Node, error) {
+	pool := s.args()
+	swapped := []int{pool.Pad.South, pool.Pad.North, pool.Pad.East, pool.Pad.West}
+	pooled, err := G.MaxPool2D(apart(in[0]), pool.Kernel, swapped, pool.Stride)
+	if err != nil {
+		return nil, err
+	}
+	return amend.Amendment{FixesValue: true}.Apply(pooled.Op(), in[0])
+}
 
 func reducesWrongly(s Site) bool { return wrongAlong(s.in(0).shape(), s.args().Axes) }
 
@@ -272,6 +416,20 @@ func rightAt(s Site, in G.Nodes) (*G.Node, error) {
 	return take(flat, 0, []int{position})
 }
 
+// overwritesItsAxes follows the tensor package through the contraction and the two of its gradient.
+// Each appends the first operand's contracted axes to the list of its free ones, and then reuses
+// that list for the second operand. The two share memory if append found room, and a list that
+// grew one axis at a time has room up to the next power of two.
+func overwritesItsAxes(s Site) bool {
+	fitsInPlace := func(free, contracted int) bool {
+		return free > 2 && free+contracted <= 1<<bits.Len(uint(free-1))
+	}
+	contracted := len(s.args().Axes)
+	firstFree := len(s.in(0).shape()) - contracted
+	secondFree := len(s.in(1).shape()) - contracted
+	return fitsInPlace(firstFree, contracted) || fitsInPlace(contracted, firstFree) || fitsInPlace(contracted, secondFree)
+}
+
 func rightTensordot(s Site, in G.Nodes) (*G.Node, error) {
 	return ops_extra.MatMul(asRows(in[0], s.args().Axes), asRows(in[1], s.args().OtherAxes), false, true)
 }
@@ -296,6 +454,16 @@ func betweenScalars(s Site) amend.Amendment {
 	return amend.Amendment{Forward: func(_ G.Op, in []G.Value) (G.Value, error) {
 		return values.FormOf(in[0]).New([]float64{choose(values.Floats(in[0])[0], values.Floats(in[1])[0])}), nil
 	}}
+}
+
+func rightSign(Site) amend.Amendment {
+	forward := func(op G.Op, in []G.Value) (G.Value, error) {
+		if values.IsZero(in[0]) {
+			return values.FormOf(in[0]).Zero(), nil
+		}
+		return op.Do(in...)
+	}
+	return amend.Amendment{Forward: forward, FixesValue: true}
 }
 
 func convertFloats() amend.Amendment {

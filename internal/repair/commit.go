@@ -36,6 +36,7 @@ func (d *Draft) Commit() {
 	d.writeDerivs(editor)
 	d.zeroGradients()
 	editor.Finish(graph.Pick(d.actual, order), d.spare(order), len(d.nodes)-d.originals)
+	editor.MarkUncompiled()
 }
 
 // create adds the new node i to the graph.

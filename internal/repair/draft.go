@@ -190,13 +190,11 @@ func (d *Draft) takeForm(i, j int) {
 	d.nodes[i].Type = d.nodes[j].Type
 }
 
-// amend puts node i's op under an Amendment, in place of any that it has. It is an error if the
+// amend puts node i's op under an Amendment, over any that it has. It is an error if the
 // gradient cannot then be built.
 func (d *Draft) amend(i int, change amend.Amendment) error {
 	n := d.nodes[i]
-	if old := amend.Of(n.Op); old != nil && change.Forward == nil {
-		change.Forward = old.Forward
-	}
+	change = change.Over(amend.Of(n.Op))
 	inner := adapter.Unwrap(n.Op)
 	ownWRT := adapter.DiffWRT(inner, len(n.Operands))
 	wrt := make([]bool, len(n.Operands))

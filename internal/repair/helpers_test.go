@@ -47,7 +47,7 @@ func grad(t testing.TB, cost *G.Node, wrt ...*G.Node) G.Nodes {
 	return grads
 }
 
-// repair requires that Scan foretells what Repair finds, that Repair mends it all, and that
+// repair requires that Scan foretells what Repair finds, that Repair fixes it all, and that
 // nothing is left to find.
 func repair(t testing.TB, g *G.ExprGraph, want int, opts ...gradcheck.Option) []gradcheck.Fault {
 	t.Helper()

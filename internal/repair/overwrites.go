@@ -12,6 +12,10 @@ import (
 // The TapeMachine lets an elementwise op write over an operand that has no later reader. It does
 // not know that a view, such as a Reshape, shares its operand's memory, so the other of the two may
 // still be needed, or be a weight. This file finds those views by following the machine's order.
+//
+// Which reader is the last depends on the machine. One that is made of a subgraph, to predict or to
+// validate, runs only some nodes and all that they read. So a view is safe only if it is in every
+// such part of the graph.
 
 // corruptedViews returns the views that share memory in which a needed value is overwritten. If
 // G.Grad has not been called, it allows for the nodes that any call might add.
@@ -108,7 +112,7 @@ type tape struct {
 	draft *Draft
 	// certain is how many of the nodes are in the graph. The rest are only what G.Grad may add.
 	certain int
-	// origin tells which of the rest come together.
+	// origin tells which step made each of the rest.
 	origin map[int]origin
 }
 
@@ -159,14 +163,6 @@ func (t *tape) differentiate(outputs []int) {
 	}
 }
 
-// together reports whether node j is sure to be in the graph if node i is.
-func (t *tape) together(i, j int) bool {
-	if j < t.certain {
-		return true
-	}
-	return i >= t.certain && t.origin[i] == t.origin[j]
-}
-
 // corruptedViews returns the views of each block of memory that may be overwritten too soon.
 func (t *tape) corruptedViews() (corrupted []int) {
 	order := t.draft.order()
@@ -193,6 +189,9 @@ type schedule struct {
 	tape    *tape
 	time    []int
 	readers [][]int // in the order of time
+	// earliest holds the first position among each node and all that read it, however indirectly. A
+	// machine takes the nodes by position, each after its operands, so none runs the node sooner.
+	earliest []int
 	// kept marks the nodes that the machine never writes over by their own name: the leaves, and
 	// the gradients of variables.
 	kept []bool
@@ -204,11 +203,12 @@ type schedule struct {
 func newSchedule(t *tape, order []int) *schedule {
 	d := t.draft
 	s := &schedule{
-		tape:    t,
-		time:    make([]int, len(d.nodes)),
-		readers: make([][]int, len(d.nodes)),
-		kept:    make([]bool, len(d.nodes)),
-		useful:  make([]bool, len(d.nodes)),
+		tape:     t,
+		earliest: make([]int, len(d.nodes)),
+		time:     make([]int, len(d.nodes)),
+		readers:  make([][]int, len(d.nodes)),
+		kept:     make([]bool, len(d.nodes)),
+		useful:   make([]bool, len(d.nodes)),
 	}
 	for now, i := range order {
 		s.time[i] = now
@@ -227,73 +227,99 @@ func newSchedule(t *tape, order []int) *schedule {
 	}
 	for _, i := range slices.Backward(order) {
 		s.useful[i] = s.kept[i] || s.isResult(i) || anyMarked(s.useful, s.readers[i])
+		s.earliest[i] = i
+		for _, reader := range s.readers[i] {
+			s.earliest[i] = min(s.earliest[i], s.earliest[reader])
+		}
 	}
 	return s
 }
 
+// isUsers reports whether node i is in the graph, and no term of a gradient.
+func (s *schedule) isUsers(i int) bool { return i < s.tape.certain && !s.tape.draft.isTerm[i] }
+
 // isResult reports whether node i is one of the user's that none of theirs reads.
 func (s *schedule) isResult(i int) bool {
-	isUsers := func(j int) bool { return j < s.tape.certain && !s.tape.draft.isTerm[j] }
-	return isUsers(i) && !slices.ContainsFunc(s.readers[i], isUsers)
+	return s.isUsers(i) && !slices.ContainsFunc(s.readers[i], s.isUsers)
 }
 
-// overwritesTooSoon reports whether one of some nodes that share memory may be written over while
-// another of them is still needed.
+// write is an op that puts its result in the memory of one of its operands, if that has no later reader.
+type write struct {
+	op, over int
+	// laterReaders are sure to read the operand after the op. A machine that runs one is safe.
+	laterReaders []int
+}
+
+// overwritesTooSoon reports whether some machine may write over one of some nodes that share memory
+// while another of them is still needed.
 func (s *schedule) overwritesTooSoon(members []int) bool {
-	// A write is to one member, so only the two that are needed longest matter.
-	longest := graph.None
-	latest, secondLatest := -1, -1
 	for _, m := range members {
-		until := s.neededUntil(m)
-		if until > latest {
-			longest = m
-			secondLatest = latest
-			latest = until
-		} else {
-			secondLatest = max(secondLatest, until)
+		if s.kept[m] && m < s.tape.certain {
+			continue
+		}
+		for _, reader := range s.readers[m] {
+			if !s.writesOver(reader, m) {
+				continue
+			}
+			w := write{op: reader, over: m, laterReaders: s.readersAfter(m, reader)}
+			if slices.ContainsFunc(members, func(other int) bool { return other != m && s.corrupts(w, other) }) {
+				return true
+			}
 		}
 	}
-	for _, m := range members {
-		othersUntil := latest
-		if m == longest {
-			othersUntil = secondLatest
+	return false
+}
+
+// readersAfter returns the readers of m that every machine runs after op.
+func (s *schedule) readersAfter(m, op int) []int {
+	return slices.DeleteFunc(slices.Clone(s.readers[m]), func(reader int) bool { return !s.isAlwaysBefore(op, reader) })
+}
+
+// corrupts reports whether some machine makes the write and then needs node m.
+func (s *schedule) corrupts(w write, m int) bool {
+	// The user reads a weight after any run, and may make a root of any node that the op does not need.
+	isReadAfterTheRun := s.kept[m] || s.isResult(m) || (s.isUsers(m) && !s.dependsOn(w.op, m))
+	if isReadAfterTheRun && !s.dependsOn(m, w.laterReaders...) {
+		return true
+	}
+	for _, reader := range s.readers[m] {
+		// Any read in place matters, because it would corrupt the result that the write left there.
+		usesElements := s.useful[reader] && adapter.KindOf(s.tape.draft.nodes[reader].Op) != adapter.OpSize
+		matters := usesElements || s.writesOver(reader, m)
+		if !matters || reader == w.op || s.isAlwaysBefore(reader, w.op) {
+			continue
 		}
-		writer := s.firstWriter(m)
-		if writer != graph.None && s.time[writer] < othersUntil {
+		if !s.dependsOn(reader, w.laterReaders...) {
 			return true
 		}
 	}
 	return false
 }
 
-// neededUntil returns the time of the last read of node m's elements that matters, or -1. Any read
-// in place does, because it would corrupt the result that an earlier one left there.
-func (s *schedule) neededUntil(m int) int {
-	if s.kept[m] || s.isResult(m) {
-		return math.MaxInt // the user reads it after the run
-	}
-	for _, reader := range slices.Backward(s.readers[m]) {
-		usesElements := s.useful[reader] && adapter.KindOf(s.tape.draft.nodes[reader].Op) != adapter.OpSize
-		if usesElements || s.writesOver(reader, m) {
-			return s.time[reader]
-		}
-	}
-	return -1
+// isAlwaysBefore reports whether every machine that runs both nodes runs i before j.
+func (s *schedule) isAlwaysBefore(i, j int) bool {
+	return s.time[i] < s.time[j] && (i < s.earliest[j] || s.dependsOn(j, i))
 }
 
-// firstWriter returns the first of m's readers that may be its last and write over it, or None.
-func (s *schedule) firstWriter(m int) int {
-	if s.kept[m] && m < s.tape.certain {
-		return graph.None
+// dependsOn reports whether node i is one of some others, or needs the value of one.
+func (s *schedule) dependsOn(i int, others ...int) bool {
+	first := math.MaxInt
+	for _, other := range others {
+		first = min(first, s.time[other])
 	}
-	readers := s.readers[m]
-	for k, reader := range readers {
-		mayBeLast := k == len(readers)-1 || !s.tape.together(reader, readers[k+1])
-		if mayBeLast && s.writesOver(reader, m) {
-			return reader
+	seen := map[int]bool{i: true}
+	for queue := []int{i}; len(queue) > 0; queue = queue[1:] {
+		if slices.Contains(others, queue[0]) {
+			return true
+		}
+		for _, operand := range s.tape.draft.nodes[queue[0]].Operands {
+			if !seen[operand] && s.time[operand] >= first {
+				seen[operand] = true
+				queue = append(queue, operand)
+			}
 		}
 	}
-	return graph.None
+	return false
 }
 
 // writesOver reports whether reader puts its result in m's memory, if it is m's last reader.

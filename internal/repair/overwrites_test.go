@@ -12,21 +12,22 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/ops_extra"
 )
 
-var reshaped = flag.Int("reshaped", 100, "how many random graphs of Reshapes to repair")
+var reshaped = flag.Int("reshaped", 60, "how many random graphs of Reshapes to repair")
 
-// The oracle is the same graph with a Reshape that copies, which nothing can spoil.
+// The oracle is the same graph with a Reshape that copies, which nothing can corrupt.
 func TestNoValueIsOverwrittenThroughAReshape(t *testing.T) {
-	spoiled, needless := 0, map[bool]int{}
+	corrupted, needless := 0, map[bool]int{}
 	for seed := range uint64(*reshaped) {
 		want, _ := runReshapes(t, seed, ops_extra.Reshape, nil)
 		plain, _ := runReshapes(t, seed, G.Reshape, nil)
 		right := floats.EqualApprox(plain, want, 1e-9)
 		if !right {
-			spoiled++
+			corrupted++
 		}
 		for _, afterGrad := range []bool{false, true} {
 			got, faults := runReshapes(t, seed, G.Reshape, &setting{afterGrad: afterGrad})
@@ -38,13 +39,13 @@ func TestNoValueIsOverwrittenThroughAReshape(t *testing.T) {
 			}
 		}
 	}
-	t.Logf("%d of %d graphs were spoiled; of the rest, %d were changed before G.Grad, and %d after", spoiled, *reshaped, needless[false], needless[true])
-	if spoiled < *reshaped/10 {
-		t.Error("too few graphs were spoiled to test Repair")
+	t.Logf("%d of %d graphs were corrupted; of the rest, %d were changed before G.Grad, and %d after", corrupted, *reshaped, needless[false], needless[true])
+	if corrupted < *reshaped/10 {
+		t.Error("too few graphs were corrupted to test Repair")
 	}
 }
 
-// runReshapes runs a random graph twice, and returns all that a user would then read. It is
+// runReshapes runs a random graph twice and then parts of it, and returns all that a user would read. It is
 // repaired unless s is nil. Some variables are data, and some results are metrics.
 func runReshapes(t *testing.T, seed uint64, reshape func(*G.Node, tensor.Shape) (*G.Node, error), s *setting) (seen []float64, faults int) {
 	random, g := rand.New(rand.NewPCG(seed, 7)), G.NewGraph()
@@ -104,6 +105,23 @@ func runReshapes(t *testing.T, seed uint64, reshape func(*G.Node, tensor.Shape) 
 	}
 	for _, v := range read {
 		seen = append(seen, values.Floats(v)...)
+	}
+	// Some nodes, alone or with a gradient or another node, are then the whole of a machine.
+	for range 2 {
+		root := nodes[3+random.IntN(len(nodes)-3)]
+		for _, other := range (G.Nodes{root, grads[random.IntN(len(grads))], nodes[random.IntN(len(nodes))]}) {
+			roots := G.Nodes{root, other}
+			ok(t, G.NewTapeMachine(g.SubgraphRoots(roots...)).RunAll())
+			// The machine may write over a root that the other needs, as over any value in between.
+			if other != root && graph.Reach(other)[root] {
+				roots = G.Nodes{other}
+			} else if graph.Reach(root)[other] {
+				roots = G.Nodes{root}
+			}
+			for _, n := range slices.Concat(roots, nodes[:3]) {
+				seen = append(seen, values.Floats(n.Value())...)
+			}
+		}
 	}
 	return seen, faults
 }

@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/adapter"
@@ -19,6 +20,11 @@ type passes struct {
 	joined     map[int]int  // costs that were outputs of one call, each to another of them
 	broken     map[int]bool // the costs whose backprop stopped half way, with an error
 	twice      bool         // a gradient node has a gradient itself
+
+	// servesGradient marks the nodes that only gradient nodes read, such as the x^(y−1) of Pow's.
+	servesGradient []bool
+	// mayHaveStopped says that backprop may have failed in a way that looks like success.
+	mayHaveStopped bool
 }
 
 func findPasses(d *Draft, order []int) *passes {
@@ -32,6 +38,7 @@ func findPasses(d *Draft, order []int) *passes {
 		broken:     map[int]bool{},
 	}
 	p.markGradientNodes(d, order)
+	p.markServants(d, order)
 	for _, i := range slices.Backward(order) {
 		p.follow(d, i)
 	}
@@ -58,6 +65,74 @@ func (p *passes) markGradientNodes(d *Draft, order []int) {
 		isTerm := d.isOp(i) && d.isTerm[i]
 		p.inGradient[i] = isTerm || anyMarked(p.inGradient, d.nodes[i].Operands)
 	}
+}
+
+func (p *passes) markServants(d *Draft, order []int) {
+	p.servesGradient = make([]bool, d.originals)
+	readByGradient := make([]bool, d.originals)
+	readByOther := make([]bool, d.originals)
+	for _, i := range slices.Backward(order) {
+		p.servesGradient[i] = readByGradient[i] && !readByOther[i] && p.derivs[i] == graph.None
+		readBy := readByOther
+		if p.inGradient[i] || p.servesGradient[i] {
+			readBy = readByGradient
+		}
+		for _, operand := range d.nodes[i].Operands {
+			readBy[operand] = true
+		}
+	}
+}
+
+// findStops sets mayHaveStopped. Backprop goes from the last node to the first, and stops with an
+// error at a node whose terms have different shapes. If each op that it reached has passed its
+// gradient to another operand, the graph is also what a call leaves that asked only for those.
+func (p *passes) findStops(d *Draft, order []int) {
+	readers := map[int][]int{} // of the nodes that come before every node with a gradient
+	isBefore := make([]bool, d.originals)
+	for _, i := range order {
+		if p.hadGradient(i) {
+			break
+		}
+		isBefore[i] = true
+	}
+	for _, i := range order {
+		if !p.hadGradient(i) || p.broken[p.costOf(i)] {
+			continue
+		}
+		for _, operand := range d.nodes[i].Operands {
+			if isBefore[operand] {
+				readers[operand] = append(readers[operand], i)
+			}
+		}
+	}
+	maps.DeleteFunc(readers, func(_ int, list []int) bool { return len(list) < 2 })
+	if len(readers) == 0 {
+		return
+	}
+	trial := d.clone()
+	for i, list := range readers {
+		if !p.termsAddUp(trial, i, list) {
+			p.mayHaveStopped = true
+		}
+	}
+}
+
+// termsAddUp reports whether the terms that some readers give node i can be added. It adds nodes to d.
+func (p *passes) termsAddUp(d *Draft, i int, readers []int) bool {
+	var terms []int
+	for _, reader := range readers {
+		shares, _ := d.termsOf(reader, p.derivs[reader]) // backprop has built these once
+		for k, share := range shares {
+			if share != graph.None && d.nodes[reader].Operands[k] == i {
+				terms = append(terms, share)
+			}
+		}
+	}
+	if len(terms) == 0 {
+		return true
+	}
+	_, err := d.sumOf(terms)
+	return err == nil
 }
 
 // follow finds the cost of node i's gradient, and notes the operands that i passed it to. The

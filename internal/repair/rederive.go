@@ -71,13 +71,18 @@ func rederive(d *Draft, p *passes, upstreams map[int]int) (*rederivation, error)
 // wantsGradient marks the nodes that had a gradient, and those that an edit has put in its way.
 func (r *rederivation) wantsGradient(order []int) []bool {
 	d := r.draft
-	varies := d.varying(order, r.passes.hadGradient)
+	// If backprop stopped, a second call of G.Grad cannot go on from there. It returns the gradients
+	// that it finds, so each variable that it may ask for gets one.
+	isSource := func(i int) bool {
+		return r.passes.hadGradient(i) || (r.passes.mayHaveStopped && d.nodes[i].Kind == graph.Variable)
+	}
+	varies := d.varying(order, isSource)
 	// An op that passed no gradient, as At does not, may pass one after its repair.
 	pathOpened := slices.ContainsFunc(order, func(i int) bool {
 		wasRepaired := !d.isNew(i) && d.edited[i]
 		return wasRepaired && varies[i] && r.used[i] && !r.passes.hadGradient(i)
 	})
-	oldNodesToo := pathOpened || len(r.passes.costs) == 1
+	oldNodesToo := pathOpened || r.passes.mayHaveStopped || len(r.passes.costs) == 1
 
 	wanted := make([]bool, len(d.nodes))
 	for _, i := range order {
@@ -105,7 +110,13 @@ func (r *rederivation) differentiate(i int, terms []int) ([]int, error) {
 	if !d.isOp(i) {
 		return nil, nil
 	}
-	shares, err := d.termsOf(i, deriv)
+	// The old node keeps its shape for those who hold it. If that is wrong, it must not be passed on.
+	upstream := deriv
+	hasRightShape := func(j int) bool { return slices.Equal(d.nodes[j].Form.Shape, d.nodes[i].Form.Shape) }
+	if !hasRightShape(deriv) && hasRightShape(sum) {
+		upstream = sum
+	}
+	shares, err := d.termsOf(i, upstream)
 	for _, share := range shares {
 		r.use(share)
 	}

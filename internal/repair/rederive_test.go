@@ -74,7 +74,7 @@ func TestTwoCostsKeepTheirOwnGradients(t *testing.T) {
 		if grad(t, second, b); !firstIsFirst {
 			grad(t, first, a)
 		}
-		repair(t, g, 1)
+		repair(t, g, 2) // the second is the division, whose divisor could be 0
 		runTape(t, g)
 		wantGradient(t, a, 4*k, 4*k)
 		wantGradient(t, b, 4, 4)
@@ -173,7 +173,7 @@ func TestTrainingIsTheSameBeforeAndAfterGrad(t *testing.T) {
 		y := must(G.Conv2d(x, w, tensor.Shape{3, 3}, []int{1, 1}, []int{1, 1}, nil))
 		y = must(G.AveragePool2D(must(G.Sigmoid(must(ops_extra.Clip(must(G.Sin(y)), -0.9, 0.9)))), tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2}))
 		cost := must(G.Mean(must(G.Square(must(G.Mean(must(G.Dropout(y, 0.3)), 2))))))
-		s.prepare(t, cost, G.Nodes{w}, 3)
+		s.prepare(t, cost, G.Nodes{w}, 3, gradcheck.WithSeed(1))
 		vm, solver := G.NewTapeMachine(g, G.BindDualValues(w)), G.NewAdamSolver()
 		for range 5 {
 			vm.Reset()

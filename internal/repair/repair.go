@@ -44,7 +44,10 @@ func Plan(ctx context.Context, g *G.ExprGraph, job Job) (*Draft, []Finding, erro
 		return nil, nil, err
 	}
 	p := newPlan(d, job)
-	for _, step := range []func() error{p.repairOps, p.rebuildGradients, p.repairGradientOps, p.repairViews} {
+	steps := []func() error{
+		p.repairOps, p.repairReplacements, p.rebuildGradients, p.repairGradientOps, p.repairLeftovers, p.repairViews,
+	}
+	for _, step := range steps {
 		if err := cmp.Or(step(), ctx.Err()); err != nil {
 			return nil, nil, err
 		}
@@ -68,6 +71,7 @@ type plan struct {
 
 	findings []Finding
 	changed  bool
+	newRoots []int // new nodes that stay although nothing reads them
 }
 
 func newPlan(d *Draft, job Job) *plan {
@@ -84,6 +88,7 @@ func newPlan(d *Draft, job Job) *plan {
 			p.upstreams[i] = upstream
 		}
 	}
+	p.passes.findStops(d, order)
 	return p
 }
 
@@ -92,15 +97,21 @@ func (p *plan) snapshot() *known.Graph {
 	return &known.Graph{Nodes: slices.Clone(p.draft.nodes), Lisp: p.job.Lisp, Training: p.job.Training}
 }
 
-// repairOps sees to every op but the gradient nodes. Each is judged in the graph as it was.
-func (p *plan) repairOps() error {
-	d := p.draft
+// forwardSnapshot is a snapshot that counts no gradient node.
+func (p *plan) forwardSnapshot() *known.Graph {
 	g := p.snapshot()
-	for _, i := range d.order() {
-		if !p.passes.inGradient[i] {
+	for _, i := range p.draft.order() {
+		if p.draft.isNew(i) || !p.passes.inGradient[i] {
 			g.Counted = append(g.Counted, i)
 		}
 	}
+	return g
+}
+
+// repairOps sees to every op but the gradient nodes. Each is judged in the graph as it was.
+func (p *plan) repairOps() error {
+	d := p.draft
+	g := p.forwardSnapshot()
 	registered := make([]bool, d.originals)
 	for _, i := range g.Counted {
 		var err error
@@ -114,10 +125,50 @@ func (p *plan) repairOps() error {
 	for _, i := range g.Counted {
 		varies[i] = d.nodes[i].Kind == graph.Variable || anyMarked(varies, d.nodes[i].Operands)
 		differentiated := varies[i] || p.job.Lisp // the LispMachine differentiates even what is constant
-		fault := g.Find(i, known.Wanted{Gradient: differentiated && !registered[i]})
-		if fault != nil {
+		inBackward := p.passes.servesGradient[i]
+		wanted := known.Wanted{Gradient: differentiated && !registered[i] && !inBackward, InBackward: inBackward}
+		if fault := g.Find(i, wanted); fault != nil {
 			p.repair(g, i, fault)
 		}
+	}
+	return nil
+}
+
+// repairReplacements looks again at the nodes that were replaced by an op of Gorgonia's, which may
+// have a second fault. A Pow that was given operands of one rank is still a Pow.
+func (p *plan) repairReplacements() error {
+	if !p.changed {
+		return nil
+	}
+	g := p.forwardSnapshot()
+	for _, i := range g.Counted {
+		if p.draft.isNew(i) || !p.draft.edited[i] || amend.Of(g.Nodes[i].Op) != nil {
+			continue
+		}
+		if fault := g.Find(i, known.Wanted{Gradient: true}); fault != nil {
+			p.repair(g, i, fault)
+		}
+	}
+	return nil
+}
+
+// repairLeftovers keeps the LispMachine from taking what a rewrite has left over for a cost.
+func (p *plan) repairLeftovers() error {
+	if !p.job.Lisp {
+		return nil
+	}
+	if p.changed {
+		p.prune(nil)
+	}
+	g := p.forwardSnapshot()
+	for _, i := range g.Leftovers() {
+		root, err := p.draft.buildOne([]int{i}, known.Absorb)
+		if err != nil {
+			p.report(g, i, known.Leftover, err)
+			continue
+		}
+		p.newRoots = append(p.newRoots, root)
+		p.repair(g, i, known.Leftover)
 	}
 	return nil
 }
@@ -143,7 +194,7 @@ func (p *plan) install(i int) (registered bool, err error) {
 
 const displacedAdvice = "G.Grad returned this node as the gradient of %[1]s, but it serves as something else too, " +
 	"and the two now differ. Solvers get the right gradient, and so do the Grad and Deriv methods of %[1]s. " +
-	"To mend the node too, call Repair before G.Grad."
+	"To fix the node too, call Repair before G.Grad."
 
 func (p *plan) rebuildGradients() error {
 	if !p.changed || len(p.passes.costs) == 0 {
@@ -170,7 +221,7 @@ func (p *plan) repairGradientOps() error {
 		if !p.draft.isNew(i) && !p.passes.inGradient[i] {
 			continue
 		}
-		if fault := g.Find(i, known.Wanted{}); fault != nil {
+		if fault := g.Find(i, known.Wanted{InBackward: true}); fault != nil {
 			p.repair(g, i, fault)
 		}
 	}
@@ -204,15 +255,17 @@ func (p *plan) repairViews() error {
 
 // repair tries to fix a fault of node i, and records it either way.
 func (p *plan) repair(g *known.Graph, i int, fault *known.Fault) {
-	err := p.fix(g, i, fault)
-	p.record(i, &g.Nodes[i], fault.Cause, fault.Advice(err), err == nil)
+	p.report(g, i, fault, p.fix(g, i, fault))
+}
+
+// report records a fault of node i. failed is why it could not be repaired, or nil.
+func (p *plan) report(g *known.Graph, i int, fault *known.Fault, failed error) {
+	cause := fault.Prediction()
+	p.record(i, &g.Nodes[i], cause, cause+" "+fault.Remedy(failed), failed == nil)
 }
 
 func (p *plan) fix(g *known.Graph, i int, fault *known.Fault) error {
 	d := p.draft
-	if change := amend.Of(d.nodes[i].Op); change != nil && change.Registered {
-		return errors.New("the op has a registered gradient, which is that of the wrong value")
-	}
 	seed := p.job.Seed.Sub(draw.ForMasks).Sub(int(d.nodes[i].ID))
 	fix, err := fault.Fix(g.At(i), seed)
 	if err != nil {
@@ -220,6 +273,9 @@ func (p *plan) fix(g *known.Graph, i int, fault *known.Fault) error {
 	}
 	if fix.Amendment != nil {
 		return d.amend(i, *fix.Amendment)
+	}
+	if change := amend.Of(d.nodes[i].Op); change != nil && change.Registered {
+		return errors.New("the op has a registered gradient, which is that of the wrong value")
 	}
 	right, err := d.buildOne(fix.Operands, fix.Build)
 	if err != nil {
@@ -253,6 +309,9 @@ func (p *plan) prune(used map[int]bool) {
 			needed[i] = true
 			needed[deriv] = true
 		}
+	}
+	for _, root := range p.newRoots {
+		needed[root] = true
 	}
 	allBroken := true
 	for _, cost := range p.passes.costs {

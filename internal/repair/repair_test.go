@@ -26,6 +26,9 @@ func TestARightGraphIsLeftUntouched(t *testing.T) {
 			}
 			net, err := networks.Build(name, networks.Config{Width: 0.1, Batch: 0.25})
 			ok(t, err)
+			if name == "attention" {
+				repair(t, net.Cost.Graph(), 4) // each block's SoftMax, and nothing else
+			}
 			repair(t, net.Cost.Graph(), 0)
 			grad(t, net.Cost, net.Learnables...)
 			repair(t, net.Cost.Graph(), 0)
@@ -84,7 +87,7 @@ func TestScanNeedsNoValues(t *testing.T) {
 	}
 }
 
-func TestWhatCannotBeMendedIsReturned(t *testing.T) {
+func TestWhatCannotBeRepairedIsReturned(t *testing.T) {
 	x := variable(G.NewGraph(), "x", []float64{1, 2, 4, 8, 16})
 	cost := sum(must(G.Log2(must(G.Slice(x, G.S(0, 5, 2))))))
 	grad(t, cost, x)
@@ -92,7 +95,7 @@ func TestWhatCannotBeMendedIsReturned(t *testing.T) {
 		faults, err := gradcheck.Repair(x.Graph())
 		ok(t, err)
 		if len(faults) != want || faults[0].Repaired || faults[0].Repairable || !strings.Contains(faults[0].Advice, "ops_extra.ByIndices") {
-			t.Fatalf("want %d faults, the first an unmended Slice, got %v", want, faults)
+			t.Fatalf("want %d faults, the first a Slice that is not repaired, got %v", want, faults)
 		}
 		if want == 2 && !faults[1].Repaired {
 			t.Errorf("Log2 was not repaired: %v", faults[1])
