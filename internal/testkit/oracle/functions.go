@@ -61,17 +61,27 @@ func (x Num) Rounded() Num {
 // Join returns below if x is under the point at, and above if it is over. The two must meet
 // there, in a kink whose slope is taken to be a share of above's and the rest of below's.
 func (x Num) Join(at float64, below, above Num, share float64) Num {
+	return x.join(x.Const(at), below, above, share)
+}
+
+func (x Num) join(at, below, above Num, share float64) Num {
 	switch {
-	case x.V < at:
+	case x.V < at.V:
 		return below
-	case x.V > at:
+	case x.V > at.V:
 		return above
 	case math.IsNaN(x.V):
 		return x
 	case below.position == 0 && above.position == 0:
 		return below
 	}
-	return x.in.record(below.V, entry{[2]int32{below.position, above.position}, [2]float64{1 - share, share}, max(share, 1-share)})
+	y := x.in.record(below.V, entry{
+		operands: [2]int32{below.position, above.position},
+		slopes:   [2]float64{1 - share, share},
+		slack:    max(share, 1-share),
+	})
+	x.in.kinks = append(x.in.kinks, kink{position: y.position, x: x.position, at: at.position})
+	return y
 }
 
 // Relu is max(x, 0), with the slope 0 at 0.
@@ -115,7 +125,7 @@ func Max(x []Num) Num {
 		} else if v.V == top.V {
 			tied++
 		}
-		top = v.Join(top.V, top, v, 1/tied)
+		top = v.join(top, top, v, 1/tied)
 	}
 	return top
 }

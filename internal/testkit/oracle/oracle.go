@@ -14,6 +14,7 @@ type Arithmetic struct {
 	round func(float64) float64 // nil leaves float64's own rounding
 	noise float64               // the relative error that round adds, if it adds one
 	tape  []entry
+	kinks []kink // in the order of the tape
 }
 
 // entry is one operation. A position on the tape counts from 1, and 0 is a constant.
@@ -120,6 +121,10 @@ func Gradient(cost Num, variables ...[]Num) [][]Derivative {
 	tape := cost.in.tape
 	cost.in.tape = nil
 	defer spareTapes.Put(&tape)
+	return backward(tape, cost, variables)
+}
+
+func backward(tape []entry, cost Num, variables [][]Num) [][]Derivative {
 	by := make([]Derivative, len(tape)+1)
 	by[cost.position] = Derivative{Value: 1, Terms: 1}
 	for position := cost.position; position > 0; position-- {

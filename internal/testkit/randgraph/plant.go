@@ -76,12 +76,8 @@ func (g *graph) counted(rng *rand.Rand, base *baseline, f fault, wrong [][]float
 // eitherSide returns two points close to at, in opposite directions.
 func (g *graph) eitherSide(rng *rand.Rand, at point) (sides [2]point) {
 	const distance = 1e-4 // relative to an input's largest element
-	for _, x := range at {
-		size := largest(x)
-		if size == 0 {
-			size = 1
-		}
-		move := tabulate(len(x), func(int) float64 { return distance * size * rng.NormFloat64() })
+	for k, move := range randomDirection(rng, at, distance) {
+		x := at[k]
 		for side, sign := range []float64{-1, 1} {
 			sides[side] = append(sides[side], g.stored(tabulate(len(x), func(i int) float64 { return x[i] + sign*move[i] })))
 		}

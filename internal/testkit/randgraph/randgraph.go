@@ -6,7 +6,8 @@
 // domains, converged residuals and odd scales. Package oracle gives the truth.
 //
 // A graph is right if a plain Gorgonia machine agrees with the oracle to within rounding. One
-// that does not, as when it meets a fault of Gorgonia's, is drawn again.
+// that does not, as when it meets a fault of Gorgonia's, is drawn again. So is one in which
+// kinks cancel, as in relu(x) − relu(−x) at 0, if backprop then misses the derivative.
 //
 // A wrong graph is a right one with a mistake in one backward formula. The mistake counts for
 // an input if a plain machine's gradient is then off by the promised size, 1e-6 of its norm in
@@ -74,6 +75,9 @@ func (c *Case) attempt(rng *rand.Rand, faulty bool) (err error) {
 	}
 	c.graph, c.Lisp, c.Truth = g, g.lisp, c.base.truth
 	c.OnKink = slices.ContainsFunc(c.Truth, func(t Truth) bool { return largest(t.Slack) > 0 })
+	if c.OnKink && g.kinksMislead(c.base) {
+		return errKinksMeet
+	}
 	if !faulty {
 		return nil
 	}

@@ -27,6 +27,7 @@ func TestRightGraphsAreSeldomDrawnAgain(t *testing.T) {
 	for seed := range uint64(150) {
 		redrawn = append(redrawn, Right(seed).Redrawn...)
 	}
+	redrawn = slices.DeleteFunc(redrawn, func(err error) bool { return errors.Is(err, errKinksMeet) })
 	if len(redrawn) > 1 {
 		t.Errorf("graphs were drawn again because: %v", redrawn)
 	}
@@ -109,6 +110,37 @@ func TestWhenAFaultCounts(t *testing.T) {
 		}
 		if got := g.counted(seeded(1), base, c.fault, wrong) != nil; got != c.counts {
 			t.Errorf("%s: counts is %v, want %v", c.name, got, c.counts)
+		}
+	}
+}
+
+func TestKinksThatCancelAreFound(t *testing.T) {
+	negate := times(-1)
+	for _, c := range []struct {
+		name    string
+		build   func(b *builder, x *node) *node
+		mislead bool
+	}{
+		{"one kink", func(b *builder, x *node) *node { return b.apply(relu, x) }, false},
+		{"two that add up", func(b *builder, x *node) *node { return b.apply(add, b.apply(relu, x), b.apply(abs, x)) }, false},
+		{"relu(x) − relu(−x)", func(b *builder, x *node) *node {
+			return b.apply(subtract, b.apply(relu, x), b.apply(relu, b.apply(negate, x)))
+		}, true},
+		{"|x| − |x|, where backprop is right", func(b *builder, x *node) *node {
+			return b.apply(subtract, b.apply(abs, x), b.apply(abs, b.apply(negate, x)))
+		}, false},
+		{"a tie of many", func(b *builder, x *node) *node { return b.maxPool(x) }, false},
+	} {
+		b := &builder{graph: graph{dtype: tensor.Float64}}
+		y := c.build(b, b.leaf([]int{3, 3}, make([]float64, 9)))
+		b.outputs = []*node{y}
+		b.upstreams = [][]float64{{1, 2, 3, 4, 5, 6, 7, 8, 9}}
+		base, err := b.measure(b.point())
+		if err != nil {
+			t.Fatal(c.name, err)
+		}
+		if got := b.kinksMislead(base); got != c.mislead {
+			t.Errorf("%s: got %v, want %v", c.name, got, c.mislead)
 		}
 	}
 }

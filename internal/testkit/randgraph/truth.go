@@ -54,8 +54,17 @@ func norm(x []float64) float64 {
 func finite(x []float64) bool { return largest(x) <= math.MaxFloat64 }
 
 func (g *graph) differentiate(a *oracle.Arithmetic, at point) [][]oracle.Derivative {
+	inputs := variables(a, at)
+	return oracle.Gradient(g.formula(a, inputs), inputs...)
+}
+
+func variables(a *oracle.Arithmetic, at point) [][]num {
+	return tabulate(len(at), func(k int) []num { return a.Variables(at[k]) })
+}
+
+// formula returns the cost.
+func (g *graph) formula(a *oracle.Arithmetic, inputs [][]num) num {
 	results := make([][]num, len(g.nodes))
-	inputs := tabulate(len(at), func(k int) []num { return a.Variables(at[k]) })
 	for _, n := range g.nodes {
 		if k := slices.Index(g.inputs, n); k >= 0 {
 			results[n.id] = inputs[k]
@@ -66,7 +75,7 @@ func (g *graph) differentiate(a *oracle.Arithmetic, at point) [][]oracle.Derivat
 		}
 	}
 	costs := tabulate(len(g.outputs), func(k int) num { return oracle.Dot(results[g.outputs[k].id], a.Constants(g.upstreams[k])) })
-	return oracle.Gradient(oracle.Sum(costs), inputs...)
+	return oracle.Sum(costs)
 }
 
 func (g *graph) truth(at point) []Truth {
@@ -120,6 +129,7 @@ func (g *graph) backprop(at point, f fault) ([][]float64, error) {
 var (
 	errNotFinite = errors.New("a value or a gradient is not finite")
 	errDisagrees = errors.New("a plain machine disagrees with the oracle")
+	errKinksMeet = errors.New("kinks cancel, and a plain machine misses the derivative that is left")
 	errNoFault   = errors.New("no fault counts")
 )
 
