@@ -19,11 +19,12 @@ import (
 
 // Package randgraph says what these graphs hold, and when a fault counts.
 var (
-	firstSeed = flag.Uint64("graphs.first", 0, "the seed of the first random graph")
-	seedCount = flag.Int("graphs.count", 200, "the number of random graphs of each kind")
-	showSeed  = flag.Int64("graphs.show", -1, "print the graph, the truth and the report of this seed alone")
-	patience  = flag.Duration("graphs.patience", time.Minute, "the longest that one check may take")
-	recordTo  = flag.String("graphs.record", "", "write one line for each seed to this path, with .right or .wrong added")
+	firstSeed  = flag.Uint64("graphs.first", 0, "the seed of the first random graph")
+	seedCount  = flag.Int("graphs.count", 200, "the number of random graphs of each kind")
+	showSeed   = flag.Int64("graphs.show", -1, "print the graph, the truth and the report of this seed alone")
+	patience   = flag.Duration("graphs.patience", time.Minute, "the longest that one check may take")
+	countPlain = flag.Bool("graphs.plain", false, "also count the wrong graphs that a plain central difference finds")
+	recordTo   = flag.String("graphs.record", "", "write one line for each seed to this path, with .right or .wrong added")
 )
 
 // tally is something to count in a check, with the largest share of graphs that may show it.
@@ -33,28 +34,32 @@ type tally struct {
 }
 
 var (
-	noVerdict    = tally{"an error in place of a verdict", 0}
-	falseAlarm   = tally{"a right gradient failed", 0}
-	silentPass   = tally{"a wrong input passed in silence", 0}
-	inputAccused = tally{"an input that the fault cannot reach failed", 0}
-	misblamed    = tally{"a right op was blamed", 0}
-	unblamed     = tally{"a Fail did not name the wrong op", 0.01}
-	inconclusive = tally{"Inconclusive", 0.005}
-	outside      = tally{"a true derivative lay outside the stated uncertainty", 0.005}
-	grossPass    = tally{"an input passed with an error above 1%, warning or not", 0.01}
-	warnedPass   = tally{"a wrong gradient passed with a warning", 0.02}
-	avoidable    = tally{"such a Pass, though the error is 1,000 times the rounding", 0.02}
+	noVerdict      = tally{"an error in place of a verdict", 0}
+	falseAlarm     = tally{"a right gradient failed", 0}
+	silentPass     = tally{"a wrong input passed in silence", 0}
+	inputAccused   = tally{"an input that the fault cannot reach failed", 0}
+	misblamed      = tally{"a right op was blamed", 0}
+	unblamed       = tally{"a Fail did not name the wrong op", 0.01}
+	inconclusive   = tally{"Inconclusive", 0.005}
+	outside        = tally{"a true derivative lay outside the stated uncertainty", 0.005}
+	worseThanPlain = tally{"an input passed whose error a plain central difference finds", 0}
+	plainFinds     = tally{"a plain central difference finds the error", 1}
+	tinyFault      = tally{"an input passed whose fault is under 1e-9 of its op's gradient, and shows only where terms cancel", 0.005}
+	grossPass      = tally{"an input passed with an error above 1%, warning or not", 0.01}
+	warnedPass     = tally{"a wrong gradient passed with a warning", 0.02}
+	avoidable      = tally{"such a Pass, though the error is 1,000 times the rounding", 0.02}
 
 	// A warning is honest, but a checker that always warned would be of no use.
 	lowResolution   = tally{"a Pass with the warning low-resolution", 0.2}
 	needless        = tally{"such a Pass, though the promised size is 1,000 times the rounding", 0.03}
 	roundedGradient = tally{"a Pass with the warning rounded-gradient", 0.2}
 	zeroGradient    = tally{"a Pass with the warning zero-gradient", 0.2}
+	outsideKinks    = tally{"a Pass with the warning slope-outside-kinks", 0.01}
 	termsCancel     = tally{"a Pass with the note terms-cancel", 0.2}
 )
 
 const (
-	// farAbove is the ratio to rounding that the findings avoidable and needless speak of.
+	// farAbove is the ratio to rounding that the tallies avoidable and needless speak of.
 	farAbove = 1000
 	// grossError is the relative error of a gradient that no warning makes up for.
 	grossError = 0.01
@@ -67,7 +72,7 @@ type outcome struct {
 	seed       uint64
 	summary    string
 	verdict    string
-	findings   []tally
+	tallies    []tally
 	redrawn    int
 	mismatches int // those that were compared with the truth
 	outside    int // those whose uncertainty misses it
@@ -75,8 +80,8 @@ type outcome struct {
 }
 
 func (o *outcome) note(f tally, found bool) {
-	if found && !slices.Contains(o.findings, f) {
-		o.findings = append(o.findings, f)
+	if found && !slices.Contains(o.tallies, f) {
+		o.tallies = append(o.tallies, f)
 	}
 }
 
@@ -89,14 +94,18 @@ func checkCase(c *randgraph.Case, seed uint64) (*gradcheck.Report, error) {
 	if c.Lisp {
 		opts = append(opts, gradcheck.WithMachine(gradcheck.Lisp))
 	}
+	way := seed % 4
+	if seed%randgraph.TraitPeriod == 1 { // these are all odd
+		way = seed / randgraph.TraitPeriod % 4
+	}
 	switch {
-	case seed%4 == 0:
+	case way == 0:
 		cost, inputs, err := c.Cost()
 		if err != nil {
 			return nil, err
 		}
 		return gradcheck.CheckGraph(cost, inputs, opts...)
-	case seed%4 > 1 || c.Wrong != nil:
+	case way > 1 || c.Wrong != nil:
 		opts = append(opts, gradcheck.WithUpstreams(c.Upstreams()...))
 	}
 	return gradcheck.Check(c.Model, c.Inputs(), opts...)
@@ -131,6 +140,7 @@ func (o *outcome) judgeRight(c *randgraph.Case, r *gradcheck.Report) {
 	o.note(lowResolution, hasFinding(r, "low-resolution"))
 	o.note(roundedGradient, hasFinding(r, "rounded-gradient"))
 	o.note(zeroGradient, hasFinding(r, "zero-gradient"))
+	o.note(outsideKinks, hasFinding(r, "slope-outside-kinks"))
 	o.note(termsCancel, hasFinding(r, "terms-cancel"))
 	for k := range r.Inputs {
 		o.note(needless, namesInput(r, "low-resolution", k) && c.Headroom(k) > farAbove)
@@ -138,8 +148,16 @@ func (o *outcome) judgeRight(c *randgraph.Case, r *gradcheck.Report) {
 }
 
 func (o *outcome) judgeWrong(c *randgraph.Case, r *gradcheck.Report) {
+	if *countPlain {
+		o.note(plainFinds, slices.ContainsFunc(c.Wrong, c.PlainFinds))
+	}
 	for _, k := range c.Wrong {
 		if r.Inputs[k].Verdict != gradcheck.Pass {
+			continue
+		}
+		o.note(worseThanPlain, c.PlainFinds(k))
+		if c.FaultIsTiny() {
+			o.note(tinyFault, true)
 			continue
 		}
 		warned := unresolved(r, k)
@@ -202,7 +220,7 @@ func trySeeds(t *testing.T, generate func(uint64) *randgraph.Case) []outcome {
 }
 
 // summarise logs the counts and the seeds behind them, and fails if a count is too large.
-func summarise(t *testing.T, outcomes []outcome, findings ...tally) {
+func summarise(t *testing.T, outcomes []outcome, tallies ...tally) {
 	var total outcome
 	verdicts, slowest := map[string]int{}, outcomes[0]
 	for _, o := range outcomes {
@@ -218,21 +236,26 @@ func summarise(t *testing.T, outcomes []outcome, findings ...tally) {
 	if total.mismatches > 0 {
 		t.Logf("the stated uncertainty covers the truth in %d of %d mismatches", total.mismatches-total.outside, total.mismatches)
 	}
-	for _, f := range findings {
-		var seeds []uint64
-		for _, o := range outcomes {
-			if slices.Contains(o.findings, f) {
-				seeds = append(seeds, o.seed)
-			}
-		}
-		report := t.Logf
-		if float64(len(seeds)) > math.Ceil(f.most*float64(len(outcomes))) {
-			report = t.Errorf
-		}
-		count := len(seeds)
-		seeds = seeds[:min(count, mostSeedsShown)]
-		report("%s: %d (%.3g%%, at most %g%%) %v", f.name, count, 100*float64(count)/float64(len(outcomes)), 100*f.most, seeds)
+	for _, f := range tallies {
+		logTally(t, outcomes, f)
 	}
+}
+
+// logTally logs one count with the first seeds behind it, and fails if it is too large.
+func logTally(t *testing.T, outcomes []outcome, f tally) {
+	var seeds []uint64
+	for _, o := range outcomes {
+		if slices.Contains(o.tallies, f) {
+			seeds = append(seeds, o.seed)
+		}
+	}
+	count := float64(len(seeds))
+	total := float64(len(outcomes))
+	report := t.Logf
+	if count > math.Ceil(f.most*total) {
+		report = t.Errorf
+	}
+	report("%s: %d (%.3g%%, at most %g%%) %v", f.name, len(seeds), 100*count/total, 100*f.most, seeds[:min(len(seeds), mostSeedsShown)])
 }
 
 // record writes the outcomes so that diff can compare two runs.
@@ -243,7 +266,7 @@ func record(t *testing.T, outcomes []outcome, kind string) {
 	var lines strings.Builder
 	for _, o := range outcomes {
 		var names []string
-		for _, f := range o.findings {
+		for _, f := range o.tallies {
 			names = append(names, f.name)
 		}
 		fmt.Fprintf(&lines, "%d\t%s\t%s\t%s\n", o.seed, o.verdict, strings.Join(names, "; "), o.summary)
@@ -256,14 +279,17 @@ func record(t *testing.T, outcomes []outcome, kind string) {
 func TestPropertyRightGradientsPass(t *testing.T) {
 	outcomes := trySeeds(t, randgraph.Right)
 	summarise(t, outcomes, noVerdict, falseAlarm, inconclusive,
-		lowResolution, needless, roundedGradient, zeroGradient, termsCancel)
+		lowResolution, needless, roundedGradient, zeroGradient, outsideKinks, termsCancel)
 	record(t, outcomes, "right")
 }
 
 func TestPropertyWrongGradientsFail(t *testing.T) {
 	outcomes := trySeeds(t, randgraph.Wrong)
 	summarise(t, outcomes, noVerdict, grossPass, silentPass, inconclusive, warnedPass, avoidable,
-		inputAccused, unblamed, misblamed, outside)
+		worseThanPlain, tinyFault, inputAccused, unblamed, misblamed, outside)
+	if *countPlain {
+		logTally(t, outcomes, plainFinds)
+	}
 	record(t, outcomes, "wrong")
 }
 
@@ -278,7 +304,7 @@ func TestRareGraphs(t *testing.T) {
 		"x − x beside a small gradient":                                       1104392,
 		"a product of tiny operands, whose slope its curvature swallows":      1113334,
 	} {
-		if o := trySeed(t, randgraph.Right, seed); slices.Contains(o.findings, falseAlarm) || slices.Contains(o.findings, noVerdict) {
+		if o := trySeed(t, randgraph.Right, seed); slices.Contains(o.tallies, falseAlarm) || slices.Contains(o.tallies, noVerdict) {
 			t.Errorf("%s (seed %d): %s", name, seed, o.verdict)
 		}
 	}

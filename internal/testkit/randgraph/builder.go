@@ -80,11 +80,18 @@ func (b *builder) applyAs(shape []int, o op, operands ...*node) *node {
 }
 
 // grow draws a graph. If custom is set, at least one of its ops can hold a fault.
-func grow(rng *rand.Rand, custom bool) *graph {
+func grow(rng *rand.Rand, custom bool, t trait) *graph {
 	b := &builder{rng: rng}
 	b.dtype, b.lisp, b.zeros = pick(rng, tensor.Float64, tensor.Float32), b.chance(0.4), b.chance(0.3)
 	shape, steps := b.size()
 	b.matrices = []*node{b.input(1, shape...)}
+	if t == padding {
+		b.pad()
+	}
+	if t != noTrait {
+		b.matrices = append(b.matrices, b.tamed(b.traitStep(t, b.matrices[0])))
+		steps = (steps + 1) / 2 // so that the trait is a large part of the graph
+	}
 	if b.zeros && b.chance(0.5) { // a kink under each zero, on the way or as a penalty beside it
 		kinked := b.apply(pick(rng, abs, abs, relu, rectify), b.matrices[0])
 		b.matrices = slices.Insert(b.matrices, rng.IntN(2), kinked)

@@ -52,7 +52,7 @@ func (c custom) kernels(a *oracle.Arithmetic, cols int, f fault) (func([][]float
 				grads[k] = append(grads[k], oracle.Values(row)...)
 			}
 		}
-		f.spoil(x[0], grads)
+		f.corrupt(x[0], grads)
 		return grads
 	}
 	return forward, backward
@@ -127,7 +127,13 @@ func (b *builder) customStep(x *node) *node {
 	if c.binary {
 		operands = append(operands, b.partner(x))
 	}
-	s, used := b.style(c), c.in(b.dtype)
+	return b.applyCustom(c, operands...)
+}
+
+// applyCustom adds a custom op in a random style, and lists the faults that fit it there.
+func (b *builder) applyCustom(c custom, operands ...*node) *node {
+	s := b.style(c)
+	used := c.in(b.dtype)
 	name := fmt.Sprintf("%s[n%d%v]", c.name, len(b.nodes), s)
 	faults := slices.Concat(used.faults, used.faults, []faultKind{oneElement, oneElement, besideKink})
 	if slices.ContainsFunc(operands[0].values, func(v float64) bool { return v == 0 || slices.Contains(used.kinks, v) }) {
@@ -138,7 +144,7 @@ func (b *builder) customStep(x *node) *node {
 	}
 	return b.apply(op{
 		name: name, faults: faults, kinks: used.kinks,
-		formula: func(v [][]num) []num { return used.run(v, x.shape[1]) },
+		formula: func(v [][]num) []num { return used.run(v, operands[0].shape[1]) },
 		build: func(v G.Nodes, f fault) (*G.Node, error) {
 			if s.newOp {
 				return c.applyByNewOp(name, v, f)

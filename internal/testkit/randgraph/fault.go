@@ -62,8 +62,8 @@ func (f fault) term(t num) num { return choose(f.kind == droppedTerm, t.Const(0)
 // branch is a test that a faulty backward forgets to make.
 func (f fault) branch(condition bool) bool { return condition || f.kind == wrongBranch }
 
-// spoil plants the faults that fit any formula, given the first operand.
-func (f fault) spoil(x []float64, grads [][]float64) {
+// corrupt plants the faults that fit any formula, given the first operand.
+func (f fault) corrupt(x []float64, grads [][]float64) {
 	switch f.kind {
 	case oneElement:
 		if f.element < len(x) { // a reproducer may have fewer

@@ -8,7 +8,7 @@ import (
 )
 
 // The custom ops. Each backward is written as its author would derive it, and passes its
-// constants, terms and branches through a fault, which may spoil them.
+// constants, terms and branches through a fault, which may change them.
 
 // custom draws an op for the operand x.
 func (b *builder) custom(x *node) custom {
@@ -173,7 +173,6 @@ func rowOp(name string, forward func(x []num) []num, backward func(x, up []num, 
 
 // rowOps mix the elements of a row.
 func rowOps() []custom {
-	length := func(x []num) num { return oracle.Dot(x, x).Plus(epsilon).Sqrt() }
 	return []custom{
 		rowOp("softmax", softmax, func(x, up []num, f fault) []num {
 			p := softmax(x)
@@ -185,11 +184,7 @@ func rowOps() []custom {
 			mean, along := f.term(oracle.Mean(up)), oracle.Dot(z, up).Times(f.constant(1)/float64(len(x)))
 			return pairs(z, up, func(z, u num) num { return u.Sub(mean).Sub(z.Mul(along)).Div(deviation) })
 		}),
-		rowOp("unit length", func(x []num) []num { return pairs(x, []num{length(x)}, num.Div) }, func(x, up []num, f fault) []num {
-			norm := length(x)
-			along := f.term(oracle.Dot(x, up).Div(norm.Square()).Times(f.constant(1)))
-			return pairs(x, up, func(x, u num) num { return u.Sub(x.Mul(along)).Div(norm) })
-		}),
+		unitLength("unit length", epsilon),
 		rowOp("moving average", func(x []num) []num {
 			y := []num{x[0]}
 			for i, v := range x[1:] {

@@ -3,7 +3,9 @@
 //
 // A graph has branches and shared nodes, up to five inputs of 1 to 20,000 elements, and ops
 // from Gorgonia, from ops_extra and of its own. Its values include exact zeros, ties, edges of
-// domains, converged residuals and odd scales. Package oracle gives the truth.
+// domains, converged residuals and odd scales. One graph in six has a trait of real models: a
+// steep region far from its values, rows of padding, or a layer that starts at zero. Package
+// oracle gives the truth.
 //
 // A graph is right if a plain Gorgonia machine agrees with the oracle to within rounding. One
 // that does not, as when it meets a fault of Gorgonia's, is drawn again. So is one in which
@@ -19,11 +21,16 @@ package randgraph
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
 
 	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gradcheck/gradcheck/internal/testkit/oracle"
+	"github.com/gradcheck/gradcheck/internal/testkit/plaindiff"
 )
 
 // Case is a graph to check. Its cost is the sum of its outputs, each times its upstream.
@@ -41,6 +48,7 @@ type Case struct {
 	Wrong     []int // the inputs for which the fault counts
 	Untouched []int // the inputs that the faulty op does not read
 
+	trait trait
 	graph *graph
 	fault fault
 	base  *baseline
@@ -48,13 +56,18 @@ type Case struct {
 }
 
 // Right returns the right graph of a seed.
-func Right(seed uint64) *Case { return draw(rand.New(rand.NewPCG(seed, 1)), false) }
+func Right(seed uint64) *Case { return draw(seed, false) }
 
 // Wrong returns the wrong graph of a seed, which is not related to its right one.
-func Wrong(seed uint64) *Case { return draw(rand.New(rand.NewPCG(seed, 2)), true) }
+func Wrong(seed uint64) *Case { return draw(seed, true) }
 
-func draw(rng *rand.Rand, faulty bool) *Case {
-	c := &Case{}
+func draw(seed uint64, faulty bool) *Case {
+	stream := uint64(1)
+	if faulty {
+		stream = 2
+	}
+	rng := rand.New(rand.NewPCG(seed, stream))
+	c := &Case{trait: traitOf(seed)}
 	for {
 		// Each attempt has a generator of its own, so that a change to one leaves the next alone.
 		err := c.attempt(rand.New(rand.NewPCG(rng.Uint64(), rng.Uint64())), faulty)
@@ -66,7 +79,7 @@ func draw(rng *rand.Rand, faulty bool) *Case {
 }
 
 func (c *Case) attempt(rng *rand.Rand, faulty bool) (err error) {
-	g := grow(rng, faulty)
+	g := grow(rng, faulty, c.trait)
 	if slices.ContainsFunc(g.nodes, func(n *node) bool { return !finite(n.values) }) {
 		return errNotFinite
 	}
@@ -114,6 +127,23 @@ func (c *Case) RelativeError(input int) float64 {
 	return c.base.shift(input, c.wrong) / max(norm(c.Truth[input].Gradient), norm(c.base.right[input]))
 }
 
+// FaultIsTiny reports whether a wrong graph's fault changes a factor of its op's backward by less
+// than 1e-9. It can count only where the terms of the true gradient cancel.
+func (c *Case) FaultIsTiny() bool { return c.fault.sized() && math.Abs(c.fault.size) < 1e-9 }
+
+// PlainFinds reports whether package plaindiff finds the fault in one input of a wrong graph.
+func (c *Case) PlainFinds(input int) bool {
+	double := *c.graph
+	double.dtype = tensor.Float64
+	a := oracle.Float64()
+	inputs := constants(a, c.base.at)
+	cost := func(x []float64) float64 {
+		inputs[input] = a.Constants(x)
+		return double.formula(a, inputs).V
+	}
+	return plaindiff.Finds(cost, c.base.at[input], c.base.right[input], c.wrong[input])
+}
+
 // Model builds the outputs from nodes that hold [Case.Inputs].
 func (c *Case) Model(inputs G.Nodes) (G.Nodes, error) { return c.graph.model(inputs, c.fault) }
 
@@ -144,6 +174,9 @@ func (c *Case) Summary() string {
 		elements += len(x)
 	}
 	text := fmt.Sprintf("%v, %s, %d nodes, %d elements", c.graph.dtype, machine, len(c.graph.nodes), elements)
+	if c.trait != noTrait {
+		text += ", " + string(c.trait)
+	}
 	if c.Wrong != nil {
 		text += fmt.Sprintf("; %v", c.fault)
 	}

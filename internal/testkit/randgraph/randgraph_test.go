@@ -37,7 +37,7 @@ func TestGraphsAreVaried(t *testing.T) {
 	var text strings.Builder
 	var shared, several, large int
 	for seed := range uint64(300) {
-		g := grow(seeded(seed), true)
+		g := grow(seeded(seed), true, traitOf(seed))
 		for _, n := range g.nodes {
 			if n.op != nil {
 				text.WriteString(n.op.name + "\n")
@@ -52,7 +52,7 @@ func TestGraphsAreVaried(t *testing.T) {
 	if shared < 100 || several < 50 || large < 5 {
 		t.Errorf("of 300 graphs, %d share a node, %d have several outputs and %d are large", shared, several, large)
 	}
-	for _, want := range []string{"G.Mul", "G.BatchNorm", "G.Conv2d", "hardshrink", "asin", "ripple", "NewOp", "Stateless", "float32 only", "float32 arithmetic"} {
+	for _, want := range []string{"G.Mul", "G.BatchNorm", "G.Conv2d", "hardshrink", "asin", "ripple", "NewOp", "Stateless", "float32 only", "float32 arithmetic", "1/(x+1e-"} {
 		if !strings.Contains(text.String(), want) {
 			t.Errorf("no graph has %s", want)
 		}
@@ -141,6 +141,37 @@ func TestKinksThatCancelAreFound(t *testing.T) {
 		}
 		if got := b.kinksMislead(base); got != c.mislead {
 			t.Errorf("%s: got %v, want %v", c.name, got, c.mislead)
+		}
+	}
+}
+
+func TestTraitsAreInTheirGraphs(t *testing.T) {
+	for seed := range uint64(20) {
+		first := grow(seeded(seed), false, padding).inputs[0]
+		if lastRow := first.values[len(first.values)-first.shape[1]:]; largest(lastRow) != 0 {
+			t.Errorf("seed %d: the last row is %v, want padding", seed, lastRow)
+		}
+		isZero := func(n *node) bool { return largest(n.values) == 0 }
+		if !slices.ContainsFunc(grow(seeded(seed), false, zeroLayer).inputs, isZero) {
+			t.Errorf("seed %d: no input is all zeros", seed)
+		}
+	}
+}
+
+func TestPlainDifferencesFindGrossFaultsAlone(t *testing.T) {
+	for size, want := range map[float64]bool{0.01: true, 1e-5: false} {
+		g, y := single(linear(3), 0.3, 1)
+		base, err := g.measure(g.point())
+		if err != nil {
+			t.Fatal(err)
+		}
+		c := Case{graph: g, base: base}
+		c.wrong, err = g.backprop(base.at, fault{node: y, kind: wrongConstant, size: size})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := c.PlainFinds(0); got != want {
+			t.Errorf("an error of %g: got %v, want %v", size, got, want)
 		}
 	}
 }
