@@ -68,7 +68,9 @@ func (g *graph) missesCommonSlope(base *baseline, gradients [][][]oracle.Derivat
 	}
 	rounding := clearance * (base.truth[input].Spread[element] + g.ulp()*terms)
 	agree := slices.Max(slopes)-slices.Min(slopes) <= rounding
-	return agree && math.Abs(base.right[input][element]-slopes[0]) > 2*rounding
+	// Another choice of slopes on kinks moves a gradient by a fair share of its slack.
+	least := max(2*rounding, g.promised()*base.truth[input].Slack[element])
+	return agree && math.Abs(base.right[input][element]-slopes[0]) > least
 }
 
 // randomDirection returns a move of some length, relative to the size of each input.
