@@ -279,3 +279,23 @@ func TestStrayKinksDoNotHideAWrongGradientModel(t *testing.T) {
 		t.Errorf("want one failure, got %q", log.failures)
 	}
 }
+
+func TestOpsOnValuesThatDifferOnlyByRounding(t *testing.T) {
+	firstTakesAll := func(i, _ int) float64 { return 1 - math.Min(float64(i), 1) }
+	largest := selection(slices.Max[[]float64], firstTakesAll)
+	sorted := ranked(func(j, _ int) int { return j })
+	for dt, eps := range map[tensor.Dtype]float64{f64: 0x1p-52, f32: 0x1p-23} {
+		for _, ulps := range []float64{1, 4, 64} {
+			x := testop.Map(draws(10, 12), func(_ int, u float64) float64 { return 1.3 * (1 + eps*ulps*math.Round(u)) })
+			inputs := []G.Value{value(dt, x)}
+			expect(t, gradcheck.Pass, modelOf(largest), inputs)
+			expect(t, gradcheck.Fail, modelOf(chain(layerOf(testop.Scale(1.01)), largest)), inputs)
+
+			// So many kinks so close may leave no slope to measure, but are no fault.
+			r, err := gradcheck.Check(modelOf(sorted), inputs)
+			if err != nil || r.Verdict == gradcheck.Fail {
+				t.Errorf("a sort of values %v ulps apart: %v, %v", ulps, r, err)
+			}
+		}
+	}
+}

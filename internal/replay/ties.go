@@ -22,7 +22,8 @@ const (
 
 // findTies returns, in order, the results that have a kink along some random directions, or whose slopes
 // along them do not add up to that along their sum. The second test finds a kink which looks straight along
-// every line, as a median's does, unless the same element wins along each.
+// every line, as a median's does, unless the same element wins along each. The results
+// on a near tie are listed too.
 func (op *custom) findTies() (results []int) {
 	directions := largeOpTieDirections
 	if len(op.y) <= smallOpElements {
@@ -60,8 +61,62 @@ func (op *custom) findTies() (results []int) {
 			results = append(results, position)
 		}
 	}
+	results = append(results, op.findNearTies()...)
 	slices.Sort(results)
 	return slices.Compact(results)
+}
+
+// nearTieSteps are the steps, in units in the last place of each element, at which a kink within an
+// element's last places looks like one at the element itself.
+var nearTieSteps = []float64{0x1p14, 0x1p11, 0x1p8}
+
+// nearTieSpread is the share by which a kink's bend may differ between those steps. That of a smooth
+// function shrinks eightfold from each to the next, and that of rounding grows as much.
+const nearTieSpread = 0.25
+
+// findNearTies returns the results that have a kink within the last places of the operands, as the largest
+// of values that differ only by rounding has. Differences take such a kink for noise.
+func (op *custom) findNearTies() (results []int) {
+	var bends [][]float64
+	for _, ulps := range nearTieSteps {
+		bend := op.bend(ulps * op.eps())
+		if bend == nil {
+			return nil
+		}
+		bends = append(bends, bend)
+	}
+	for position, widest := range bends[0] {
+		isUnlike := func(bend []float64) bool {
+			isLike := math.Abs(bend[position]-widest) < nearTieSpread*math.Abs(widest) // false for 0 and NaN
+			return !isLike
+		}
+		if !slices.ContainsFunc(bends[1:], isUnlike) {
+			results = append(results, position)
+		}
+	}
+	return results
+}
+
+// bend returns the sum of each result's difference quotients along three directions that add up to 0.
+// It is 0 for a linear function. Each element moves by about a share of its size. Outside the domain
+// it returns nil.
+func (op *custom) bend(share float64) []float64 {
+	first := op.randomDirection(0)
+	second := op.randomDirection(1)
+	bend := make([]float64, len(op.y))
+	for _, mix := range [][2]float64{{1, 0}, {0, 1}, {-1, -1}} {
+		y := op.resultAt(op.mapOperands(func(operand, position int, x float64) float64 {
+			change := mix[0]*first[operand].At(position) + mix[1]*second[operand].At(position)
+			return x * (1 + share*change)
+		}))
+		if y == nil {
+			return nil
+		}
+		for position := range bend {
+			bend[position] += (y[position] - op.y[position]) / share
+		}
+	}
+	return bend
 }
 
 // Hull returns, for each element of Out.Values, the least and the greatest slope that the result has

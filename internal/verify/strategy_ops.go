@@ -47,7 +47,7 @@ func (opStrategy) defersToTieTest(pt *Point, node int, a account) bool {
 		return false // no tie test follows there
 	}
 	choseOtherSlope := math.Abs(a.kinkShift) > a.roundingBound
-	mayHaveChosen := math.Abs(a.excess()) > a.roundingBound && pt.replay.Custom(node)
+	mayHaveChosen := math.Abs(a.excess()) > a.ownRounding() && pt.replay.Custom(node)
 	if !choseOtherSlope && !mayHaveChosen {
 		return false
 	}
