@@ -181,9 +181,26 @@ func TestKinksAreGroupedByTheirArgument(t *testing.T) {
 	} {
 		r := replayOf(t, c.f, vector(G.Float64, 0, 0, 0, 0))
 		kinks := r.slope(change(1, 2, 3, 4), Options{Side: Ahead}).Kinks
-		groups := r.GroupByArgument(kinks)
+		var groups [][]int
+		for _, composite := range r.Composites(kinks) {
+			groups = append(groups, composite.Nodes)
+		}
 		if len(kinks) < 2 || len(slices.Concat(groups...)) != c.want || len(groups) > 1 {
 			t.Errorf("%s: got the groups %v of %v", name, groups, kinks)
+		}
+	}
+}
+
+func TestValuesThatDifferOnlyByRoundingAreTied(t *testing.T) {
+	f := customVector(func(x []float64) []float64 {
+		cancelling := math.Exp(1e-9*x[0]) - 1
+		return []float64{slices.Max(x), x[0] * math.Sin(x[1]), cancelling}
+	})
+	for gap, want := range map[float64][]int{float64Eps: {0}, 8 * float64Eps: {0}, 1e-6: nil} {
+		r := replayOf(t, f, vector(G.Float64, 1.3, 1.3+gap, 1.3-gap))
+		got := customOf(r.kernels[r.output()]).findNearTies()
+		if !slices.Equal(got, want) {
+			t.Errorf("%v apart: got the ties %v, want %v", gap, got, want)
 		}
 	}
 }

@@ -59,7 +59,7 @@ func (v *verifier) mayHaveMeeting(in *Input) bool {
 	if !in.Right() || len(in.Kinks) == 0 {
 		return false
 	}
-	return in.followUp.checkNearby || len(v.replay.GroupByArgument(in.Kinks)) > 0
+	return in.followUp.checkNearby || len(v.replay.Composites(in.Kinks)) > 0
 }
 
 // compareWithDerivative fails those of some inputs whose gradient is not the derivative, if the whole

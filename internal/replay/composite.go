@@ -10,29 +10,52 @@ import (
 // first and second are equal, or else the difference between those of two.
 type argument struct{ first, second int }
 
-// GroupByArgument returns the groups of two or more among some nodes whose kinks lie in one and the same
-// argument, element by element. Those of max(z, 0) and |z| lie in z, and those of max(a, b) and |a − b|
-// in a − b. What a group computes at one position is thus a function of one number.
-func (r *Replay) GroupByArgument(nodes []int) (groups [][]int) {
+// Composite is two or more ops whose kinks lie in one and the same argument, element by element. Those of
+// max(z, 0) and |z| lie in z, and those of max(a, b) and |a − b| in a − b. What they compute at one
+// position is thus a function of one number.
+type Composite struct {
+	Nodes []int
+
+	argument  argument
+	arguments []argument // of all nodes
+}
+
+// Composites returns those that some nodes on kinks form.
+func (r *Replay) Composites(kinks []int) (composites []Composite) {
 	arguments := r.arguments()
-	groupOf := map[argument]int{}
-	for _, node := range nodes {
+	for _, node := range kinks {
 		arg, ok := r.commonArgument(node, arguments)
-		if !ok && r.choosesOperand(node) {
-			arg, ok = r.differenceOfOperands(node), true
-		}
-		if !ok {
+		switch {
+		case ok:
+		case r.choosesOperand(node):
+			arg = r.differenceOfOperands(node)
+		default:
 			continue
 		}
-		group, known := groupOf[arg]
-		if !known {
-			group = len(groups)
-			groupOf[arg] = group
-			groups = append(groups, nil)
+		at := slices.IndexFunc(composites, func(c Composite) bool { return c.argument == arg })
+		if at < 0 {
+			at = len(composites)
+			composites = append(composites, Composite{argument: arg, arguments: arguments})
 		}
-		groups[group] = append(groups[group], node)
+		composites[at].Nodes = append(composites[at].Nodes, node)
 	}
-	return slices.DeleteFunc(groups, func(group []int) bool { return len(group) < 2 })
+	return slices.DeleteFunc(composites, func(c Composite) bool { return len(c.Nodes) < 2 })
+}
+
+// WalkComposite moves each element of a composite's argument by 1, and takes only the steps of the
+// elementwise functions of it. Those are for opts.Visit to see.
+func (w *Walker) WalkComposite(c Composite, opts Options) {
+	moved := c.argument.first
+	ones := slices.Repeat([]float64{1}, w.replay.sizeOf(moved))
+	first := w.begin([]Move{{Node: moved, Change: Change{Values: ones}}})
+
+	stages := w.replay.schedule.stages
+	for i := first + 1; i < len(stages); i++ {
+		node := stages[i].node
+		if c.arguments[node] == c.argument || slices.Contains(c.Nodes, node) {
+			w.applyOp(&stages[i], opts, new(Slope))
+		}
+	}
 }
 
 // arguments returns, for each node, the earliest argument of which it is an elementwise function.
