@@ -26,6 +26,9 @@ type Result struct {
 	// Overwritten lists the inputs whose gradient the tape wrote over after it
 	// was made, so that only BindDualValues or Read sees it.
 	Overwritten []int
+	// ChangedLeaves lists the program's leaves that the run wrote over, among those that a custom
+	// op reads which does not say that it is stateless.
+	ChangedLeaves []int
 }
 
 func newResult(p *graph.Program) *Result {

@@ -21,6 +21,7 @@ func runOnLisp(ctx context.Context, p *graph.Program, job Job, trace *Trace) (*R
 	if err := r.run(1, func() G.VM { return G.NewLispMachine(r.graph) }); err != nil {
 		return result, err
 	}
+	result.noteChangedLeaves(p, r.value)
 	for k, i := range p.Outputs {
 		result.Outputs[k] = r.value(i)
 	}

@@ -50,6 +50,7 @@ func runTape(ctx context.Context, p *graph.Program, tape *graph.Tape, job Job, r
 		return err
 	}
 
+	result.noteChangedLeaves(p, func(i int) G.Value { return r.value(tape.At[i]) })
 	for k, j := range placesOn(tape, p.Outputs) {
 		result.Outputs[k] = r.value(j)
 	}

@@ -1,5 +1,5 @@
 // Package diagnose explains the verdicts of a check: which ops are at fault, in
-// what way, and how to show it. It only reads, and changes no verdict.
+// what way, and how to show it. It only reads, and only adds findings.
 package diagnose
 
 import (
@@ -8,6 +8,7 @@ import (
 
 	"github.com/gradcheck/gradcheck/internal/evidence"
 	"github.com/gradcheck/gradcheck/internal/finding"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
@@ -30,13 +31,16 @@ type Input struct {
 // Fault is what was found on an op whose error reaches a wrong gradient.
 type Fault struct {
 	verify.Suspect
-	Pattern, Advice, Reproducer string
-	Around                      evidence.Sketch
+	Pattern    string
+	Advice     string
+	Reproducer string
+	Around     evidence.Sketch
 
-	upstream []float64 // if only the one that it really got shows the fault
-	shared   bool      // it is wrong only where its operand has another reader
-	worst    []int     // the index of a wrong element in its first wrong operand
+	alone examination
 }
+
+// node returns the faulty op's node.
+func (f *Fault) node() *graph.Node { return &f.At.Program.Nodes[f.Node] }
 
 // Explain looks into a check's result. pt is nil if the check ended before it had a point. Once the
 // context has ended it runs nothing, but still names the ops that were found.
@@ -48,16 +52,32 @@ func Explain(ctx context.Context, c *verify.Check, pt *verify.Point, result veri
 	if c.VerdictOnly {
 		return d
 	}
-	if result.WrongDirection != nil || slices.ContainsFunc(result.Inputs, isWrong) {
+	if result.WrongDirection != nil || slices.ContainsFunc(result.Inputs, needsBlame) {
 		d.blame(ctx, c, result)
+	} else {
+		d.Findings = rulesBehindSymptoms(ctx, pt, result.Inputs)
 	}
 	d.describeInputs(ctx, c, result.Inputs)
 	d.accountForNonFinite(ctx, c, result.Inputs)
-	d.Findings = slices.Concat(warnings(ctx, c, pt, result.Inputs), notes(c, pt, result.Inputs))
+	d.Findings = slices.Concat(
+		d.Findings,
+		d.deliberateGradients(),
+		d.smallError(ctx, c),
+		warnings(ctx, c, pt, result.Inputs),
+		notes(c, pt, result.Inputs),
+	)
+	d.addRuleToWarning(ctx, pt)
 	return d
 }
 
-func isWrong(in verify.Input) bool { return in.Wrong }
+// indexOf returns the position of the first finding of some kind, or -1.
+func (d *Diagnosis) indexOf(kind finding.Kind) int {
+	return slices.IndexFunc(d.Findings, func(f finding.Finding) bool { return f.Kind == kind })
+}
+
+// needsBlame reports whether an input is wrong, and not because of kinks that meet, for which no op
+// is to blame.
+func needsBlame(in verify.Input) bool { return in.Wrong && in.Meeting == nil }
 
 // describeInputs gives each input its pattern and the evidence for its pictures.
 func (d *Diagnosis) describeInputs(ctx context.Context, c *verify.Check, inputs []verify.Input) {
@@ -71,7 +91,7 @@ func (d *Diagnosis) describeInputs(ctx context.Context, c *verify.Check, inputs 
 		if !in.Wrong {
 			continue
 		}
-		found.Pattern = patternOf(c.Program, inputs, k)
+		found.Pattern = patternOf(c.Program, inputs, k).text
 		found.Evidence = picture(in, shape)
 		if found.Evidence != nil && curvesLeft > 0 {
 			found.Evidence.Curve = curve(ctx, in.At, k, in.Worst()[0].Position, steps)

@@ -11,109 +11,227 @@ import (
 	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
-// patternOf describes the k-th input's error, or returns "". A pattern must fit
-// every element that was compared, the right ones too.
-func patternOf(p *graph.Program, inputs []verify.Input, k int) string {
+// pattern describes an error.
+type pattern struct {
+	text string // completes "The gradient"; empty if no pattern fits
+	// isMistake says that no approximation has an error of this kind, however small it is.
+	isMistake bool
+}
+
+func mistake(format string, args ...any) pattern {
+	return pattern{text: fmt.Sprintf(format, args...), isMistake: true}
+}
+
+// patternOf describes the k-th input's error. A pattern must fit every element that was compared,
+// the right ones too.
+func patternOf(p *graph.Program, inputs []verify.Input, k int) pattern {
 	in := inputs[k]
 	shape := p.Nodes[p.Inputs[k]].Form.Shape
-	sure := slices.DeleteFunc(slices.Clone(in.Elements), func(e verify.Comparison) bool { return e.Shift != 0 || e.Doubt != verify.NoDoubt })
-	wrong := slices.DeleteFunc(slices.Clone(sure), func(e verify.Comparison) bool { return !e.Wrong })
-	fits := func(analytic func(e verify.Comparison) float64) bool {
-		return !slices.ContainsFunc(sure, func(e verify.Comparison) bool { return !(math.Abs(analytic(e)-e.Numeric) <= 2*e.Allowed()) })
-	}
+	s := sampleOf(in)
+	s.input = values.NumbersOf(p.Nodes[p.Inputs[k]].Value)
 	switch {
 	case in.Misshapen != nil:
-		return fmt.Sprintf("has shape %s for an input of shape %s", values.ShapeString(in.Misshapen), values.ShapeString(shape))
+		return mistake("has shape %s for an input of shape %s", values.ShapeString(in.Misshapen), values.ShapeString(shape))
 	case in.NonFinite:
-		return "gives NaN or Inf where the true gradient is finite"
-	case len(wrong) == 0 && len(in.Kinks) > 0:
-		return "is wrong on a kink or a tie: no point nearby has the slope that it gives there"
-	case len(wrong) == 0:
-		return ""
+		return mistake("gives NaN or Inf where the true gradient is finite")
+	case len(s.wrong) == 0 && len(in.Kinks) > 0:
+		return mistake("is wrong on a kink or a tie: no point nearby has the slope that it gives there")
+	case len(s.wrong) == 0:
+		return pattern{}
 	case in.Norm == 0:
-		return "is all zeros where the true gradient is not"
+		return mistake("is all zeros where the true gradient is not")
 	}
 	for j, other := range inputs {
-		if j != k && other.Wrong && other.Analytic.Len() == in.Analytic.Len() && fits(func(e verify.Comparison) float64 { return other.Analytic.At(e.Position) }) {
-			return fmt.Sprintf("is swapped between inputs %d and %d", min(j, k), max(j, k))
+		if j != k && s.isSwappedWith(other) {
+			return mistake("is swapped between inputs %d and %d", min(j, k), max(j, k))
 		}
 	}
-	if fits(func(e verify.Comparison) float64 { return -e.Analytic }) && math.Abs(wrong[0].Analytic) > 4*wrong[0].Allowed() {
-		return "has a flipped sign"
+	if s.isFlipped() {
+		return mistake("has a flipped sign")
 	}
-	// One element fits any factor, so it counts only if it is the whole input.
-	scaled := slices.DeleteFunc(slices.Clone(wrong), func(e verify.Comparison) bool { return e.Analytic == 0 || e.Numeric == 0 })
-	if len(scaled) > 1 || len(scaled) == in.Analytic.Len() {
-		top := slices.MaxFunc(scaled, func(a, b verify.Comparison) int { return cmp.Compare(math.Abs(a.Numeric), math.Abs(b.Numeric)) })
-		f := top.Analytic / top.Numeric
-		words := "is off by a constant factor: " + factor(f) + " times the true gradient"
-		if fits(func(e verify.Comparison) float64 { return e.Analytic / f }) {
-			return words
-		}
-		if fits(func(e verify.Comparison) float64 { return cmp.Or(e.Analytic/f, e.Numeric) }) {
-			return words + ", where it is not wrongly zero"
-		}
+	if scaled := s.constantFactor(); scaled.text != "" {
+		return scaled
 	}
-	if len(shape) >= 2 && len(wrong) > 1 {
-		rows, cols := shape[len(shape)-2], shape[len(shape)-1]
-		for _, side := range [][2]int{{rows, cols}, {cols, rows}} {
-			if fits(func(e verify.Comparison) float64 {
-				within := e.Position % (rows * cols)
-				return in.Analytic.At(e.Position - within + within%side[1]*side[0] + within/side[1])
-			}) {
-				return "is transposed"
-			}
-		}
+	switch {
+	case s.isTransposed(shape):
+		return mistake("is transposed")
+	case s.isMisplaced():
+		return mistake("has the right values, but misplaced")
 	}
-	dropped := func(e verify.Comparison) bool { return e.Analytic == 0 }
-	// Values that are only misplaced leave a zero only if there is a true zero to move.
-	hasZero := slices.ContainsFunc(wrong, func(e verify.Comparison) bool { return math.Abs(e.Numeric) <= e.Allowed() })
-	if (hasZero || !slices.ContainsFunc(wrong, dropped)) && misplaced(in.Analytic, wrong) {
-		return "has the right values, but misplaced"
-	}
-	if n := len(wrong); n <= 8 && 4*n <= len(sure) || n == 1 && len(sure) > 2 {
-		if n == 1 {
-			return "has one bad element among right ones"
-		}
-		return fmt.Sprintf("has a few bad elements (%d found) among right ones", n)
-	}
-	if !slices.ContainsFunc(wrong, func(e verify.Comparison) bool { return !dropped(e) }) {
-		return "is right in some elements and wrongly zero in the others"
-	}
-	return ""
+	return s.someElements()
 }
 
-// factor writes f with enough digits to tell it from 1.
-func factor(f float64) string {
-	digits := 4
-	if gap := math.Abs(f - 1); gap < 0.01 {
-		digits = min(15, 3+int(-math.Log10(gap)))
-	}
-	return fmt.Sprintf("%.*g", digits, f)
+// sample is the elements of a gradient that were compared with a slope that is certain.
+type sample struct {
+	input    values.Numbers // the whole input; patternOf alone sets it
+	analytic values.Numbers // the whole gradient
+	all      []verify.Comparison
+	wrong    []verify.Comparison
 }
 
-// misplaced reports whether each wrong element's true value is analyticed elsewhere,
-// and chance is not enough to explain that.
-func misplaced(analytic values.Numbers, wrong []verify.Comparison) bool {
-	if len(wrong) < 2 {
-		return false
-	}
-	sample, around := wrong[:min(len(wrong), 32)], 0
-	for _, e := range sample {
-		window, found := e.Uncertainty+e.RoundingBound+1e-6*math.Abs(e.Numeric), false
-		for j := range analytic.Len() {
-			if gap := math.Abs(analytic.At(j) - e.Numeric); gap <= window {
-				found = true
-			} else if gap <= 2*window {
-				around++
-			}
+func sampleOf(in verify.Input) sample {
+	s := sample{analytic: in.Analytic}
+	for _, e := range in.Elements {
+		if e.Shift != 0 || e.Doubt != verify.NoDoubt {
+			continue
 		}
-		if !found {
+		s.all = append(s.all, e)
+		if e.Wrong {
+			s.wrong = append(s.wrong, e)
+		}
+	}
+	return s
+}
+
+// fitMargin widens the tolerance for a corrected gradient, whose correction is itself an estimate.
+const fitMargin = 2
+
+// fits reports whether every element would be right if its analytic value were corrected so.
+func (s sample) fits(corrected func(e verify.Comparison) float64) bool {
+	for _, e := range s.all {
+		allowed := fitMargin * (e.Allowed() + math.Abs(e.Shown))
+		isRight := math.Abs(corrected(e)-e.Numeric) <= allowed // false for a NaN
+		if !isRight {
 			return false
 		}
 	}
-	if 2*around > len(sample) {
+	return true
+}
+
+func (s sample) isSwappedWith(other verify.Input) bool {
+	if !other.Wrong || other.Analytic.Len() != s.analytic.Len() {
 		return false
 	}
-	return slices.ContainsFunc(wrong, func(e verify.Comparison) bool { return math.Abs(e.Numeric) > e.Allowed() })
+	return s.fits(func(e verify.Comparison) float64 { return other.Analytic.At(e.Position) })
+}
+
+func (s sample) isFlipped() bool {
+	first := s.wrong[0]
+	hasClearSign := math.Abs(first.Analytic) > 2*fitMargin*first.Allowed()
+	return hasClearSign && s.fits(func(e verify.Comparison) float64 { return -e.Analytic })
+}
+
+// constantFactor returns the pattern of a gradient that is a multiple of the true one, if it is.
+func (s sample) constantFactor() pattern {
+	scaled := slices.DeleteFunc(slices.Clone(s.wrong), func(e verify.Comparison) bool {
+		return e.Analytic == 0 || e.Numeric == 0
+	})
+	// One element fits any factor, so it counts only if it is the whole input.
+	if len(scaled) <= 1 && len(scaled) != s.analytic.Len() {
+		return pattern{}
+	}
+	largest := slices.MaxFunc(scaled, func(a, b verify.Comparison) int {
+		return cmp.Compare(math.Abs(a.Numeric), math.Abs(b.Numeric))
+	})
+	factor := largest.Analytic / largest.Numeric
+	text := "is off by a constant factor: " + formatFactor(factor) + " times the true gradient"
+	switch {
+	case s.fits(func(e verify.Comparison) float64 { return e.Analytic / factor }):
+		// At one value of the input, any error is a factor.
+		first := s.input.At(scaled[0].Position)
+		atOtherValue := func(e verify.Comparison) bool { return s.input.At(e.Position) != first }
+		return pattern{text: text, isMistake: slices.ContainsFunc(scaled, atOtherValue)}
+	case s.fits(func(e verify.Comparison) float64 { return cmp.Or(e.Analytic/factor, e.Numeric) }):
+		return mistake("%s, where it is not wrongly zero", text)
+	}
+	return pattern{}
+}
+
+// formatFactor writes a factor with enough digits to tell it from 1.
+func formatFactor(factor float64) string {
+	digits := 4
+	gap := math.Abs(factor - 1)
+	if gap < 0.01 {
+		digits = min(15, 3+int(-math.Log10(gap)))
+	}
+	return fmt.Sprintf("%.*g", digits, factor)
+}
+
+// isTransposed reports whether the gradient is right if its last two axes are swapped, one way or
+// the other.
+func (s sample) isTransposed(shape []int) bool {
+	if len(shape) < 2 || len(s.wrong) < 2 {
+		return false
+	}
+	fitsAs := func(rows, cols int) bool {
+		return s.fits(func(e verify.Comparison) float64 {
+			within := e.Position % (rows * cols)
+			row := within / cols
+			col := within % cols
+			return s.analytic.At(e.Position - within + col*rows + row)
+		})
+	}
+	rows := shape[len(shape)-2]
+	cols := shape[len(shape)-1]
+	return fitsAs(rows, cols) || fitsAs(cols, rows)
+}
+
+func isDropped(e verify.Comparison) bool   { return e.Analytic == 0 }
+func isTrueZero(e verify.Comparison) bool  { return math.Abs(e.Numeric) <= e.Allowed() }
+func isTrueSlope(e verify.Comparison) bool { return math.Abs(e.Numeric) > e.Allowed() }
+
+const (
+	// maxSought is the most wrong elements whose true values are looked for in the gradient.
+	maxSought = 32
+	// matchShare is how close, relative to its size, an element must be to count as a true value.
+	matchShare = 1e-6
+)
+
+// isMisplaced reports whether each wrong element's true value stands elsewhere in the gradient, and
+// chance is not enough to explain that.
+func (s sample) isMisplaced() bool {
+	if len(s.wrong) < 2 || !slices.ContainsFunc(s.wrong, isTrueSlope) {
+		return false
+	}
+	// Values that are only misplaced leave a zero only if there is a true zero to move.
+	if slices.ContainsFunc(s.wrong, isDropped) && !slices.ContainsFunc(s.wrong, isTrueZero) {
+		return false
+	}
+	sought := s.wrong[:min(len(s.wrong), maxSought)]
+	allNearMisses := 0
+	for _, e := range sought {
+		matches, nearMisses := s.countNear(e)
+		if matches == 0 {
+			return false
+		}
+		allNearMisses += nearMisses
+	}
+	// Matches by chance come with about as many near misses.
+	return 2*allNearMisses <= len(sought)
+}
+
+// countNear counts the elements of the gradient that match e's true value, and those that are up to
+// twice as far from it as a match may be.
+func (s sample) countNear(e verify.Comparison) (matches, nearMisses int) {
+	window := e.Uncertainty + e.RoundingBound + matchShare*math.Abs(e.Numeric)
+	for j := range s.analytic.Len() {
+		gap := math.Abs(s.analytic.At(j) - e.Numeric)
+		switch {
+		case gap <= window && j != e.Position: // in its own place, a value is only slightly wrong
+			matches++
+		case gap <= 2*window:
+			nearMisses++
+		}
+	}
+	return matches, nearMisses
+}
+
+// maxFew is the most wrong elements that count as a few, if they are also a quarter at most.
+const maxFew = 8
+
+// someElements returns the pattern of a gradient that is right in many elements, if it is. That
+// alone is no sign of a mistake: an iteration may stop earlier for some elements than for others.
+func (s sample) someElements() pattern {
+	count := len(s.wrong)
+	allDropped := !slices.ContainsFunc(s.wrong, func(e verify.Comparison) bool { return !isDropped(e) })
+	var text string
+	switch {
+	case count == 1 && len(s.all) > 2:
+		text = "has one bad element among right ones"
+	case count <= maxFew && 4*count <= len(s.all):
+		text = fmt.Sprintf("has a few bad elements (%d found) among right ones", count)
+	case allDropped:
+		text = "is right in some elements and wrongly zero in the others"
+	}
+	return pattern{text: text, isMistake: allDropped}
 }

@@ -78,7 +78,7 @@ func (f *Fault) cut(side, digits int) example {
 		}
 		return shape
 	}
-	e := example{spelling: spell.Of(n, resize), shared: f.shared}
+	e := example{spelling: spell.Of(n, resize), shared: f.alone.circumstances.shared}
 	size := 0
 	for k, operand := range n.Operands[:e.spelling.Operands] {
 		if first := slices.Index(n.Operands, operand); first < k {
@@ -91,8 +91,8 @@ func (f *Fault) cut(side, digits int) example {
 	for _, form := range e.spelling.Extra {
 		e.operands, e.inputs = append(e.operands, len(e.inputs)), append(e.inputs, form.New(slices.Repeat([]float64{1}, form.Size())))
 	}
-	if f.upstream != nil {
-		e.upstream = f.crop(n.Form.New(f.upstream), resize, digits, side)
+	if f.alone.circumstances.upstream != nil {
+		e.upstream = f.crop(n.Form.New(f.alone.circumstances.upstream), resize, digits, side)
 	}
 	if size > literalLimit {
 		e.upstream = nil
@@ -113,8 +113,8 @@ func (f *Fault) crop(v G.Value, resize func([]int) []int, digits, side int) G.Va
 	for j := range block {
 		position := 0
 		for axis, at := range values.Index(form.Shape, j) {
-			if len(f.worst) == len(shape) && slices.Equal(shape, wrongShape) {
-				at += min(f.worst[axis]/form.Shape[axis]*form.Shape[axis], shape[axis]-form.Shape[axis])
+			if len(f.alone.worst) == len(shape) && slices.Equal(shape, wrongShape) {
+				at += min(f.alone.worst[axis]/form.Shape[axis]*form.Shape[axis], shape[axis]-form.Shape[axis])
 			}
 			position = position*shape[axis] + at
 		}

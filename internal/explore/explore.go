@@ -73,7 +73,35 @@ func (e exploration) run(ctx context.Context) (*check.Outcome, error) {
 	if trial := e.inFull(*result.Failure); classify(trial).IsFault() {
 		lastFailure = trial
 	}
-	return e.failed(lastFailure, result), ctx.Err()
+	// A shrunk point is too simple to tell an approximation from a wrong factor.
+	first := given
+	if !result.FromGiven {
+		first = e.inFull(*result.FirstFailure)
+	}
+	passesEverywhere := func(s check.Settings) bool { return e.passesWith(ctx, s) }
+	return e.failed(lastFailure, result).AsShownFor(first.Outcome, e.settings, passesEverywhere), ctx.Err()
+}
+
+// passesWith reports whether the exploration passes with other settings. It stops at the first fault.
+func (e exploration) passesWith(ctx context.Context, s check.Settings) bool {
+	e.settings = s
+	atGiven := classify(e.forVerdict(e.search.Given))
+	if atGiven.IsFault() {
+		return false
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	search := e.search
+	search.Seed = s.Seed
+	search.Try = func(p Point) Outcome {
+		outcome := e.weigh(p, e.forVerdict(p))
+		if outcome == Failed {
+			stop() // there is no need to shrink it
+		}
+		return outcome
+	}
+	result := search.Run(ctx, atGiven)
+	return result.Failure == nil && e.checkedEnough(result)
 }
 
 // inFull checks a point, and explains the verdict.
@@ -119,11 +147,16 @@ func (e exploration) howFound(result Result) finding.Finding {
 // Explore needs one point in this many to be checked, or it says little of the others.
 const pointsPerValid = 10
 
+func (e exploration) checkedEnough(result Result) bool {
+	points := e.search.Points
+	return result.Tried() == points && result.Passed*pointsPerValid >= points
+}
+
 // survived returns the outcome of a search that found no fault. It is the given point's or, if
 // nothing could be told there, that of the first point that passed.
 func (e exploration) survived(ctx context.Context, given opcheck.Result, result Result) (*check.Outcome, error) {
 	points := e.search.Points
-	enough := result.Tried() == points && result.Passed*pointsPerValid >= points
+	enough := e.checkedEnough(result)
 	outcome := given.Outcome
 	found := []finding.Finding{
 		finding.New(finding.Explored, "Explore tried %s: %s.", words.Count(result.Tried(), "point"), tally(result)),

@@ -35,25 +35,28 @@ type Search struct {
 
 // Result is what a search found. The counts leave out the point that failed.
 type Result struct {
-	Passed, Outside, Undecided int
+	Passed    int
+	Outside   int
+	Undecided int
 	// Refused counts the points that did not run in another form, and did when drawn again.
 	Refused int
 
-	Failure   *Point // shrunk; nil if there was none
-	FromGiven bool   // the failure was shrunk from the given point
-	FirstPass *Point
-	Crash     *Point // the first that crashed in another form than the given one
+	FirstFailure *Point // nil if there was none
+	Failure      *Point // that point, shrunk
+	FromGiven    bool   // it is the given point
+	FirstPass    *Point
+	Crash        *Point // the first that crashed in another form than the given one
 }
 
 // Tried returns the number of points that were counted.
 func (r Result) Tried() int { return r.Passed + r.Outside + r.Undecided }
 
 // Run tries points until one fails or ctx ends. atGiven is the outcome of the given point.
-func (s Search) Run(ctx context.Context, atGiven Outcome) (r Result) {
+func (s Search) Run(ctx context.Context, atGiven Outcome) Result {
 	if atGiven.IsFault() {
-		r.Failure, r.FromGiven = s.shrink(ctx, s.Given, atGiven), true
-		return r
+		return Result{FirstFailure: &s.Given, Failure: s.shrink(ctx, s.Given, atGiven), FromGiven: true}
 	}
+	var r Result
 	g := generator{Search: s, anchor: s.anchor(atGiven), seen: map[uint64]bool{s.Given.hash(): true}}
 	for i := 0; i < s.Points && r.Failure == nil; i++ {
 		p, outcome := s.tryPoint(g, i, &r)
@@ -63,7 +66,8 @@ func (s Search) Run(ctx context.Context, atGiven Outcome) (r Result) {
 		done := i + 1
 		switch outcome {
 		case Passed:
-			if r.Passed++; r.FirstPass == nil {
+			r.Passed++
+			if r.FirstPass == nil {
 				r.FirstPass = &p
 			}
 		case Outside:
@@ -71,7 +75,9 @@ func (s Search) Run(ctx context.Context, atGiven Outcome) (r Result) {
 		case Undecided:
 			r.Undecided++
 		case Failed, Crashed:
-			r.Failure, done = s.shrink(ctx, p, outcome), s.Points
+			r.FirstFailure = &p
+			r.Failure = s.shrink(ctx, p, outcome)
+			done = s.Points
 		}
 		if s.Progress != nil {
 			s.Progress(done, s.Points)
@@ -85,14 +91,16 @@ func (s Search) Run(ctx context.Context, atGiven Outcome) (r Result) {
 func (s Search) tryPoint(g generator, i int, r *Result) (Point, Outcome) {
 	p := g.point(i, true)
 	outcome := s.Try(p)
-	if p.sameForm(s.Given) || outcome != Outside && outcome != Crashed {
+	ran := outcome != Outside && outcome != Crashed
+	if ran || p.sameForm(s.Given) {
 		return p, outcome
 	}
 	if outcome == Crashed && r.Crash == nil {
 		r.Crash = &p
 	}
 	plain := g.point(i, false)
-	if outcome = s.Try(plain); outcome != Outside {
+	outcome = s.Try(plain)
+	if outcome != Outside {
 		r.Refused++
 	}
 	return plain, outcome
@@ -101,11 +109,13 @@ func (s Search) tryPoint(g generator, i int, r *Result) (Point, Outcome) {
 // anchor returns the point that the others are made from: the given one or, if that is outside
 // the domain, the first of its images in the commonest domains that is inside.
 func (s Search) anchor(atGiven Outcome) Point {
-	if atGiven == Outside {
-		for _, into := range intoDomains {
-			if p := s.Given.mapFloats(into); s.Try(p) != Outside {
-				return p
-			}
+	if atGiven != Outside {
+		return s.Given
+	}
+	for _, into := range intoDomains {
+		p := s.Given.mapFloats(into)
+		if s.Try(p) != Outside {
+			return p
 		}
 	}
 	return s.Given

@@ -39,7 +39,7 @@ func CheckGraph(ctx context.Context, s check.Settings, cost *G.Node, wrt G.Nodes
 	if suspect {
 		rehearsed = investigate(ctx, reader, cost, wrt, s.Lisp)
 	}
-	if len(rehearsed.causes) > 0 || copyMisleads(ctx, spec, cost, rehearsed) {
+	if rehearsed.disturbed || copyMisleads(ctx, spec, cost, rehearsed) {
 		spec.Source = verify.Given(rehearsed.grads)
 	}
 
@@ -47,10 +47,13 @@ func CheckGraph(ctx context.Context, s check.Settings, cost *G.Node, wrt G.Nodes
 	if outcome == nil {
 		return nil, err
 	}
-	unexplained := err == nil && outcome.Verdict() == check.Fail && len(outcome.Culprits) == 0
+	unexplained := err == nil && outcome.Verdict() == check.Fail && len(outcome.Culprits) == 0 && !outcome.BreaksRule()
 	if unexplained && !suspect {
 		rehearsed = investigate(ctx, reader, cost, wrt, s.Lisp)
 		err = ctx.Err()
+	}
+	if outcome.BreaksRule() {
+		rehearsed.rules = nil // they are told already
 	}
 	outcome = outcome.With(rehearsed.findings(outcome.Verdict())...)
 	if len(rehearsed.faults()) == 0 {
@@ -88,6 +91,9 @@ func (t trouble) findings(v check.Verdict) []finding.Finding {
 		causes = finding.Each(finding.DisturbedRun, t.causes)
 	case check.Inconclusive:
 		causes = finding.Each(finding.FragileRun, t.causes)
+	}
+	if v != check.Pass || len(t.overwrites) > 0 {
+		causes = append(causes, t.rules...)
 	}
 	return slices.Concat(
 		causes,

@@ -8,12 +8,14 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/live"
 	"github.com/gradcheck/gradcheck/internal/nonfinite"
+	"github.com/gradcheck/gradcheck/internal/oprule"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/words"
 )
@@ -22,8 +24,12 @@ import (
 type trouble struct {
 	// grads is what a solver gets from the graph's next run; nil if it cannot be run.
 	grads []G.Value
-	// causes say why grads is not what the ops give when nothing disturbs them. There is none if it is.
+	// disturbed says that grads is not what the ops give when nothing disturbs them.
+	disturbed bool
+	// causes say why, unless rules do.
 	causes []string
+	// rules tell of an op of the user's that corrupts a gradient or a weight by breaking a rule.
+	rules []finding.Finding
 	// overwrites tell of the weights and constants that a run writes over.
 	overwrites []string
 	// warnings are what goes wrong only in some loops.
@@ -35,6 +41,7 @@ type trouble struct {
 // faults returns the parts of the trouble that make a gradient wrong.
 func (t trouble) faults() []finding.Finding {
 	return slices.Concat(
+		t.rules,
 		finding.Each(finding.DisturbedRun, t.causes),
 		finding.Each(finding.OverwrittenWeight, t.overwrites),
 	)
@@ -76,24 +83,42 @@ func (in inquiry) run(ctx context.Context) trouble {
 	if ideal == nil || alike(actual, ideal) {
 		return t
 	}
+	again := in.rehearse(ctx, undisturbed)
+	if again == nil || !alike(again, ideal) {
+		return t // an op changes from run to run, so a difference between rehearsals shows nothing
+	}
 	causes := in.causes(ctx, actual, ideal)
 	lastGrads := actual.Steps[len(actual.Steps)-1]
 	switch {
 	case !sameGradients(t.grads, ideal.Steps[0]):
-		t.causes = causes
+		t.addCauses(causes)
 	case len(actual.Overwritten) > 0: // the overwritten leaf is the trouble; see below
 	case lastGrads == nil:
-		t.warnings = []string{"The second run of this graph ends in an error or a panic. " + causes[0]}
+		t.warnings = []string{"The second run of this graph ends in an error or a panic. " + causes[0].Text}
 	case in.ranOnLisp:
 		t.grads = lastGrads
-		t.causes = causes
+		t.addCauses(causes)
 	default:
-		t.warnings = causes
+		for _, cause := range causes {
+			t.warnings = append(t.warnings, cause.Text)
+		}
 	}
 	if len(actual.Overwritten) > 0 {
 		t.addOverwritten(in.whole, actual.Overwritten, causes[0])
 	}
 	return t
+}
+
+// addCauses records why the gradients are disturbed.
+func (t *trouble) addCauses(causes []finding.Finding) {
+	t.disturbed = true
+	for _, cause := range causes {
+		if cause.Kind == finding.OpRule {
+			t.rules = append(t.rules, cause)
+		} else {
+			t.causes = append(t.causes, cause.Text)
+		}
+	}
 }
 
 // whyUnrunnable blames the way in which the inputs are stored, if plain copies of them do run.
@@ -106,17 +131,22 @@ func (in inquiry) whyUnrunnable(ctx context.Context) []string {
 }
 
 // addOverwritten tells of the first leaf that a run writes over, a weight or a constant if there is one.
-func (t *trouble) addOverwritten(whole *live.Whole, leaves []int, cause string) {
+func (t *trouble) addOverwritten(whole *live.Whole, leaves []int, cause finding.Finding) {
 	why := ""
-	if len(t.causes) == 0 { // it is not told elsewhere
-		why = " " + cause
+	if !t.disturbed { // it is not told elsewhere
+		why = " " + cause.Text
 	}
 	for _, leaf := range leaves {
 		node := &whole.Nodes[leaf]
-		if node.Kind == graph.Constant || slices.Contains(whole.Inputs, leaf) {
-			t.overwrites = append(t.overwrites, fmt.Sprintf("Each run overwrites the value of %s.%s", node.Mention(), why))
-			return
+		if node.Kind != graph.Constant && !slices.Contains(whole.Inputs, leaf) {
+			continue
 		}
+		if !t.disturbed && cause.Kind == finding.OpRule {
+			t.rules = append(t.rules, cause)
+			why = ""
+		}
+		t.overwrites = append(t.overwrites, fmt.Sprintf("Each run overwrites the value of %s.%s", node.Mention(), why))
+		return
 	}
 	t.overwritesData = true
 	t.warnings = append(t.warnings, fmt.Sprintf(
@@ -137,7 +167,7 @@ func (in inquiry) rehearse(ctx context.Context, staging backprop.Staging) *backp
 }
 
 // causes returns the disturbances that make actual differ from ideal. There is at least one.
-func (in inquiry) causes(ctx context.Context, actual, ideal *backprop.Rehearsal) (causes []string) {
+func (in inquiry) causes(ctx context.Context, actual, ideal *backprop.Rehearsal) (causes []finding.Finding) {
 	var staging backprop.Staging
 	disturbances := []struct {
 		removed *bool
@@ -154,7 +184,7 @@ func (in inquiry) causes(ctx context.Context, actual, ideal *backprop.Rehearsal)
 		}
 		without := in.rehearse(ctx, staging)
 		if without != nil && !alike(without, actual) {
-			causes = append(causes, disturbance.cause)
+			causes = append(causes, finding.New(finding.DisturbedRun, "%s", disturbance.cause))
 			actual = without
 		}
 	}
@@ -168,7 +198,34 @@ func (in inquiry) causes(ctx context.Context, actual, ideal *backprop.Rehearsal)
 		return without != nil && alike(without, ideal)
 	})
 	onlyLaterSteps := in.lisp && len(actual.Overwritten) == 0 && sameGradients(actual.Steps[0], ideal.Steps[0])
-	return append(causes, sharingCause(&in.whole.Nodes[culprit], onlyLaterSteps))
+	if rules := in.brokenRules(ctx, culprit); len(rules) > 0 {
+		return append(causes, rules...)
+	}
+	cause := sharingCause(&in.whole.Nodes[culprit], onlyLaterSteps)
+	return append(causes, finding.New(finding.DisturbedRun, "%s", cause))
+}
+
+// brokenRules returns the rules that the op of node i breaks, if it is a custom op. The rehearsals
+// have shown that it does harm, so what it declares counts too.
+func (in inquiry) brokenRules(ctx context.Context, i int) []finding.Finding {
+	node := &in.whole.Nodes[i]
+	if !oprule.IsCustom(node) {
+		return nil
+	}
+	operands := graph.Tape{Nodes: in.whole.Nodes, Grads: node.Operands}
+	base, err := operands.Evaluate(ctx, nil)
+	if err != nil {
+		return nil
+	}
+	found, err := oprule.Find(ctx, &graph.Program{Nodes: in.whole.Nodes}, base, i, oprule.Scope{Tape: !in.lisp})
+	if err != nil {
+		return nil
+	}
+	var rules []finding.Finding
+	for _, breach := range found.Breaches {
+		rules = append(rules, breach.Finding(node))
+	}
+	return rules
 }
 
 func alike(a, b *backprop.Rehearsal) bool {
@@ -218,13 +275,22 @@ func setCause(whole *live.Whole) string {
 	return ""
 }
 
+// sharingCause tells of a node whose isolation makes a rehearsal right.
 func sharingCause(node *graph.Node, onlyLaterSteps bool) string {
-	if onlyLaterSteps {
+	op := nonfinite.NameOp(node)
+	switch {
+	case oprule.IsCustom(node):
+		return fmt.Sprintf("The run is right if %s gets copies of its inputs and of its upstream gradient, and its "+
+			"result is copied. Look for memory that it shares or keeps.", op)
+	case onlyLaterSteps:
 		return fmt.Sprintf("On the LispMachine only the first step is right: the DoDiff of %s leaves a gradient in the "+
 			"graph that corrupts every later run. Use the op of ops_extra, call Repair on the graph, or train on the "+
-			"TapeMachine.", nonfinite.NameOp(node))
+			"TapeMachine.", op)
+	}
+	remedy := "Call Repair on the graph, or copy that result with ops_extra.IdentityN."
+	if adapter.KindOf(node.Op) == adapter.OpReshape {
+		remedy = "Use ops_extra.Reshape, which copies, in place of G.Reshape; or call Repair on the graph."
 	}
 	return fmt.Sprintf("The result of %s shares memory with its operand, and an op that works in place on one corrupts "+
-		"the other. Use ops_extra.Reshape, which copies, in place of G.Reshape or after any other such op; or call "+
-		"Repair on the graph.", nonfinite.NameOp(node))
+		"the other. %s", op, remedy)
 }

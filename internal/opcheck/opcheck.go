@@ -15,6 +15,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/nonfinite"
+	"github.com/gradcheck/gradcheck/internal/oprule"
 )
 
 // Result is what the check of an op found at one point.
@@ -50,13 +51,23 @@ func Applying(op G.Op) graph.Model {
 
 // Op checks an op at one point, in all its uses.
 func Op(ctx context.Context, s check.Settings, op G.Op, inputs []G.Value) (*check.Outcome, error) {
-	result := Run(ctx, s, Uses(Applying(op), inputs), inputs)
-	return result.Outcome, result.Err
+	uses := Uses(Applying(op), inputs)
+	result := Run(ctx, s, uses, inputs)
+	passesInAllUses := func(s check.Settings) bool {
+		again := Run(ctx, s, uses, inputs)
+		return again.Err == nil && again.Outcome.Verdict() == check.Pass
+	}
+	return result.Outcome.AsShownFor(result.Outcome, s, passesInAllUses), result.Err
 }
 
 // Run checks an op's rules, and its gradient in some uses. The first use is the plain one.
 func Run(ctx context.Context, s check.Settings, uses []Use, inputs []G.Value) Result {
-	rules, err := Inspect(ctx, s, uses[0].model, inputs, checkRules)
+	// The rules of the backward pass are tried along with the uses beyond the plain one.
+	thorough := len(uses) > 1
+	scope := oprule.Scope{Tape: thorough, Lisp: thorough, Overrides: s.Overrides}
+	rules, err := Inspect(ctx, s, uses[0].model, inputs, func(p *graph.Program, node int) (ruleResult, error) {
+		return checkRules(ctx, p, node, scope)
+	})
 	cancelled := err != nil && errors.Is(err, ctx.Err())
 	if err != nil && !cancelled { // a cancelled check goes on, to make its partial outcome
 		return Result{Err: err}
@@ -98,7 +109,9 @@ type fault struct {
 func conclude(shown *check.Outcome, faults []fault) Result {
 	var stops []error
 	for _, f := range faults {
-		shown = shown.With(f.finding)
+		if !slices.Contains(shown.Findings, f.finding) { // a check that fails names broken rules itself
+			shown = shown.With(f.finding)
+		}
 		if f.stop != nil {
 			stops = append(stops, f.stop)
 		}
@@ -143,12 +156,26 @@ type ruleResult struct {
 	runnable bool // some machine can run the op
 }
 
-func checkRules(p *graph.Program, node int) (ruleResult, error) {
-	breaches, runnable, err := findBreaches(p, node)
-	result := ruleResult{runnable: runnable}
-	for _, breach := range breaches {
-		f := fault{finding: finding.New(finding.OpRule, "%s", breach.Text)}
-		if breach.Loud {
+// checkRules finds the rules that a node's op breaks without declaring it. A node whose operands
+// are not leaves, as a Reapply may make, has none.
+func checkRules(ctx context.Context, p *graph.Program, node int, scope oprule.Scope) (ruleResult, error) {
+	n := &p.Nodes[node]
+	isOp := func(i int) bool { return p.Nodes[i].Kind == graph.Apply }
+	if !isOp(node) || slices.ContainsFunc(n.Operands, isOp) {
+		return ruleResult{runnable: true}, nil
+	}
+	leaves := make([]G.Value, len(p.Nodes))
+	for i := range leaves {
+		leaves[i] = p.Nodes[i].Value
+	}
+	found, err := oprule.Find(ctx, p, leaves, node, scope)
+	result := ruleResult{runnable: found.Runnable}
+	for _, breach := range found.Breaches {
+		if breach.Declared {
+			continue
+		}
+		f := fault{finding: breach.Finding(n)}
+		if breach.Stops {
 			f.stop = ErrBrokenRule
 		}
 		result.faults = append(result.faults, f)

@@ -16,6 +16,7 @@ import (
 // Use is one way for a graph to use an op.
 type Use struct {
 	when      string // completes "the gradient is wrong"
+	remedy    string // follows that, unless a broken rule is the cause
 	model     graph.Model
 	secondRun bool
 	optional  bool // the op need not be defined or smooth there
@@ -41,7 +42,8 @@ func Uses(apply graph.Model, inputs []G.Value) []Use {
 
 func withOtherReaders(apply graph.Model) Use {
 	return Use{
-		when: " when an input has another reader too; add to an input's gradient, never replace it",
+		when:   " when an input has another reader too",
+		remedy: "; add to an input's gradient, never replace it",
 		model: func(in G.Nodes) (G.Nodes, error) {
 			outputs, err := apply(in)
 			return append(outputs, in...), err
@@ -70,6 +72,26 @@ func (u Use) check(ctx context.Context, s check.Settings, inputs []G.Value) (*ch
 	return check.Run(ctx, check.Spec{Settings: s, Program: p, RandomWeights: true, SecondRun: u.secondRun})
 }
 
+// faults says what is wrong in a use whose check fails.
+func (u Use) faults(s check.Settings, outcome *check.Outcome) []fault {
+	var faults []fault
+	for _, f := range outcome.Findings {
+		if f.Kind == finding.OpRule {
+			faults = append(faults, fault{finding: f})
+		}
+	}
+	remedy := u.remedy
+	if len(faults) > 0 {
+		remedy = ""
+		differs := func(in check.Input) bool { return in.Comparison == check.Differs }
+		if !slices.ContainsFunc(outcome.Inputs, differs) {
+			return faults
+		}
+	}
+	wrong := finding.New(finding.OpGradient, "On the %s the gradient is wrong%s%s.", s.MachineName(), u.when, remedy)
+	return append(faults, fault{finding: wrong})
+}
+
 // checkUses checks each use of an op on one machine, until one does not pass. It returns that
 // one's outcome and fault, or else the first outcome.
 func checkUses(ctx context.Context, s check.Settings, uses []Use, inputs []G.Value) (*check.Outcome, []fault, error) {
@@ -78,8 +100,7 @@ func checkUses(ctx context.Context, s check.Settings, uses []Use, inputs []G.Val
 		outcome, err := use.check(ctx, s, inputs)
 		switch {
 		case err == nil && outcome.Verdict() == check.Fail:
-			wrong := finding.New(finding.OpGradient, "On the %s the gradient is wrong%s.", s.MachineName(), use.when)
-			return outcome, []fault{{finding: wrong}}, nil
+			return outcome, use.faults(s, outcome), nil
 		case use.optional && ctx.Err() == nil:
 			continue
 		case err != nil:
