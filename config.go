@@ -103,7 +103,7 @@ func option(name string, usedBy []verb, set func(*config) error) Option {
 	}
 }
 
-// configureAndLog is configure for a verb that has no Report to put its warnings in.
+// configureAndLog is configure for a verb whose warnings go to the log.
 func configureAndLog(v verb, opts []Option) (*config, error) {
 	cfg, err := configure(v, opts)
 	if err != nil || cfg.logger == nil {

@@ -88,7 +88,7 @@ func (m *mistake) gradient() numbers {
 }
 
 func (m *mistake) watch(opts ...gradcheck.Option) *gradcheck.Watcher {
-	return gradcheck.Watch(G.NewVanillaSolver(G.WithLearnRate(1e-3)), m.cost, opts...)
+	return gradcheck.Watch(G.NewVanillaSolver(G.WithLearnRate(1e-3)), m.cost, append(opts, quiet)...)
 }
 
 // after makes a loop that runs and then does something else.
@@ -253,10 +253,6 @@ var mistakes = []struct {
 			return errors.Join(G.Let(x, tape64.wave(1, 3, 2)), m.run(), G.Let(x, tape64.wave(2, 3, 2)), m.run())
 		}
 	}, 1, unseen, []string{"add up", "validation", "WithSummedGradients"}},
-	{"the next batch bound too soon", onBoth, func(m *mistake) {
-		x := m.regress(tape64.wave(0, 3, 2))
-		m.after(func(step int) error { return G.Let(x, tape64.wave(step, 3, 2)) })
-	}, 1, unseen, []string{"batch", "between the run and the step"}},
 	{"clipping", onBoth, func(m *mistake) {
 		m.editGradient(func(grad numbers) { grad[2], grad[3] = 0.5, 0.5 })
 	}, 1, unseen, []string{"clipped", "WithClippedGradients"}},

@@ -40,6 +40,8 @@ type randomLoop struct {
 	truth      func(w numbers) float64
 	learnables G.Nodes
 	weights    numbers
+	x          *G.Node
+	batch      numbers // what x holds
 	story      []string
 	ordinary   bool // it has no view, reshape, softmax or side result
 }
@@ -86,7 +88,9 @@ func (l *randomLoop) addData() {
 		v = tensor.New(tensor.WithShape(2, 2), tensor.AsFortran(slices.Clone(x)))
 	}
 	l.ordinary = kind > 2
-	l.add(fmt.Sprint("data of kind ", min(kind, 3)), G.NodeFromAny(l.g, v, G.WithName("x")), func(numbers) numbers { return x })
+	l.x = G.NodeFromAny(l.g, v, G.WithName("x"))
+	l.batch = x
+	l.add(fmt.Sprint("data of kind ", min(kind, 3)), l.x, func(numbers) numbers { return l.batch })
 }
 
 func (l *randomLoop) elementwise(name string, a, b term, op func(x, y *G.Node) (*G.Node, error), f func(x, y float64) float64) {
@@ -320,7 +324,7 @@ func TestWatchAgainstRealMachines(t *testing.T) {
 				continue
 			}
 			var refusal error
-			w := gradcheck.Watch(G.NewVanillaSolver(G.WithLearnRate(0)), l.cost, gradcheck.WithEvery(1))
+			w := gradcheck.Watch(G.NewVanillaSolver(G.WithLearnRate(0)), l.cost, gradcheck.WithEvery(1), quiet)
 			right, ok := l.trainsRight(s.machine, solverFunc(func(model []G.ValueGrad) error { refusal = w.Step(model); return refusal }))
 			tally[fmt.Sprintf("ran=%v right=%v refused=%v", ok, right, refusal != nil)]++
 			// A batch that the run overwrites is a fault only if it is used again, as it is here.

@@ -233,10 +233,10 @@ func Ignore(kinds ...string) Option {
 	})
 }
 
-// WithLogger sets the logger for the warnings of a function that returns no Report. The default
-// is slog.Default(), and nil logs nothing.
+// WithLogger sets the logger for the findings of a [Watcher], and for the warnings of a function
+// that returns no Report. The default is slog.Default(), and nil logs nothing.
 func WithLogger(logger *slog.Logger) Option {
-	usedBy := slices.Concat(evaluators, repairers, []verb{verbBuildGradModel, verbTensorValue})
+	usedBy := slices.Concat(evaluators, repairers, []verb{verbBuildGradModel, verbTensorValue, verbWatch})
 	return option("WithLogger", usedBy, func(cfg *config) error {
 		cfg.logger = logger
 		return nil

@@ -1,7 +1,6 @@
 package gradcheck
 
 import (
-	"errors"
 	"fmt"
 
 	G "gorgonia.org/gorgonia"
@@ -17,9 +16,10 @@ import (
 // Watcher is a G.Solver that checks the gradients which it is given before it hands them to
 // another solver. Like Gorgonia's solvers, it is for one goroutine at a time.
 type Watcher struct {
-	loop loop.Watcher
-	cfg  *config
-	err  error // what is wrong with the arguments of Watch
+	loop   loop.Watcher
+	cfg    *config
+	err    error // what is wrong with the arguments of Watch
+	errors int   // how many times Step has returned that, or an error of the solver's
 }
 
 var _ G.Solver = (*Watcher)(nil)
@@ -29,55 +29,85 @@ var _ G.Solver = (*Watcher)(nil)
 //
 //	solver = gradcheck.Watch(solver, cost)
 //
-// On steps 1, 2, 4, 8 and so on, or as [WithEvery] says, the Watcher compares the gradients that
-// the solver is about to apply with differences at the graph's present values. On every step it
-// looks for NaN and Inf, and records the cost, the gradients' norms and the sizes of the updates.
-// A right loop gives the same weights with it as without, bit for bit.
+// If cost is nil, the Watcher finds it on each step from the learnables' graph. It then serves
+// several graphs, or a graph or a cost that is new on every step.
 //
-// A loop that changes its gradients on purpose says so with [WithSummedGradients] or
-// [WithClippedGradients]. The options for tolerances, seed, context and progress apply to each
-// check. The machine and the ops' modes are read from the graph. An error in the arguments is
-// returned by the first Step.
+// On every step it makes cheap tests: for NaN and Inf, and that the solver gets the gradient which
+// the last run computed. On steps 1, 2, 4, 8 and so on, or as [WithEvery] says, it compares the
+// gradients with differences. It does so at once when the learnables, the graph or an op's mode
+// change. A right loop gives the same weights with it as without, bit for bit.
+//
+// Each finding is logged once, when it first appears; see [WithLogger] and [WarnOnly]. A loop that
+// changes its gradients on purpose says so with [WithSummedGradients] or [WithClippedGradients].
+// The options for tolerances, seed, context, limits and progress apply to each check. The machine
+// and the ops' modes are read from the graph. An error in the arguments is returned by Step.
 func Watch(solver G.Solver, cost *G.Node, opts ...Option) *Watcher {
-	if failure.IsNil(solver) {
-		return &Watcher{err: failure.BadInput("the solver is nil; pass the one that you train with, such as G.NewAdamSolver()")}
+	w := &Watcher{loop: loop.Watcher{Solver: solver, Cost: cost}}
+	w.cfg, w.err = configureAndLog(verbWatch, opts)
+	switch {
+	case w.err != nil:
+		w.cfg = defaultConfig(verbWatch)
+	case failure.IsNil(solver):
+		w.err = failure.BadInput("the solver is nil; pass the one that you train with, such as G.NewAdamSolver()")
+	case cost != nil:
+		w.err = graph.ValidateCost(cost)
 	}
-	cfg, err := configure(verbWatch, opts)
-	if err != nil {
-		return &Watcher{err: err}
+	w.loop.Settings = w.cfg.check
+	w.loop.Options = w.cfg.watch
+	return w
+}
+
+// Solver returns the solver that the Watcher wraps. Gorgonia's options do nothing to a wrapper, so
+// apply them to this:
+//
+//	G.WithLearnRate(rate)(watcher.Solver())
+func (w *Watcher) Solver() G.Solver {
+	if w == nil {
+		return nil
 	}
-	if err := graph.ValidateCost(cost); err != nil {
-		return &Watcher{err: err}
-	}
-	return &Watcher{cfg: cfg, loop: loop.Watcher{Solver: solver, Cost: cost, Settings: cfg.check, Options: cfg.watch}}
+	return w.loop.Solver
 }
 
 // Step checks the gradients of model, and then lets the solver apply them.
 //
-// If one is wrong it returns [ErrWrongGradient], with the faulty op or the likely mistake in the
-// loop. If one holds a NaN or an infinity it returns [ErrNotFinite], with the op that made it.
-// The weights and the gradients then stay as they were, and the step does not count. A check that
-// is inconclusive, or cannot be made, never stops training.
+// If one is wrong it returns [ErrWrongGradient], with the faulty op, the mistake in the loop, or
+// the evidence if no cause could be verified. If one holds a NaN or an infinity it returns
+// [ErrNotFinite], with the op that made it. The weights and the gradients then stay as they were,
+// and the step does not count. A check that is inconclusive, or cannot be made, never stops training.
 func (w *Watcher) Step(model []G.ValueGrad) error {
-	if w != nil && w.err != nil {
-		return w.err
-	}
 	if w == nil || w.cfg == nil {
 		return failure.BadInput("the Watcher has no solver; make one with Watch")
 	}
-	err := w.loop.Step(w.cfg.ctx, model)
-	if !errors.Is(err, loop.ErrRefused) {
-		return err
+	if w.err != nil {
+		w.logError(w.err)
+		return w.err
 	}
-	report := w.Report()
-	if errors.Is(err, ErrNotFinite) {
-		return fmt.Errorf("%w at step %d. %s", ErrNotFinite, w.loop.Checked, render.OneLine(report.Problems[0]))
+	fault, err := w.loop.Step(w.cfg.ctx, model)
+	w.logNews()
+	if fault != nil {
+		w.logFault(fault)
 	}
-	return report.errorAt(fmt.Sprint(" at step ", w.loop.Checked))
+	if fault != nil && !w.cfg.watch.WarnOnly {
+		return w.errorOf(fault)
+	}
+	if err != nil {
+		w.logError(err)
+	}
+	return err
 }
 
-// Report returns the latest check, with the warnings on the training so far. It is never nil:
-// before the first step it is Inconclusive.
+// errorOf returns the error that tells of a fault.
+func (w *Watcher) errorOf(fault *loop.Fault) error {
+	report := w.cfg.newReport(fault.Outcome)
+	if fault.NotFinite {
+		return fmt.Errorf("%w at step %d. %s", ErrNotFinite, fault.Step, render.OneLine(report.Problems[0]))
+	}
+	return report.errorAt(fmt.Sprint(" at step ", fault.Step))
+}
+
+// Report returns the latest check, with the warnings on the training so far. With [WarnOnly],
+// it is the first check that failed, if any has. It is never nil: before the first step it is
+// Inconclusive.
 func (w *Watcher) Report() *Report {
 	if w == nil {
 		w = new(Watcher)
@@ -112,7 +142,8 @@ func (w *Watcher) describe() *render.Training {
 		Cost:        describeCurve(&w.loop.History.Cost),
 		Checks:      w.loop.Checks,
 		CheckedStep: w.loop.Checked,
-		Refused:     report.Verdict == render.Fail,
+		Failed:      report.Verdict == render.Fail,
+		WarnOnly:    w.loop.Options.WarnOnly,
 		Report:      report,
 	}
 	for _, track := range w.loop.History.Tracks {
@@ -130,7 +161,7 @@ func describeCurve(c *loop.Curve) render.Curve {
 }
 
 // WithEvery makes a [Watcher] check steps 1, 1+steps, 1+2·steps and so on. By default it
-// checks steps 1, 2, 4, 8 and so on. It looks for NaN and Inf on every step either way.
+// checks steps 1, 2, 4, 8 and so on. It makes its cheap tests on every step either way.
 func WithEvery(steps int) Option {
 	return option("WithEvery", []verb{verbWatch}, func(cfg *config) error {
 		if steps < 1 {
@@ -143,7 +174,7 @@ func WithEvery(steps int) Option {
 
 // WithSummedGradients tells a [Watcher] that the loop sums or averages gradients over several
 // batches, or edits them in some other way. The graph holds only the last batch, so the Watcher
-// checks a copy's gradient on that batch, and that the solver gets a gradient at all.
+// checks the gradient of that batch, and that the solver gets a gradient at all.
 func WithSummedGradients() Option {
 	return option("WithSummedGradients", []verb{verbWatch}, func(cfg *config) error {
 		cfg.watch.Summed = true
@@ -157,6 +188,15 @@ func WithSummedGradients() Option {
 func WithClippedGradients() Option {
 	return option("WithClippedGradients", []verb{verbWatch}, func(cfg *config) error {
 		cfg.watch.Clipped = true
+		return nil
+	})
+}
+
+// WarnOnly makes a [Watcher] log a wrong or non-finite gradient, and apply the step all the same.
+// Step then returns only the solver's own errors, and those in the arguments of [Watch].
+func WarnOnly() Option {
+	return option("WarnOnly", []verb{verbWatch}, func(cfg *config) error {
+		cfg.watch.WarnOnly = true
 		return nil
 	})
 }

@@ -193,7 +193,7 @@ func TestWatchChecksACopyOfARunThatCannotBeRepeated(t *testing.T) {
 			v := m.input("v", 1, 2, 3, 4)
 			m.cost, m.wrt = sumOfSquares(G.Must(G.Mul(v, m.w))), G.Nodes{v, m.w}
 			m.after(func(int) error { return G.NewVanillaSolver(G.WithLearnRate(0.01)).Step([]G.ValueGrad{v}) })
-		}, 0, "another solver has moved v"},
+		}, 0, "between the run and the step"},
 		{"G.Dropout's wrong gradient", onBoth, dropped(0.2), 1, "Dropout"},
 		{"G.Dropout and no Reset", onTape, func(m *mistake) { dropped(0.5)(m); m.loop = func(int) error { return m.vm.RunAll() } }, 2, "Reset"},
 		{"G.Dropout and validation", onTape, func(m *mistake) { dropped(0.5)(m); validateFirst(m) }, 1, "validation"},
@@ -266,7 +266,7 @@ func TestWatchSchedule(t *testing.T) {
 	} {
 		var caught []int
 		for wrong := 1; wrong <= 10; wrong++ {
-			m := newMistake(gradcheck.Tape, func(*mistake) {})
+			m := newMistake(gradcheck.Lisp, func(*mistake) {}) // where only a full check sees an edit
 			m.after(func(step int) error {
 				if step == wrong {
 					m.gradient()[0]++
@@ -341,7 +341,7 @@ func TestWatchWarnings(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			m := newMistake(gradcheck.Tape, c.build)
 			m.differentiate(t)
-			w := gradcheck.Watch(c.solver, m.cost)
+			w := gradcheck.Watch(c.solver, m.cost, quiet)
 			_, err := m.train(t, w, 10)
 			if must(t, err); c.words == nil {
 				wantNoWarning(t, w.Report())
@@ -378,7 +378,6 @@ func TestWatchBadInput(t *testing.T) {
 	}{
 		"solver is nil":        {gradcheck.Watch(nil, m.cost), model},
 		"is nil; pass the one": {gradcheck.Watch((*G.AdamSolver)(nil), m.cost), model},
-		"cost is nil":          {gradcheck.Watch(sgd, nil), model},
 		"not one number":       {gradcheck.Watch(sgd, m.w), model},
 		"WithEvery(0)":         {gradcheck.Watch(sgd, m.cost, gradcheck.WithEvery(0)), model},
 		"option 0":             {gradcheck.Watch(sgd, m.cost, nil), model},

@@ -1,222 +1,221 @@
 package loop
 
 import (
+	"context"
 	"fmt"
-	"math"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/adapter"
-	"github.com/gradcheck/gradcheck/internal/backprop"
+	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/live"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
-// scene is what is known of a step at which the solver got a wrong gradient from right ops.
-type scene struct {
-	cost    *G.Node
-	nodes   G.Nodes
-	given   []G.Value // what the solver got for each node, or nil
-	lisp    bool
-	first   bool             // no step has been applied yet
-	copy    *backprop.Result // of a copy at the present values
-	wiring  live.Wiring
-	trouble trouble
-}
+// This file says why a solver gets a wrong gradient from right ops. A cause is stated only if the
+// graph shows it or a run of a copy reproduces it. Otherwise the text gives the evidence.
 
-// onPurpose ends a cause that may be no mistake.
-const onPurpose = " If you sum gradients over several batches or edit them on purpose, pass WithSummedGradients() " +
-	"to Watch; if you clip them, WithClippedGradients()."
+const oldMachineText = "The machine was made before Repair changed the graph, so it still runs the old ops. " +
+	"Make the machine after Repair."
 
-const notOneRun = "The gradient of %s is not that of one run at the present values. Gradients add up until a solver " +
-	"clears them, so look for another run since the last step, as for validation, or for code that changes them." + onPurpose
-
-// causes returns the likely causes of the wrong gradient of the k-th node, each with its remedy.
-// There is at least one.
-func (s *scene) causes(k int) []finding.Finding {
-	if cause := s.miswired(k); cause != "" {
+// causes explains a comparison that has failed at the values of the run.
+func (c *stepCheck) causes(ctx context.Context, outcome *check.Outcome) []finding.Finding {
+	k := max(outcome.FirstFailing(), 0)
+	if cause := c.miswired(k); cause != "" {
 		return inLoop(cause)
 	}
-	rehearsed := s.trouble.faults()
-	if len(s.trouble.overwrites) > 0 {
+	if cause := c.misrooted(ctx, k); cause != "" {
+		return inLoop(cause)
+	}
+	rehearsal := c.rehearse(ctx)
+	rehearsed := rehearsal.faults()
+	isReproduced := rehearsal.grads != nil && same(c.judged[k], rehearsal.grads[k])
+	if len(rehearsed) > 0 && (isReproduced || len(rehearsal.overwrites) > 0) {
 		return rehearsed
 	}
-	if len(rehearsed) > 0 && same(s.given[k], s.trouble.grads[k]) {
-		return rehearsed // the rehearsal gives just what the solver got
+	if c.symptom.kind != noSymptom {
+		return append(inLoop(c.symptom.text), rehearsed...)
 	}
-	if cause := s.misrun(k); cause != "" {
-		return append(inLoop(cause), rehearsed...)
+	if live.IsZero(c.judged[k]) && !live.IsZero(c.copy.Grads[k]) {
+		return append(inLoop(c.whyZero(k)), rehearsed...)
 	}
 	if len(rehearsed) > 0 {
 		return rehearsed
 	}
-	return inLoop(fmt.Sprintf(notOneRun, s.name(k)))
+	if cause := c.misrun(k); cause != "" {
+		return inLoop(cause)
+	}
+	if same(c.judged[k], c.copy.Grads[k]) { // so the fault is in the graph, and not in the loop
+		return append(inLoop(c.graphEvidence(k)), outcome.Guesses...)
+	}
+	return inLoop(c.loopEvidence(k))
 }
 
 func inLoop(cause string) []finding.Finding {
 	return []finding.Finding{finding.New(finding.SolverGradient, "%s", cause)}
 }
 
-func (s *scene) name(k int) string { return live.LabelOf(s.nodes[k]) }
+func (c *stepCheck) name(k int) string { return live.LabelOf(c.part.Nodes[k]) }
 
-// stale reports whether the cost that the last run left is not exactly that of the present values.
-func (s *scene) stale() bool { return !values.Same(s.cost.Value(), s.copy.Outputs[0]) }
+// provenFault returns a fault that holds whatever values the run saw, and the position of a learnable
+// that has it. cause is "" if there is none.
+func (c *stepCheck) provenFault(ctx context.Context) (k int, cause string) {
+	if c.symptom.kind != noSymptom {
+		if cause := c.miswired(c.symptom.input); cause != "" {
+			return c.symptom.input, cause
+		}
+		return c.symptom.input, c.symptom.text
+	}
+	for k := range c.part.Nodes {
+		if cause := c.miswired(k); cause != "" {
+			return k, cause
+		}
+	}
+	if c.settings.Lisp && c.part.allZero() && live.RanForwardOnly(c.part.Cost) && c.survey(ctx) == nil {
+		k := slices.IndexFunc(c.copy.Grads, func(grad G.Value) bool { return !live.IsZero(grad) })
+		if k >= 0 {
+			return k, c.whyZero(k)
+		}
+	}
+	return 0, ""
+}
 
 // overwrites tells of a weight that the last run wrote over. A rehearsal alone does not show that,
 // since the user's machine may leave out the op that does it.
-func (s *scene) overwrites() []finding.Finding {
-	weight := live.WrittenOver(s.nodes)
-	if len(s.trouble.overwrites) > 0 && (weight != nil || s.stale()) {
-		return finding.Each(finding.OverwrittenWeight, s.trouble.overwrites)
+func (c *stepCheck) overwrites(ctx context.Context) []finding.Finding {
+	weight := live.WrittenOver(c.part.Nodes)
+	rehearsed := c.rehearse(ctx).overwrites
+	if len(rehearsed) > 0 && (weight != nil || c.forwardDiffers(ctx)) {
+		return finding.Each(finding.OverwrittenWeight, rehearsed)
 	}
 	if weight == nil {
 		return nil
 	}
 	return []finding.Finding{finding.New(finding.OverwrittenWeight,
-		"Each run overwrites the value of %s, whose memory a G.Reshape shares with an op that works in place. "+
-			"Use ops_extra.Reshape, or call Repair on the graph.", live.LabelOf(weight))}
+		"Each run overwrites the value of %s: the result of an op is in its memory. If it is reshaped, use "+
+			"ops_extra.Reshape, or call Repair on the graph.", live.LabelOf(weight))}
 }
 
 // miswired returns a cause that lies in how the graph and the machine were set up.
-func (s *scene) miswired(k int) string {
-	node := s.nodes[k]
-	hasGradientNodes := node.Deriv() != nil || s.cost.Deriv() != nil
+func (c *stepCheck) miswired(k int) string {
+	node := c.part.Nodes[k]
+	hasGradientNodes := node.Deriv() != nil || c.part.Cost.Deriv() != nil
 	switch {
-	case s.given[k] == nil && !hasGradientNodes && !s.lisp:
-		return fmt.Sprintf("%s has no gradient, since G.Grad was never called on this cost. "+
-			"Call G.Grad(cost, learnables...) before you make the TapeMachine.", s.name(k))
-	case values.Validate(s.cost.Value()) != nil:
-		return "No machine has computed the cost. Call RunAll before Step, on a machine whose graph has the cost."
-	case slices.Contains(s.wiring.Omitted, node):
-		return fmt.Sprintf(omittedText, names(s.wiring.Omitted))
-	case slices.Contains(s.wiring.Foreign, node):
-		return fmt.Sprintf(foreignText, names(s.wiring.Foreign))
-	case slices.Contains(s.wiring.Unrun, node):
-		return fmt.Sprintf(unrunText, names(s.wiring.Unrun))
-	case slices.Contains(s.wiring.Conflated, node):
-		return fmt.Sprintf(conflatedText, names(s.wiring.Conflated))
-	case len(s.wiring.Overread) > 0 && isZero(s.given[k]):
-		return fmt.Sprintf(overreadText, names(s.wiring.Overread))
-	case slices.ContainsFunc(s.wiring.OtherRoots, adapter.HoldsGradient):
-		return fmt.Sprintf(otherRootsText, names(s.wiring.OtherRoots))
-	case s.copy.Grads[k] == nil:
-		return fmt.Sprintf("The cost does not depend on %s, so its gradient is another cost's. "+
-			"Give Watch the cost that this solver minimises.", s.name(k))
+	case c.oldMachine:
+		return oldMachineText
+	case c.judged[k] == nil && !hasGradientNodes && !c.settings.Lisp:
+		return fmt.Sprintf("%s has no gradient, since G.Grad was never called on this cost and no LispMachine has run "+
+			"it. Call G.Grad(cost, learnables...) before you make the TapeMachine.", c.name(k))
+	case c.part.lastCost() == nil && c.part.allZero():
+		return "The graph holds neither a cost nor a gradient. Call RunAll before Step, on a machine whose graph has " +
+			"the cost, and unbind values only after Step."
+	case slices.Contains(c.wiring.Omitted, node):
+		return fmt.Sprintf(omittedText, names(c.wiring.Omitted))
+	case slices.Contains(c.wiring.Foreign, node):
+		return fmt.Sprintf(foreignText, names(c.wiring.Foreign))
+	case slices.Contains(c.wiring.Unrun, node) && live.IsZero(c.judged[k]):
+		return fmt.Sprintf(unrunText, names(c.wiring.Unrun))
+	case len(c.wiring.Overread) > 0 && c.part.allZero():
+		return fmt.Sprintf(overreadText, names(c.wiring.Overread))
+	case c.symptom.kind == sharedMemory:
+		return c.symptom.text
 	}
 	return ""
 }
 
-// misrun returns a cause that lies in the loop.
-func (s *scene) misrun(k int) string {
-	given := s.given[k]
-	right := s.copy.Grads[k]
-	if isZero(given) {
-		return s.whyZero(k)
+// misrooted returns a cause that lies in which costs were differentiated.
+func (c *stepCheck) misrooted(ctx context.Context, k int) string {
+	candidates := c.rootsThatRan()
+	var roots G.Nodes
+	each := [][]G.Value{c.copy.Grads}
+	for _, root := range candidates[max(len(candidates)-maxCandidates, 0):] {
+		run, err := runCopyOf(ctx, c.settings, root, c.part.Nodes)
+		if err == nil && values.Same(root.Value(), run.Outputs[0]) { // or it is left from an earlier step
+			roots = append(roots, root)
+			each = append(each, run.Grads)
+		}
 	}
-	factor := multiple(given, right)
-	isSumOfRuns := factor > 1.5 && math.Abs(factor-math.Round(factor)) < 1e-3
+	if len(roots) > 0 && isSumOf(c.judged, each) {
+		return fmt.Sprintf(otherRootsText, names(roots))
+	}
+	if c.copy.Grads[k] == nil && !live.IsZero(c.judged[k]) {
+		return fmt.Sprintf("The cost does not depend on %s, yet the solver gets a gradient for it. "+
+			"Give Watch the cost that this solver minimises, or nil.", c.name(k))
+	}
+	return ""
+}
+
+// rootsThatRan returns the results besides the cost that some LispMachine has differentiated.
+func (c *stepCheck) rootsThatRan() G.Nodes {
+	return slices.DeleteFunc(slices.Clone(c.wiring.OtherRoots), func(n *G.Node) bool { return !adapter.HoldsGradient(n) })
+}
+
+// misrun returns what a gradient's relation to a copy's shows of the loop.
+func (c *stepCheck) misrun(k int) string {
 	switch {
-	case !same(s.cost.Value(), s.copy.Outputs[0]):
-		return fmt.Sprintf("The last run gave a cost of %.6g, but the present values give %.6g: the batch or a weight "+
-			"changed between the run and the step. Bind the next batch after Step.",
-			values.Floats(s.cost.Value())[0], values.Floats(s.copy.Outputs[0])[0])
-	case isSumOfRuns:
-		return fmt.Sprintf("The gradient of %s is %.0f times the right one: gradients add up over the runs between two "+
-			"steps. Run validation on a graph of its own, or clear the gradients after it with G.ZeroValue.",
-			s.name(k), factor) + onPurpose
-	case isClipped(given, right):
-		return fmt.Sprintf("The gradient of %s has been scaled down or clipped since the run.", s.name(k)) + onPurpose
-	case !adapter.HoldsGradient(s.nodes[k]) && slices.Contains(s.copy.Overwritten, k):
+	case !adapter.HoldsGradient(c.part.Nodes[k]) && slices.Contains(c.copy.Overwritten, k):
 		return fmt.Sprintf("The TapeMachine writes over the gradient of %s after computing it. "+
-			"Make the machine with G.BindDualValues, which saves it in time.", s.name(k))
+			"Make the machine with G.BindDualValues, which saves it in time.", c.name(k))
+	case same(c.judged[k], c.copy.Grads[k]), c.isAsComputed(k), len(c.rootsThatRan()) > 0:
+		return ""
 	}
-	return ""
+	return rescaledText(c.name(k), c.judged[k], c.copy.Grads[k])
 }
 
-// whyZero says why the solver gets zeros for the k-th node.
-func (s *scene) whyZero(k int) string {
-	node := s.nodes[k]
+// isAsComputed reports whether the k-th gradient is known to be just what the last run computed.
+func (c *stepCheck) isAsComputed(k int) bool {
+	return same(c.judged[k], c.part.checkable()[k].Computed)
+}
+
+// whyZero says what is known of a gradient that is wrongly all zeros.
+func (c *stepCheck) whyZero(k int) string {
+	if c.settings.Lisp && live.RanForwardOnly(c.part.Cost) {
+		return fmt.Sprintf("The gradient of %s is all zeros, and the last run had no backward pass. ", c.name(k)) + lispAdvice
+	}
+	return fmt.Sprintf("The gradient of %s is all zeros, so it has been cleared since the last run that computed it. "+
+		"Run the machine before each Step, and clear gradients only after it.", c.name(k))
+}
+
+// graphEvidence says what is known when the graph's own gradient is wrong.
+func (c *stepCheck) graphEvidence(k int) string {
+	if c.wasDifferentiatedBefore() {
+		return fmt.Sprintf("The gradient nodes of %s give this wrong gradient by themselves. G.Grad had already been called "+
+			"on this graph when the cost was made, and a second G.Grad keeps the gradient nodes of the first. For a "+
+			"gradient penalty, write the inner gradient with ordinary ops, and call G.Grad once.", c.name(k))
+	}
+	return fmt.Sprintf("A copy of the graph gives the same wrong gradient of %s, so the loop is not at fault.", c.name(k))
+}
+
+// wasDifferentiatedBefore reports whether a node that the cost needs has a gradient node that is older
+// than the cost.
+func (c *stepCheck) wasDifferentiatedBefore() bool {
+	return slices.ContainsFunc(c.program.Source.Nodes, func(n *G.Node) bool {
+		gradient := n.Deriv()
+		return gradient != nil && adapter.IsGradientTerm(gradient) && !adapter.IsLeaf(gradient) &&
+			gradient.ID() < c.part.Cost.ID()
+	})
+}
+
+// loopEvidence says what is known when a copy gives another gradient than the solver gets.
+func (c *stepCheck) loopEvidence(k int) string {
+	evidence := fmt.Sprintf("No cause could be verified. The gradient of %s has norm %.4g, and a copy of the graph gives "+
+		"%.4g at the same values.", c.name(k), normOf(c.judged[k]), normOf(c.copy.Grads[k]))
 	switch {
-	case s.lisp:
-		return fmt.Sprintf("The gradient of %s is all zeros, so no backward pass has run since it was cleared. Make a new "+
-			"LispMachine for each step, without ExecuteFwdOnly; its Reset does not start it again.", s.name(k))
-	case s.first && adapter.HoldsGradient(node) && same(live.NodeGradientOf(node), s.copy.Grads[k]):
-		return fmt.Sprintf("The run computed the gradient of %s, but the solver gets zeros. An input that holds a gradient "+
-			"of its own, as G.WithGrad makes one, is filled only by a machine made with G.BindDualValues(learnables...); "+
-			"add that option.", s.name(k))
+	case c.isAsComputed(k):
+		return evidence + " It is what the last run computed, so that run did not do what the graph says."
+	case len(c.rootsThatRan()) > 0:
+		return evidence + " Earlier costs of this graph have been differentiated too."
 	}
-	return fmt.Sprintf("The gradient of %s is all zeros, so no run has computed it since it was cleared. Call the "+
-		"machine's Reset before each RunAll, which otherwise does nothing, and Step once for each run.", s.name(k))
+	return evidence + " Look for another run since the last step, as for validation, since gradients add up until a " +
+		"solver clears them, or for code that changes them. Only if you sum or edit them on purpose, pass " +
+		"WithSummedGradients() to Watch, which then cannot check them."
 }
 
-func isZero(grad G.Value) bool { return grad == nil || values.IsZero(grad) }
-
-// The next four methods are for a run that cannot be repeated.
-
-// irregular reports whether the k-th gradient is missing, or is not what the run left in its gradient
-// node. If edits are allowed, only all gradients being zero counts as that. It needs no survey.
-func (s *scene) irregular(k int, editsAllowed bool) bool {
-	computed := live.NodeGradientOf(s.nodes[k])
-	switch {
-	case s.given[k] == nil:
-		return true
-	case !s.lisp && computed == nil:
-		return isZero(s.given[k])
-	case editsAllowed:
-		return !slices.ContainsFunc(s.given, func(grad G.Value) bool { return !isZero(grad) })
+func normOf(grad G.Value) float64 {
+	if grad == nil {
+		return 0
 	}
-	return !s.lisp && !same(s.given[k], computed)
-}
-
-func (s *scene) anyIrregular(editsAllowed bool) bool {
-	for k := range s.nodes {
-		if s.irregular(k, editsAllowed) {
-			return true
-		}
-	}
-	return false
-}
-
-// tampered returns a node whose gradient is irregular for no good reason, or -1.
-func (s *scene) tampered(editsAllowed bool) int {
-	for k := range s.nodes {
-		hasGoodReason := isZero(s.copy.Grads[k]) || slices.Contains(s.copy.Overwritten, k)
-		if !hasGoodReason && s.irregular(k, editsAllowed) {
-			return k
-		}
-	}
-	return -1
-}
-
-// uncomputed returns the likely cause of a gradient that was tampered with.
-func (s *scene) uncomputed(k int) string {
-	if cause := s.miswired(k); cause != "" {
-		return cause
-	}
-	if isZero(s.given[k]) {
-		return fmt.Sprintf("The gradient of %s is all zeros. Make a TapeMachine with G.BindDualValues(learnables...), "+
-			"and call its Reset before each RunAll, which otherwise does nothing; or make a new LispMachine for each run.",
-			s.name(k))
-	}
-	return fmt.Sprintf(notOneRun, s.name(k))
-}
-
-// asApplied returns the gradients as one of Gorgonia's solvers meets them. It clears each after use,
-// so one that shares its memory with an earlier one is zero by then. shared lists those.
-func asApplied(nodes G.Nodes, given []G.Value) (applied []G.Value, shared G.Nodes) {
-	applied = slices.Clone(given)
-	seen := map[uintptr]bool{}
-	for k, grad := range given {
-		if grad == nil {
-			continue
-		}
-		if seen[grad.Uintptr()] {
-			applied[k] = values.FormOf(grad).Zero()
-			shared = append(shared, nodes[k])
-		}
-		seen[grad.Uintptr()] = true
-	}
-	return applied, shared
+	return values.Norm(grad)
 }

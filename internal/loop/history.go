@@ -4,11 +4,11 @@ import (
 	"math"
 	"slices"
 
-	G "gorgonia.org/gorgonia"
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/gradcheck/gradcheck/internal/finding"
-	"github.com/gradcheck/gradcheck/internal/live"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/vec"
 	"github.com/gradcheck/gradcheck/internal/words"
 )
 
@@ -19,53 +19,106 @@ type History struct {
 	Tracks []*Track // in the order in which the solver first met them
 
 	byKey     map[trackKey]*Track
-	idle      map[*G.Node]float64 // the norm of each learnable that no solver has been seen to get
-	firstNorm float64             // the first norm of the whole gradient that was not 0
-	events    []finding.Finding   // the warnings that stand once they are given
+	untrained []untrained
+	events    []finding.Finding // the findings that stand once they are given
+	news      []finding.Finding
+	told      []finding.Kind // the kinds that have been in news
 }
 
 // Track is the record of one learnable.
 type Track struct {
-	Name             string
-	Gradient, Update Curve // Euclidean norms
+	Name     string
+	Gradient Curve // Euclidean norms
+	Update   Curve // the same, on the steps at which it is measured
 
-	before    values.Snapshot
-	zeroSteps int  // for how many steps in a row the gradient has been zero
-	tinySteps int  // the same for a gradient that is negligible
-	converged bool // the last gradient that was not 0 was negligible beside its peak
 	unchecked bool
+	cancels   bool    // the latest check found that the terms of its gradient cancel
+	hadEffect bool    // some check found a gradient whose terms do not
+	size      float64 // the norm of its value in the first steps
+	idleSteps int     // on how many measured steps it had a gradient and did not move
+	state     state
 }
 
-// trackKey is a learnable's node or, if it has none, its position.
+// trackKey tells learnables apart without holding on to their graph.
 type trackKey struct {
-	node     *G.Node
-	position int
+	part       int
+	name       string
+	shape      string
+	occurrence int // among the learnables of the part that agree in the rest
+}
+
+// maxTracks bounds the memory of a loop that gives its learnables new names on each step.
+const maxTracks = 4096
+
+// tracksOf returns the track of each learnable of a step's k-th part.
+func (h *History) tracksOf(k int, pt *part) []*Track {
+	if h.byKey == nil {
+		h.byKey = map[trackKey]*Track{}
+	}
+	tracks := make([]*Track, len(pt.Params))
+	occurrences := map[trackKey]int{}
+	for i, p := range pt.Params {
+		alike := trackKey{part: k, name: p.name(), shape: values.ShapeString(p.Value.Shape())}
+		key := alike
+		key.occurrence = occurrences[alike]
+		occurrences[alike]++
+
+		tracks[i] = h.byKey[key]
+		if tracks[i] != nil {
+			continue
+		}
+		tracks[i] = &Track{Name: key.name, unchecked: p.Node == nil}
+		if len(h.Tracks) < maxTracks {
+			h.byKey[key] = tracks[i]
+			h.Tracks = append(h.Tracks, tracks[i])
+		}
+	}
+	return tracks
+}
+
+// Measuring an update takes a copy of the weights, which costs more than all else in a step. So for a
+// large learnable it is done on the first steps, and then on one step in measureEvery.
+const (
+	measureEvery   = 32
+	alwaysMeasured = 256 // elements
+)
+
+func (t *Track) measuresUpdate(p *param) bool {
+	steps := t.Gradient.Count
+	return steps < patience || steps%measureEvery == 0 || values.Size(p.Value.Shape()) <= alwaysMeasured
 }
 
 // record calls apply, which is to make the step, and records the step unless that fails.
 func (h *History) record(s *step, apply func() error) error {
-	if h.byKey == nil {
-		h.begin(s)
+	before := make([][]*values.Snapshot, len(s.Parts))
+	runs := make([]runMark, len(s.Parts))
+	for k, pt := range s.Parts {
+		before[k] = pt.snapshots()
+		runs[k] = markOf(pt)
 	}
-	tracks := make([]*Track, len(s.Params))
-	for k, p := range s.Params {
-		tracks[k] = h.track(k, p)
-		tracks[k].before.Take(p.Value)
-	}
-	cost := s.lastCost()
 	if err := apply(); err != nil {
 		return err
 	}
+
 	h.Steps++
-	h.Cost.Add(h.Steps, cost)
-	for k, p := range s.Params {
-		h.recordParam(tracks[k], p)
-	}
-	h.compare(tracks)
-	for n, norm := range h.idle {
-		if values.Validate(n.Value()) != nil || values.Norm(n.Value()) != norm {
-			delete(h.idle, n) // another solver has it
+	costs := make([]float64, 0, len(s.Parts))
+	for k, pt := range s.Parts {
+		cost := math.NaN()
+		if runs[k].cost != nil {
+			cost = runs[k].number
+			costs = append(costs, cost)
 		}
+		if !pt.allZero() {
+			pt.group.lastRun = runs[k]
+		}
+		for i := range pt.Params {
+			h.recordParam(pt.group.tracks[i], &pt.Params[i], before[k][i])
+		}
+		pt.group.steps++
+		h.assess(pt, cost)
+	}
+	if len(costs) > 0 {
+		h.Cost.Add(h.Steps, floats.Sum(costs))
 	}
 	if len(s.Twice) > 0 {
 		h.warn(finding.RepeatedLearnable, "The solver is given %s more than once, and so takes a second step there "+
@@ -74,43 +127,45 @@ func (h *History) record(s *step, apply func() error) error {
 	return nil
 }
 
-func (h *History) begin(s *step) {
-	h.byKey = map[trackKey]*Track{}
-	h.idle = map[*G.Node]float64{}
-	for _, n := range live.Trained(s.Cost) {
-		if values.Validate(n.Value()) == nil {
-			h.idle[n] = values.Norm(n.Value())
+// snapshots copies the learnables whose update is to be measured, as far as memory allows. The others are nil.
+func (pt *part) snapshots() []*values.Snapshot {
+	snapshots := make([]*values.Snapshot, len(pt.Params))
+	var largeBytes float64
+	for k := range pt.Params {
+		p := &pt.Params[k]
+		if !pt.group.tracks[k].measuresUpdate(p) {
+			continue
 		}
+		if values.Size(p.Value.Shape()) > alwaysMeasured {
+			largeBytes += float64(p.Value.MemSize())
+			if largeBytes > freeMemory() {
+				continue
+			}
+		}
+		snapshots[k] = new(values.Snapshot)
+		snapshots[k].Take(p.Value)
 	}
+	return snapshots
 }
 
-func (h *History) track(position int, p param) *Track {
-	key := trackKey{node: p.Node}
-	if p.Node == nil {
-		key.position = position
-	}
-	if h.byKey[key] == nil {
-		h.byKey[key] = &Track{Name: p.Name, unchecked: p.Node == nil}
-		h.Tracks = append(h.Tracks, h.byKey[key])
-		delete(h.idle, p.Node)
-	}
-	return h.byKey[key]
-}
-
-func (h *History) recordParam(t *Track, p param) {
+func (h *History) recordParam(t *Track, p *param, before *values.Snapshot) {
 	t.Gradient.Add(h.Steps, p.Norm)
-	t.zeroSteps++
-	if p.Norm > 0 {
-		t.zeroSteps = 0
-		t.converged = p.Norm < negligible*t.Gradient.Peak
+	if before == nil {
+		return
 	}
 	after := p.source.Value() // a solver may bind a new value
 	if values.Validate(after) != nil {
 		return
 	}
-	update := t.before.Distance(after)
+	update := before.Distance(after)
 	t.Update.Add(h.Steps, update)
-	if update <= math.MaxFloat64 || values.IsFinite(after) {
+	if t.Update.Count <= patience {
+		t.size = values.Norm(after)
+	}
+	if update == 0 && p.Norm > 0 {
+		t.idleSteps++
+	}
+	if vec.Finite(update) || !vec.Finite(p.Norm) || values.IsFinite(after) {
 		return
 	}
 	isMask := math.IsInf(slices.Min(values.Floats(after)), -1)

@@ -2,6 +2,7 @@ package loop
 
 import (
 	"math"
+	"math/rand/v2"
 	"testing"
 
 	G "gorgonia.org/gorgonia"
@@ -56,6 +57,56 @@ func TestIsClipped(t *testing.T) {
 	} {
 		if got := isClipped(c.given, right); got != c.want {
 			t.Errorf("%s: got %v", c.reason, got)
+		}
+	}
+}
+
+// A sum of runs must never be taken for an earlier run's gradient, and an independent one usually is.
+func TestMayBeSum(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	var ruledOut32, ruledOut64 int
+	const trials = 100_000
+	for range trials {
+		a := rng.NormFloat64()
+		b := rng.NormFloat64() * math.Pow(2, float64(rng.IntN(5)-2))
+		a32 := float32(a)
+		b32 := float32(b)
+		if !mayBeSum(a+b, b, tensor.Float64) || !mayBeSum(float64(a32+b32), float64(b32), tensor.Float32) {
+			t.Fatalf("the sum of %v and %v was ruled out", a, b)
+		}
+		if !mayBeSum(a, b, tensor.Float64) {
+			ruledOut64++
+		}
+		if !mayBeSum(float64(a32), float64(b32), tensor.Float32) {
+			ruledOut32++
+		}
+	}
+	if min(ruledOut32, ruledOut64) < trials/10 {
+		t.Errorf("only %d and %d of %d independent numbers were ruled out", ruledOut32, ruledOut64, trials)
+	}
+}
+
+func TestWhatCountsAsAnExplosion(t *testing.T) {
+	for name, c := range map[string]struct {
+		norm func(step int) float64 // the cost is its square
+		want bool
+	}{
+		"steady growth":        {func(step int) float64 { return math.Pow(5, float64(step)) }, true},
+		"noisy growth":         {func(step int) float64 { return math.Pow(1.2, float64(step)) * float64(1+step%2) }, true},
+		"large and steady":     {func(int) float64 { return 3e8 }, false},
+		"one hard batch":       {func(step int) float64 { return 2e-5 + 0.2*float64(step/30%2*(step%30/29)) }, false},
+		"one easy first batch": {func(step int) float64 { return 2e-5 + 0.2*float64(min(step, 1)) }, false},
+		"back up to the start": {func(step int) float64 { return math.Pow(10, -math.Abs(float64((step+10)%20-10))) }, false},
+	} {
+		var tr trend
+		got := false
+		for step := range 100 {
+			tr.add(c.norm(step), c.norm(step)*c.norm(step))
+			_, explodes := tr.explodes()
+			got = got || explodes
+		}
+		if got != c.want {
+			t.Errorf("%s: got %v", name, got)
 		}
 	}
 }

@@ -2,152 +2,221 @@ package loop
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/live"
 	"github.com/gradcheck/gradcheck/internal/nonfinite"
+	"github.com/gradcheck/gradcheck/internal/parallel"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
 // step is what a solver is handed for one step of training.
 type step struct {
-	Cost   *G.Node
-	Params []param  // each learnable once
-	Twice  []string // the learnables that were listed again
+	Parts []*part  // one for each graph
+	Twice []string // the learnables that were listed again
+}
+
+// part is the learnables of a step that are in one graph.
+type part struct {
+	Graph  *G.ExprGraph // nil if no learnable shows it
+	Params []param      // each learnable once
+	Nodes  G.Nodes      // of those that have one
+
+	// The Watcher fills these in.
+	Cost  *G.Node // nil if it is not known
+	group *group
+	state *graphState
 }
 
 // param is one learnable at one step.
 type param struct {
-	Name  string
 	Node  *G.Node // nil for a G.ValueGrad whose value is no node's
 	Value G.Value
 	Grad  G.Value // nil if it has none
 	Norm  float64 // of Grad
 
-	source G.ValueGrad
+	// Computed is the value of the gradient node, if the TapeMachine keeps that apart from Grad. It is
+	// the last run's gradient, whereas Grad is the sum of the runs since it was cleared.
+	Computed G.Value
+	Differs  bool // Grad is not Computed
+
+	source   G.ValueGrad
+	position int // in the argument of Step
 }
 
-// readStep reads the gradients in model. It shares their memory, and changes nothing.
+func (p *param) name() string {
+	if p.Node == nil {
+		return fmt.Sprint("learnable ", p.position)
+	}
+	return live.LabelOf(p.Node)
+}
+
+// readStep reads the gradients in model. It shares their memory, and changes nothing. cost may be nil.
 func readStep(cost *G.Node, model []G.ValueGrad) (*step, error) {
 	if len(model) == 0 {
 		return nil, failure.BadInput("Step was given no learnable; pass G.NodesToValueGrads(learnables)")
 	}
-	s := &step{Cost: cost, Params: make([]param, 0, len(model))}
-	seen := make(map[*G.Node]bool, len(model))
+	if k := slices.IndexFunc(model, failure.IsNil[G.ValueGrad]); k >= 0 {
+		return nil, failure.BadInput("learnable %d is nil; pass G.NodesToValueGrads(learnables)", k)
+	}
+	s := &step{}
+	home := homeGraph(cost, model)
+	seen := make(graph.NodeSet, len(model))
 	for k, source := range model {
-		p, err := readParam(cost, k, source)
-		switch {
-		case err != nil:
+		p := param{Node: nodeOf(source, home), Value: source.Value(), source: source, position: k}
+		if err := p.validate(cost); err != nil {
 			return nil, err
-		case p.Node != nil && seen[p.Node]:
-			s.Twice = append(s.Twice, p.Name)
+		}
+		switch {
+		case p.Node == nil:
+			s.add(home, p, len(model))
+		case seen[p.Node]:
+			s.Twice = append(s.Twice, p.name())
 		default:
-			s.Params = append(s.Params, p)
+			s.add(p.Node.Graph(), p, len(model))
 			seen[p.Node] = true
 		}
+	}
+	for _, pt := range s.Parts {
+		pt.readGradients()
 	}
 	return s, nil
 }
 
-func readParam(cost *G.Node, k int, source G.ValueGrad) (param, error) {
-	if failure.IsNil(source) {
-		return param{}, failure.BadInput("learnable %d is nil; pass G.NodesToValueGrads(learnables)", k)
+// add puts p in the part of its graph. The first part gets room for all the learnables.
+func (s *step) add(g *G.ExprGraph, p param, learnables int) {
+	if len(s.Parts) == 0 {
+		s.Parts = []*part{{Graph: g, Params: make([]param, 0, learnables), Nodes: make(G.Nodes, 0, learnables)}}
 	}
-	p := param{Name: fmt.Sprint("learnable ", k), Node: nodeOf(cost, source), Value: source.Value(), source: source}
+	k := slices.IndexFunc(s.Parts, func(pt *part) bool { return pt.Graph == g })
+	if k < 0 {
+		k = len(s.Parts)
+		s.Parts = append(s.Parts, &part{Graph: g})
+	}
+	pt := s.Parts[k]
+	pt.Params = append(pt.Params, p)
 	if p.Node != nil {
-		p.Name = live.LabelOf(p.Node)
-		if p.Node.Graph() != cost.Graph() {
-			return p, failure.BadInput("the learnable %s belongs to another graph than the cost; call Watch again for each new graph", p.Name)
-		}
-		if p.Node.Op() != nil {
-			return p, failure.BadInput("%s is a constant or the result of an op; give the solver input nodes", p.Name)
-		}
+		pt.Nodes = append(pt.Nodes, p.Node)
 	}
-	if err := values.Validate(p.Value); err != nil {
-		return p, failure.BadInput("the value of %s %v", p.Name, err)
-	}
-	if !values.IsFloat(p.Value.Dtype()) {
-		return p, failure.BadInput("%s is of %v, which cannot be trained; give the solver only float32 and float64 learnables", p.Name, p.Value.Dtype())
-	}
-	p.Grad = live.GradientOf(source)
-	if p.Grad != nil {
-		p.Norm = values.Norm(p.Grad)
-	}
-	return p, nil
 }
 
-// nodeOf returns source if it is a node, and otherwise the input of cost that holds its value.
-func nodeOf(cost *G.Node, source G.ValueGrad) *G.Node {
-	if n, ok := source.(*G.Node); ok {
-		return n
+// inGraph is a node, or a user's struct that embeds one.
+type inGraph interface{ Graph() *G.ExprGraph }
+
+// homeGraph returns the graph in which to look for a learnable that does not name its own, or nil.
+func homeGraph(cost *G.Node, model []G.ValueGrad) *G.ExprGraph {
+	if cost != nil {
+		return cost.Graph()
 	}
-	v := source.Value()
-	if values.Validate(v) != nil {
-		return nil
-	}
-	all := cost.Graph().AllNodes()
-	if i := slices.IndexFunc(all, func(n *G.Node) bool { return n.Op() == nil && n.Value() == v }); i >= 0 {
-		return all[i]
+	for _, source := range model {
+		if n, ok := source.(inGraph); ok {
+			return n.Graph()
+		}
 	}
 	return nil
 }
 
-// checkable returns the learnables that are nodes, and their gradients.
-func (s *step) checkable() (nodes G.Nodes, grads []G.Value) {
-	for _, p := range s.Params {
-		if p.Node != nil {
-			nodes = append(nodes, p.Node)
-			grads = append(grads, p.Grad)
+// nodeOf returns source if it is a node, and otherwise the input that holds its value, or nil.
+func nodeOf(source G.ValueGrad, g *G.ExprGraph) *G.Node {
+	if n, ok := source.(*G.Node); ok {
+		return n
+	}
+	if wrapper, ok := source.(inGraph); ok {
+		g = wrapper.Graph()
+	}
+	v := source.Value()
+	if g == nil || values.Validate(v) != nil {
+		return nil
+	}
+	for _, n := range g.AllNodes() {
+		if n.Op() == nil && n.Value() == v {
+			return n
 		}
 	}
-	return nodes, grads
+	return nil
 }
 
-// incomplete reports whether some learnable has no gradient.
-func (s *step) incomplete() bool {
-	return slices.ContainsFunc(s.Params, func(p param) bool { return p.Grad == nil })
+func (p *param) validate(cost *G.Node) error {
+	if p.Node != nil && cost != nil && p.Node.Graph() != cost.Graph() {
+		return failure.BadInput("the learnable %s belongs to another graph than the cost; "+
+			"give Watch a nil cost, and it finds the cost of each graph", p.name())
+	}
+	if p.Node != nil && p.Node.Op() != nil {
+		return failure.BadInput("%s is a constant or the result of an op; give the solver input nodes", p.name())
+	}
+	if err := values.Validate(p.Value); err != nil {
+		return failure.BadInput("the value of %s %v", p.name(), err)
+	}
+	if !values.IsFloat(p.Value.Dtype()) {
+		return failure.BadInput("%s is of %v, which cannot be trained; give the solver only float32 and float64 learnables",
+			p.name(), p.Value.Dtype())
+	}
+	return nil
+}
+
+// spreadAbove is the number of elements from which reading gradients repays a second goroutine.
+const spreadAbove = 1 << 17
+
+// readGradients is the only work of an ordinary step that grows with the number of weights.
+func (pt *part) readGradients() {
+	elements := 0
+	for k := range pt.Params {
+		p := &pt.Params[k]
+		p.Grad = live.GradientOf(p.source) // this may be the user's code, so it stays on their goroutine
+		elements += values.Size(p.Value.Shape())
+	}
+	parallel.For(len(pt.Params), elements > spreadAbove, func() func(int) {
+		return func(k int) { pt.Params[k].measure() }
+	})
+}
+
+func (p *param) measure() {
+	if p.Grad == nil {
+		return
+	}
+	if p.Node != nil && adapter.HoldsGradient(p.Node) {
+		p.Computed = live.NodeGradientOf(p.Node)
+	}
+	p.Differs = p.Computed != nil && !values.Identical(p.Grad, p.Computed)
+	p.Norm = values.Norm(p.Grad)
+}
+
+// checkable returns the learnables that are nodes, in the order of Nodes.
+func (pt *part) checkable() []param {
+	return slices.DeleteFunc(slices.Clone(pt.Params), func(p param) bool { return p.Node == nil })
+}
+
+// allZero reports whether no learnable has a gradient other than zero.
+func (pt *part) allZero() bool {
+	return !slices.ContainsFunc(pt.Params, func(p param) bool { return p.Norm != 0 })
 }
 
 // notFinite says which gradient is the first to hold a NaN or an infinity, and where; "" if none does.
-func (s *step) notFinite() string {
-	for _, p := range s.Params {
-		if p.Norm <= math.MaxFloat64 {
+func (pt *part) notFinite() string {
+	for k := range pt.Params {
+		p := &pt.Params[k]
+		if vec.Finite(p.Norm) {
 			continue
 		}
 		data := values.Floats(p.Grad)
 		if at := values.LeastFinite(data); at >= 0 { // the norm of finite elements can overflow too
 			n := graph.Node{Form: values.FormOf(p.Grad)}
-			return fmt.Sprintf("The gradient of %s holds %v%s.", p.Name, data[at], nonfinite.Place(&n, at))
+			return fmt.Sprintf("The gradient of %s holds %v%s.", p.name(), data[at], nonfinite.Place(&n, at))
 		}
 	}
 	return ""
 }
 
-// lastCost returns the cost that the last run computed, or NaN.
-func (s *step) lastCost() float64 {
-	if v := s.Cost.Value(); values.Validate(v) == nil {
-		return values.Floats(v)[0]
-	}
-	return math.NaN()
-}
-
-// steppedElsewhere returns a learnable that is not among the step's and whose gradient has been
-// cleared, as another solver leaves it; or nil. If the step's own are all zero too, it is more
-// likely that no backward pass has run.
-func (s *step) steppedElsewhere() *G.Node {
-	if !slices.ContainsFunc(s.Params, func(p param) bool { return p.Norm > 0 }) {
+// lastCost returns the value that the last run left in the cost, or nil.
+func (pt *part) lastCost() G.Value {
+	if pt.Cost == nil || values.Validate(pt.Cost.Value()) != nil {
 		return nil
 	}
-	nodes, _ := s.checkable()
-	for _, n := range live.Learnables(s.Cost) {
-		if grad := live.GradientOf(n); grad != nil && !slices.Contains(nodes, n) && values.IsZero(grad) {
-			return n
-		}
-	}
-	return nil
+	return pt.Cost.Value()
 }

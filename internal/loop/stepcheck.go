@@ -1,210 +1,320 @@
 package loop
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/check"
-	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/live"
+	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
-// stepCheck is the check of one step of training.
+// stepCheck is the full check of one part of a step.
+//
+// It compares the solver's gradients with differences at the present values. That comparison is void
+// if the run cannot be repeated from those values. Then a copy's gradients are checked in their place,
+// and the solver's fail only on evidence that does not depend on the values.
 type stepCheck struct {
 	settings check.Settings
 	options  Options
-	step     *step
-	scene    scene
-	reader   *graph.Reader
-	program  *graph.Program // with the random draws of the last run
-	recall   live.Recall
-	shared   G.Nodes // the learnables whose gradient is an earlier one's memory
+	history  *History
+	part     *part
+	symptom  symptom
+	changes  changeSet
+
+	reader  *graph.Reader
+	program *graph.Program // with the random draws of the last run
+	recall  live.Recall
+
+	// judged are the gradients to check, for each of the part's nodes. For a loop that edits them on
+	// purpose, they are those that the run computed, if the graph still holds them all.
+	judged   []G.Value
+	unedited bool
+	// oldMachine says that the machine was made before Repair.
+	oldMachine bool
+
+	// These are filled in when they are needed.
+	copy      *backprop.Result // of a copy at the present values
+	wiring    live.Wiring
+	trouble   *trouble
+	leftovers *live.Leftovers
 }
 
-// newStepCheck reads the graph at a step.
-func (w *Watcher) newStepCheck(settings check.Settings, reader *graph.Reader, s *step) (*stepCheck, error) {
-	nodes, given := s.checkable()
-	c := &stepCheck{settings: settings, options: w.Options, step: s, reader: reader}
-	if adapter.IsGorgoniasSolver(w.Solver) { // it is known what those clear
-		given, c.shared = asApplied(nodes, given)
+func (w *Watcher) newStepCheck(settings check.Settings, reader *graph.Reader, pt *part, sym symptom, changes changeSet) (*stepCheck, error) {
+	program, recall, err := live.ReadLastRun(reader, pt.Cost, pt.Nodes)
+	if err != nil {
+		return nil, err
 	}
-	c.scene = scene{cost: w.Cost, nodes: nodes, given: given, lisp: settings.Lisp, first: w.History.Steps == 0}
-	return c, failure.Catch(func() (err error) {
-		c.program, c.recall, err = live.ReadLastRun(reader, w.Cost, nodes)
-		return err
-	})
+	c := &stepCheck{
+		settings:   settings,
+		options:    w.Options,
+		history:    &w.History,
+		part:       pt,
+		symptom:    sym,
+		changes:    changes,
+		reader:     reader,
+		program:    program,
+		recall:     recall,
+		judged:     gradientsOf(pt.checkable()),
+		oldMachine: !settings.Lisp && live.MachineIsOld(pt.Cost, pt.Nodes),
+	}
+	for _, n := range w.clearedTooSoon(pt) {
+		k := slices.Index(pt.Nodes, n)
+		c.judged[k] = values.FormOf(c.judged[k]).Zero()
+	}
+	if (w.Options.Summed || w.Options.Clipped) && sym.kind == noSymptom {
+		c.judgeUnedited()
+	}
+	return c, nil
 }
 
-// check returns the outcome of a step's check, which is Inconclusive if none can be made.
-func (w *Watcher) check(ctx context.Context, settings check.Settings, s *step) *check.Outcome {
-	reader := settings.NewReader()
-	defer reader.Close()
-	var outcome *check.Outcome
-	c, err := w.newStepCheck(settings, reader, s)
-	if err == nil {
-		outcome, err = w.judge(ctx, c)
+// judgeUnedited takes the gradients that the run computed in place of the solver's, if it can.
+func (c *stepCheck) judgeUnedited() {
+	overwritten := live.Overwritten(c.part.Graph)
+	var computed []G.Value
+	for _, p := range c.part.checkable() {
+		if p.Computed == nil || overwritten[p.Node.Deriv()] {
+			return
+		}
+		computed = append(computed, p.Computed)
 	}
-	if outcome != nil {
-		return outcome
-	}
-	w.History.warn(finding.UncheckedStep, "Step %d could not be checked, and was applied as it is: %v.", w.Checked, err)
-	return settings.Empty().With(finding.New(finding.NotChecked, "The check could not be made: %v.", err))
+	c.judged = computed
+	c.unedited = true
 }
 
-// judge checks the solver's gradients or, where the run that made them cannot be repeated, a copy's.
-func (w *Watcher) judge(ctx context.Context, c *stepCheck) (*check.Outcome, error) {
-	if w.Options.Summed {
-		return c.checkCopy(ctx, "the loop sums them over batches that the graph no longer holds")
-	}
-	if why := cmp.Or(c.recall.Lost, w.unrepeatable); why != "" {
+// judge returns the outcome of the check. It is nil if none could be made.
+func (c *stepCheck) judge(ctx context.Context) (*check.Outcome, error) {
+	if why := c.whyKnownVoid(ctx); why != "" {
 		return c.checkCopy(ctx, why)
 	}
-	outcome, err := c.checkGiven(ctx)
-	if err != nil || len(outcome.Culprits) > 0 {
+	outcome, err := c.checkJudged(ctx)
+	if err != nil {
 		return outcome, err
 	}
-	failed := outcome.Verdict() == check.Fail
-	mayFailLater := c.scene.first && live.Suspect(c.program, c.settings.Lisp)
-	if !failed && !mayFailLater {
+	if outcome.Verdict() != check.Fail {
+		return c.withRemarks(ctx, outcome)
+	}
+	if statesItsCause(outcome) {
 		return outcome, nil
 	}
 	if err := c.survey(ctx); err != nil {
-		return outcome, err
+		return outcome, nil // the gradient is wrong, whatever the cause
 	}
-	c.scene.trouble = c.investigate(ctx)
-	if !failed {
-		w.warnOfLaterSteps(c)
-		return outcome.With(c.scene.overwrites()...), nil
+	if why := c.whyVoid(ctx); why != "" {
+		return c.checkCopy(ctx, why)
 	}
-	// The comparison is void if the present values are not those that the run saw.
-	w.unrepeatable = c.whyValuesMoved()
-	if w.unrepeatable != "" {
-		return c.checkCopy(ctx, w.unrepeatable)
-	}
-	return outcome.With(c.scene.causes(max(outcome.FirstFailing(), 0))...), nil
+	return outcome.With(c.causes(ctx, outcome)...), nil
 }
 
-// warnOfLaterSteps tells what a rehearsal shows of the LispMachine's steps after a right first one.
-func (w *Watcher) warnOfLaterSteps(c *stepCheck) {
-	later := slices.Concat(c.scene.trouble.causes, c.scene.trouble.warnings)
-	if c.settings.Lisp && len(later) > 0 {
-		w.History.warn(finding.FragileRun, "%s", later[0])
-	}
+// statesItsCause reports whether a check that fails has found the fault in the graph's own ops.
+func statesItsCause(outcome *check.Outcome) bool {
+	return len(outcome.Culprits) > 0 || slices.ContainsFunc(outcome.Findings, func(f finding.Finding) bool {
+		return f.Kind == finding.OpRule || f.Kind == finding.KinksMeet
+	})
 }
 
-// whyValuesMoved says why a right loop may fail a check at the present values; "" if nothing shows that.
-func (c *stepCheck) whyValuesMoved() string {
-	if !c.scene.stale() {
-		return ""
-	}
-	if n := c.step.steppedElsewhere(); n != nil {
-		return fmt.Sprintf("another solver has moved %s since the run", live.LabelOf(n))
-	}
-	if c.recall.Doubtful != "" {
-		return fmt.Sprintf("the draw that %s made cannot be recovered", c.recall.Doubtful)
-	}
-	if c.scene.trouble.overwritesData && len(c.scene.trouble.causes) == 0 {
-		return "the run overwrites its batch"
+const valuesMoved = "the present values do not give the last run's results, as when a weight or the batch changes " +
+	"between the run and the step"
+
+// whyKnownVoid says why the solver's gradients need not even be compared; "" if they must be.
+func (c *stepCheck) whyKnownVoid(ctx context.Context) string {
+	// A comparison that fails costs far more than the forward pass which foresees that.
+	mayHaveMoved := c.part.group.valuesMove || c.changes[newModes] || c.symptom.kind != noSymptom
+	c.part.group.valuesMove = false
+	switch {
+	case c.options.Summed && !c.unedited && !c.part.allZero():
+		return "the loop sums them over batches that the graph no longer holds"
+	case c.recall.Lost != "":
+		return c.recall.Lost
+	case c.changes[laterRun]:
+		c.part.group.valuesMove = true
+		return "another machine has run the graph since the run that made them"
+	case mayHaveMoved && c.forwardDiffers(ctx):
+		return c.whyVoid(ctx)
 	}
 	return ""
 }
 
-// checkGiven checks the gradients that the solver gets.
-func (c *stepCheck) checkGiven(ctx context.Context) (*check.Outcome, error) {
-	if c.options.Clipped {
+// whyVoid says why a right gradient may fail at the present values; "" if nothing shows that.
+func (c *stepCheck) whyVoid(ctx context.Context) string {
+	moved := c.forwardDiffers(ctx)
+	if c.oldMachine || !moved && !c.ranForwardAgain(ctx) {
+		return ""
+	}
+	rehearsed := c.rehearse(ctx)
+	if len(rehearsed.faults()) > 0 { // the run itself gives other results than its ops would
+		return ""
+	}
+	c.part.group.valuesMove = true
+	switch {
+	case !moved:
+		return "the forward pass has been run again since the backward pass"
+	case c.part.lastCost() == nil:
+		return "the graph does not hold the last run's results"
+	case c.recall.Doubtful != "":
+		return fmt.Sprintf("the draw that %s made cannot be recovered", c.recall.Doubtful)
+	case rehearsed.overwritesData:
+		return "the run overwrites its batch"
+	}
+	return valuesMoved
+}
+
+func (c *stepCheck) forwardDiffers(ctx context.Context) bool {
+	if c.leftovers == nil {
+		// If the forward pass fails here, so does the check, which reports it.
+		c.leftovers, _ = check.Await(ctx, func() (*live.Leftovers, error) { return live.ReadLeftovers(ctx, c.program) })
+	}
+	return c.leftovers != nil && c.leftovers.ForwardDiffers()
+}
+
+// ranForwardAgain reports whether the forward results are of the present values, and the backward
+// results of others. A machine that Repair has outdated looks the same, so a repaired graph must have
+// passed once.
+func (c *stepCheck) ranForwardAgain(ctx context.Context) bool {
+	if c.settings.Lisp {
+		return live.RanForwardOnly(c.part.Cost) && !c.part.allZero()
+	}
+	mayBeOutdated := live.WasRepaired(c.part.Graph) && !c.part.group.verified
+	if mayBeOutdated || c.leftovers == nil {
+		return false
+	}
+	differs, err := check.Await(ctx, func() (bool, error) {
+		return c.leftovers.BackwardDiffers(ctx, gradientsOf(c.part.Params)), nil
+	})
+	return err == nil && differs
+}
+
+// checkJudged compares the solver's gradients with differences.
+func (c *stepCheck) checkJudged(ctx context.Context) (*check.Outcome, error) {
+	if c.options.Clipped && !c.unedited && !c.oldMachine && c.symptom.kind == noSymptom {
 		if err := c.survey(ctx); err != nil {
 			return nil, err
 		}
-		c.scene.given = unclip(c.scene.given, c.scene.copy.Grads)
+		c.judged = unclip(c.judged, c.copy.Grads)
 	}
 	spec := c.settings.OfCost(c.program)
-	spec.Source = verify.Given(c.scene.given)
+	spec.Source = verify.Given(c.judged)
 	return check.Run(ctx, spec)
+}
+
+// withRemarks adds to a comparison that did not fail what the step shows besides.
+func (c *stepCheck) withRemarks(ctx context.Context, outcome *check.Outcome) (*check.Outcome, error) {
+	if c.symptom.kind != noSymptom && outcome.Verdict() != check.Pass {
+		return outcome.With(c.symptom.finding()), nil
+	}
+	if c.oldMachine {
+		c.history.warn(finding.OldMachine, "%s", oldMachineText)
+	}
+	if outcome.Verdict() == check.Pass && !c.part.allZero() {
+		c.part.group.verified = true
+	}
+	isFirst := c.part.group.steps == 0 || c.changes[newGraph] || c.changes[editedGraph]
+	if !isFirst || c.part.group.isRoutine(newGraph) || !live.Suspect(c.program, c.settings.Lisp) {
+		return outcome, nil
+	}
+	// A first step can be right, and leave behind what makes the next one wrong.
+	rehearsed := c.rehearse(ctx)
+	later := slices.Concat(rehearsed.causes, rehearsed.warnings)
+	if c.settings.Lisp && len(later) > 0 {
+		c.history.warn(finding.FragileRun, "%s", later[0])
+	}
+	return outcome.With(c.overwrites(ctx)...), nil
 }
 
 // checkCopy checks the graph as CheckGraph does, and the solver's gradients as far as they can be.
 func (c *stepCheck) checkCopy(ctx context.Context, why string) (*check.Outcome, error) {
-	outcome, err := CheckGraph(ctx, c.settings, c.scene.cost, c.scene.nodes)
+	settings := c.settings
+	if c.part.state.evalSteps == 1 && c.part.group.valuesMove { // the run may have been made before the switch
+		training := true
+		settings.Training = &training
+	}
+	c.reader.Close() // it may hold the ops in another mode
+	outcome, err := CheckGraph(ctx, settings, c.part.Cost, c.part.Nodes)
 	if outcome == nil {
 		return nil, err
 	}
 	outcome = outcome.With(finding.New(finding.CopyChecked,
 		"A copy of the graph was checked, and not the solver's own gradients: %s.", why))
-	editsAllowed := c.options.Summed || c.options.Clipped
-	if outcome.Verdict() == check.Fail || !c.scene.anyIrregular(editsAllowed) {
+	if outcome.Verdict() == check.Fail {
 		return outcome, err
 	}
-	if c.survey(ctx) != nil {
+	c.wiring = live.WiringOf(c.program, c.part.Cost, c.part.Nodes, c.settings.Lisp)
+	if c.history.Steps == 0 && len(c.rootsThatRan()) > 0 {
+		c.history.warn(finding.SecondRoot, otherRootsText, names(c.rootsThatRan()))
+	}
+	k, cause := c.provenFault(ctx)
+	if cause == "" {
 		return outcome, err
 	}
-	if k := c.scene.tampered(editsAllowed); k >= 0 {
-		symptom := finding.New(finding.SolverGradient, "The solver does not get the gradient that the run computed.")
-		cause := finding.New(finding.SolverGradient, "%s", c.scene.uncomputed(k))
-		outcome = outcome.With(symptom.OnInput(k), cause)
-	}
-	return outcome, err
+	symptom := finding.New(finding.SolverGradient, "The solver does not get the gradient of one run of this graph.")
+	return outcome.With(symptom.OnInput(k), finding.New(finding.SolverGradient, "%s", cause)), err
 }
 
-// survey fills in the scene with what a copy gives and what the graph shows, once.
+// survey finds what a copy gives and what the graph shows, once.
 func (c *stepCheck) survey(ctx context.Context) error {
-	if c.scene.copy != nil {
+	if c.copy != nil {
 		return nil
 	}
 	run, err := runCopy(ctx, c.settings.OfCost(c.program))
 	if err != nil {
 		return err
 	}
-	c.scene.copy = run
-	c.scene.wiring = live.WiringOf(c.program, c.scene.cost, c.scene.nodes, c.settings.Lisp)
-	c.scene.wiring.Conflated = c.shared
+	c.copy = run
+	c.wiring = live.WiringOf(c.program, c.part.Cost, c.part.Nodes, c.settings.Lisp)
 	return nil
 }
 
-func (c *stepCheck) investigate(ctx context.Context) trouble {
-	return investigate(ctx, c.reader, c.scene.cost, c.scene.nodes, c.settings.Lisp)
+// rehearse finds what goes wrong when the whole graph is run, once.
+func (c *stepCheck) rehearse(ctx context.Context) *trouble {
+	if c.trouble != nil {
+		return c.trouble
+	}
+	c.trouble = &trouble{}
+	if !c.forwardDiffers(ctx) || live.Suspect(c.program, c.settings.Lisp) {
+		*c.trouble = investigate(ctx, c.reader, c.part.Cost, c.part.Nodes, c.settings.Lisp)
+	}
+	return c.trouble
 }
 
 // traceNotFinite says where the NaN or infinity in a step's gradients comes from.
-func (w *Watcher) traceNotFinite(ctx context.Context, settings check.Settings, s *step) string {
-	reader := settings.NewReader()
-	defer reader.Close()
-	var origin string
-	c, err := w.newStepCheck(settings, reader, s)
-	if err == nil {
-		origin, err = c.firstNonFinite(ctx)
-	}
-	if err != nil {
-		return fmt.Sprintf("Its origin could not be traced: %v.", err)
-	}
-	if origin != "" {
-		return origin
-	}
-	if faults := c.investigate(ctx).faults(); len(faults) > 0 {
-		return faults[0].Text
-	}
-	origin = "A copy of the graph gives finite gradients at the present values, so it comes from an earlier run or " +
-		"from code that changed the gradient. Gradients add up until they are cleared: after a refused step, call " +
-		"G.ZeroValue on each."
-	if c.recall.Lost != "" {
-		origin += fmt.Sprintf(" It may also be this run's own, since %s.", c.recall.Lost)
-	}
-	return origin
-}
-
-// firstNonFinite says where a copy of the graph first makes a NaN or an infinity; "" if it makes none.
-func (c *stepCheck) firstNonFinite(ctx context.Context) (string, error) {
+func (c *stepCheck) traceNotFinite(ctx context.Context) (*check.Outcome, error) {
 	job, err := c.settings.OfCost(c.program).Job()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	return check.Await(ctx, func() (string, error) { return backprop.FirstNonFinite(ctx, c.program, job), nil })
+	origin, err := check.Await(ctx, func() (string, error) { return backprop.FirstNonFinite(ctx, c.program, job), nil })
+	if err != nil {
+		return nil, err
+	}
+	if origin == "" {
+		origin = c.originOutsideOps(ctx)
+	}
+	return c.settings.Empty().With(finding.New(finding.NotFinite, "%s %s", c.symptom.text, origin)), nil
+}
+
+// originOutsideOps says what is known of a NaN or an infinity that a copy of the graph does not make.
+func (c *stepCheck) originOutsideOps(ctx context.Context) string {
+	if c.oldMachine {
+		return oldMachineText
+	}
+	if faults := c.rehearse(ctx).faults(); len(faults) > 0 {
+		return faults[0].Text
+	}
+	origin := "A copy of the graph gives finite gradients at the present values, so it comes from an earlier run or " +
+		"from code that changed the gradient. Gradients add up until they are cleared: after a refused step, call " +
+		"G.ZeroValue on each."
+	switch {
+	case c.recall.Lost != "":
+		return origin + fmt.Sprintf(" It may also be this run's own, since %s.", c.recall.Lost)
+	case c.forwardDiffers(ctx):
+		return origin + fmt.Sprintf(" It may also be this run's own, since %s.", valuesMoved)
+	}
+	return origin
 }

@@ -2,7 +2,8 @@ package loop
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"slices"
 
 	G "gorgonia.org/gorgonia"
 
@@ -15,66 +16,257 @@ import (
 
 // Options are those that only a Watcher reads.
 type Options struct {
-	Every   int  // the steps between checks; 0 for the powers of two
-	Summed  bool // the loop sums or edits gradients on purpose
-	Clipped bool // the loop clips them
-}
-
-// due reports whether a step, counted from 1, is to be checked.
-func (o Options) due(step int) bool {
-	if o.Every == 0 {
-		return step&(step-1) == 0
-	}
-	return (step-1)%o.Every == 0
+	Every    int  // the steps between checks; 0 for the powers of two
+	Summed   bool // the loop sums or edits gradients on purpose
+	Clipped  bool // the loop clips them
+	WarnOnly bool // a wrong step is applied all the same
 }
 
 // Watcher checks the steps of a solver. gradcheck.Watcher says how.
 type Watcher struct {
 	Solver   G.Solver
-	Cost     *G.Node
+	Cost     *G.Node // nil to find it at each step
 	Settings check.Settings
 	Options  Options
 
 	History History
-	Checks  int            // how many were made
-	Checked int            // the step of the latest check
-	latest  *check.Outcome // of that check
+	Checks  int            // how many full checks were made
+	Checked int            // the step that Outcome is about
+	shown   *check.Outcome // of that step
 
-	unrepeatable string // why no run of this loop can be repeated, once that is known
+	schedule  schedule
+	solver    solverFacts
+	faults    map[string]int // how many times each has come, by its signature
+	undecided int            // how many checks were inconclusive; -1 once one was not
 }
 
-// ErrRefused is returned by Step for a gradient that fails its check. Outcome says why.
-var ErrRefused = errors.New("the step was refused")
+// Fault is a step whose gradient is wrong or not finite.
+type Fault struct {
+	Step      int
+	NotFinite bool
+	Outcome   *check.Outcome
+	// Times counts the steps that have had the same fault, this one included.
+	Times int
 
-// Step checks the gradients of model if that is due, and lets the solver apply them unless they
-// fail. For a NaN or an infinity, the error is failure.ErrNotFinite as well as ErrRefused.
-func (w *Watcher) Step(ctx context.Context, model []G.ValueGrad) error {
-	s, err := readStep(w.Cost, model)
-	if err != nil {
-		return err
-	}
+	signature string
+}
+
+// refusal is a fault that has kept a group's steps from being applied, some times in a row.
+type refusal struct {
+	fault   Fault
+	symptom symptomKind
+	times   int
+}
+
+// Step tests the gradients of model, and lets the solver apply them unless there is a fault. With
+// WarnOnly it does so even then. The error is the solver's, or says what is wrong with model.
+func (w *Watcher) Step(ctx context.Context, model []G.ValueGrad) (*Fault, error) {
 	number := w.History.Steps + 1
-	if symptom := s.notFinite(); symptom != "" {
-		settings := w.nextCheck(number)
-		origin := w.traceNotFinite(ctx, settings, s)
-		w.latest = settings.Empty().With(finding.New(finding.NotFinite, "%s %s", symptom, origin))
-		return errors.Join(ErrRefused, failure.ErrNotFinite)
+	s, err := readStep(w.Cost, model)
+	if err != nil && w.Options.WarnOnly {
+		w.warnUnchecked(number, err)
+		return nil, w.History.record(&step{}, func() error { return w.apply(model) })
 	}
-	if w.Options.due(number) || s.incomplete() {
-		w.latest = w.check(ctx, w.nextCheck(number), s)
-		if w.latest.Verdict() == check.Fail {
-			return ErrRefused
+	if err != nil {
+		return nil, err
+	}
+	w.solver.identify(w.Solver)
+
+	var fault *Fault
+	for k, pt := range s.Parts {
+		if found := w.test(ctx, number, k, pt); fault == nil {
+			fault = found
+		}
+		if fault != nil && !w.Options.WarnOnly {
+			return fault, nil
 		}
 	}
-	return w.History.record(s, func() error { return w.apply(model) })
+	if err := w.History.record(s, func() error { return w.apply(model) }); err != nil {
+		return fault, err
+	}
+	w.solver.learnFrom(s)
+	return fault, nil
+}
+
+// test makes the cheap tests of a step's k-th part, and a full check if one is called for.
+func (w *Watcher) test(ctx context.Context, number, k int, pt *part) *Fault {
+	var changes changeSet
+	g := w.schedule.groupOf(k, pt, &changes)
+	pt.group = g
+	if g.tracks == nil {
+		g.tracks = w.History.tracksOf(k, pt)
+	}
+	pt.state = &graphState{}
+	if pt.Graph != nil {
+		pt.state = g.visit(pt, &changes)
+	}
+	pt.Cost = w.likelyCost(pt)
+	isUnusual := g.isUnusual(changes)
+	sym := w.examine(pt, &changes)
+	if pt.state.evalSteps == 2 { // so a whole run has been made in eval mode
+		w.warnOfEvalMode(number-1, pt)
+	}
+
+	due := w.schedule.isDue(g, w.Options.period(number)) || isUnusual
+	if sym.kind != noSymptom {
+		g.symptoms[sym.kind]++
+	}
+	var outcome *check.Outcome
+	switch {
+	case !due && g.refusal != nil && g.refusal.symptom == sym.kind && !isRechecked(g.refusal.times+1):
+		g.refusal.times++
+		return w.count(g.refusal.fault, number)
+	case !due && g.refusal == nil && sym.kind != noSymptom && !isRechecked(g.symptoms[sym.kind]):
+		outcome = w.Settings.Empty().With(sym.finding())
+	case due, g.refusal != nil, sym.kind != noSymptom, g.isUnusual(changes):
+		outcome = w.check(ctx, number, pt, sym, changes)
+	default:
+		return nil
+	}
+	w.show(number, outcome)
+	if outcome.Verdict() != check.Fail {
+		g.refusal = nil
+		g.countHarmless(changes)
+		return nil
+	}
+	fault := Fault{NotFinite: sym.kind == notFinite, Outcome: outcome, signature: signatureOf(sym, outcome)}
+	if !w.Options.WarnOnly {
+		fault = g.refuse(fault, sym.kind)
+	}
+	return w.count(fault, number)
+}
+
+// refuse notes that a step is refused. A loop that drops the error goes on to add up its gradients, so
+// refusals in a row count as one fault whatever they show.
+func (g *group) refuse(fault Fault, kind symptomKind) Fault {
+	times := 1
+	if g.refusal != nil {
+		times += g.refusal.times
+		fault.signature = g.refusal.fault.signature
+	}
+	g.refusal = &refusal{fault: fault, symptom: kind, times: times}
+	return fault
+}
+
+// signatureOf returns a text that is the same for two faults that need not both be logged.
+func signatureOf(sym symptom, outcome *check.Outcome) string {
+	var ops []string
+	for _, culprit := range outcome.Culprits {
+		ops = append(ops, culprit.Op)
+	}
+	slices.Sort(ops)
+	if len(ops) > 0 {
+		return fmt.Sprint(slices.Compact(ops))
+	}
+	return fmt.Sprint(sym.kind)
+}
+
+// count returns a fault as that of a step, with the times that it has come.
+func (w *Watcher) count(fault Fault, number int) *Fault {
+	if w.faults == nil || len(w.faults) > maxGroups {
+		w.faults = map[string]int{}
+	}
+	w.faults[fault.signature]++
+	fault.Times = w.faults[fault.signature]
+	fault.Step = number
+	return &fault
+}
+
+// show makes an outcome the one to report. Once a wrong step has been applied, that stays, since no
+// later step undoes it.
+func (w *Watcher) show(number int, outcome *check.Outcome) {
+	if w.Options.WarnOnly && w.shown != nil && w.shown.Verdict() == check.Fail {
+		return
+	}
+	w.shown = outcome
+	w.Checked = number
 }
 
 // Outcome returns the latest check, with the warnings on the training so far.
 func (w *Watcher) Outcome() *check.Outcome {
-	if w.latest == nil {
-		return new(check.Outcome).With(finding.New(finding.NotChecked, "No step has been checked yet."))
+	if w.shown == nil {
+		unchecked := finding.New(finding.NotChecked, "No step has been checked yet.")
+		return new(check.Outcome).With(unchecked).With(w.History.warnings()...)
 	}
-	return w.latest.With(w.History.warnings()...)
+	return w.shown.With(w.History.warnings()...)
+}
+
+// check makes the full check of a part. A symptom fails it even if the check cannot tell or cannot be made.
+func (w *Watcher) check(ctx context.Context, number int, pt *part, sym symptom, changes changeSet) *check.Outcome {
+	settings := w.Settings
+	settings.Seed += draw.Seed(w.Checks) // so that the checks together cover more than one does
+	w.schedule.count(pt.group)
+	w.warnOfSolver(pt)
+
+	var outcome *check.Outcome
+	err := failure.Catch(func() (err error) {
+		outcome, err = w.checkPart(ctx, settings, pt, sym, changes)
+		return err
+	})
+	switch {
+	case outcome != nil:
+		w.Checks++
+	case sym.kind == notFinite:
+		return settings.Empty().With(finding.New(finding.NotFinite, "%s Its origin could not be traced: %v.", sym.text, err))
+	case sym.kind != noSymptom:
+		return settings.Empty().With(sym.finding())
+	default:
+		w.warnUnchecked(number, err)
+		return settings.Empty().With(finding.New(finding.NotChecked, "The check could not be made: %v.", err))
+	}
+
+	if pt.state.evalSteps == 1 && !pt.group.valuesMove { // or the mode may have changed after the run
+		w.warnOfEvalMode(number, pt)
+	}
+	w.countUndecided(outcome)
+	return w.History.takeIn(pt, outcome)
+}
+
+// checkPart returns an error in place of an outcome if no check can be made.
+func (w *Watcher) checkPart(ctx context.Context, settings check.Settings, pt *part, sym symptom, changes changeSet) (*check.Outcome, error) {
+	if err := roomForCheck(pt); err != nil {
+		return nil, err
+	}
+	if err := w.findCost(ctx, settings, pt); err != nil {
+		return nil, err
+	}
+	settings = onItsMachine(settings, pt.Cost, pt.Nodes)
+	reader := settings.NewReader()
+	defer reader.Close()
+	c, err := w.newStepCheck(settings, reader, pt, sym, changes)
+	if err != nil {
+		return nil, err
+	}
+	if sym.kind == notFinite {
+		return c.traceNotFinite(ctx)
+	}
+	return c.judge(ctx)
+}
+
+func (w *Watcher) warnUnchecked(number int, err error) {
+	w.History.warn(finding.UncheckedStep, "Step %d could not be checked, and was applied as it is: %v.", number, err)
+}
+
+// countUndecided warns if the first checks are all inconclusive. A few among others are normal.
+func (w *Watcher) countUndecided(outcome *check.Outcome) {
+	switch {
+	case w.undecided < 0:
+	case outcome.Verdict() != check.Inconclusive:
+		w.undecided = -1
+	default:
+		w.undecided++
+	}
+	if w.undecided == patience {
+		w.History.warn(finding.UncheckedStep, "The first %d checks were all inconclusive, so the gradient has not been "+
+			"verified. The Watcher's Report says why.", patience)
+	}
+}
+
+func (w *Watcher) warnOfEvalMode(number int, pt *part) {
+	w.History.warn(finding.EvalMode, "At step %d, training goes on with %s in eval mode, after train mode before. "+
+		"Making a machine with G.EvalMode sets the mode for every machine of the graph. Validate on a graph of its own, "+
+		"or call SetTraining(true) on those ops afterwards, which resets a BatchNorm's statistics.",
+		number, names(live.InEvalMode(pt.Graph)))
 }
 
 func (w *Watcher) apply(model []G.ValueGrad) error {
@@ -84,23 +276,8 @@ func (w *Watcher) apply(model []G.ValueGrad) error {
 		return nil
 	})
 	if crash != nil {
-		return failure.Crash("the solver %T panicked; check that it takes learnables of these shapes and dtypes: %w", w.Solver, crash)
+		return failure.Crash("the solver %T panicked; check that it takes learnables of these shapes and dtypes: %w",
+			w.Solver, crash)
 	}
 	return err
-}
-
-// nextCheck counts a check at a step, and returns its settings. Each has a seed of its own, so
-// that the checks together cover more than one does.
-func (w *Watcher) nextCheck(step int) check.Settings {
-	s := w.Settings
-	s.Seed += draw.Seed(w.Checks)
-	switch {
-	case live.RanOnLisp(w.Cost):
-		s.Lisp = true
-	case w.Cost.Deriv() != nil:
-		s.Lisp = false
-	}
-	w.Checks++
-	w.Checked = step
-	return s
 }

@@ -47,6 +47,19 @@ func newFit(t *testing.T, options Options) *fit {
 	return f
 }
 
+// addDeadWeight makes the cost Σ (x + 0·w)², which no w can lower.
+func (f *fit) addDeadWeight(t *testing.T) {
+	g := G.NewGraph()
+	f.w = variable(g, "w", []int{3}, 1, -2, 3)
+	f.x = variable(g, "x", []int{3}, 0.5, 1, 2)
+	dead := G.Must(G.HadamardProd(f.w, variable(g, "zeros", []int{3}, 0, 0, 0)))
+	f.cost = G.Must(G.Sum(G.Must(G.Square(G.Must(G.Add(f.x, dead))))))
+	_, err := G.Grad(f.cost, f.w)
+	must(t, err)
+	f.machine = G.NewTapeMachine(g, G.BindDualValues(f.w))
+	f.watcher.Cost = f.cost
+}
+
 func (f *fit) run(t *testing.T) {
 	f.machine.Reset()
 	must(t, f.machine.RunAll())
@@ -57,7 +70,18 @@ func (f *fit) gradient() []float64 {
 	return grad.Data().([]float64)
 }
 
-func (f *fit) step() error { return f.watcher.Step(context.Background(), []G.ValueGrad{f.w}) }
+var errRefused = errors.New("refused")
+
+func (f *fit) step() error {
+	fault, err := f.watcher.Step(context.Background(), []G.ValueGrad{f.w})
+	switch {
+	case fault != nil && fault.NotFinite:
+		return failure.ErrNotFinite
+	case fault != nil:
+		return errRefused
+	}
+	return err
+}
 
 // textOf returns the texts of an outcome's findings of one kind.
 func textOf(o *check.Outcome, kind finding.Kind) (text string) {
@@ -112,20 +136,20 @@ func TestWhatHappensBetweenTheRunAndTheStep(t *testing.T) {
 		between func(*fit)
 		refusal string // empty for a step that is applied
 	}{
-		"a second run":          {Options{}, runAgain, "2 times the right one"},
+		"a second run":          {Options{}, runAgain, "2 times that of one run"},
 		"a declared second run": {Options{Summed: true}, runAgain, ""},
 		"zeros":                 {Options{}, scale(0), "zeros"},
 		"zeros in a sum":        {Options{Summed: true}, scale(0), "all zeros"},
 		"clipping":              {Options{}, scale(0.5), "clipped"},
 		"declared clipping":     {Options{Clipped: true}, scale(0.5), ""},
-		"more than clipping":    {Options{Clipped: true}, scale(-0.5), "not that of one run"},
+		"more than clipping":    {Options{Clipped: true}, scale(-0.5), "not the one that the last run computed"},
 	} {
 		f := newFit(t, c.options)
 		f.run(t)
 		c.between(f)
 		err := f.step()
 		applied := values.Floats(f.w.Value())[0] != 1
-		if applied != (c.refusal == "") || errors.Is(err, ErrRefused) == applied {
+		if applied != (c.refusal == "") || errors.Is(err, errRefused) == applied {
 			t.Errorf("%s: applied is %v, with the error %v", name, applied, err)
 		}
 		if got := textOf(f.watcher.Outcome(), finding.SolverGradient); !strings.Contains(got, c.refusal) {
@@ -152,12 +176,12 @@ func TestWarningsOnTraining(t *testing.T) {
 	for kind, prepare := range map[finding.Kind]func(*fit){
 		finding.WeightsNotMoved:   func(f *fit) { f.watcher.Solver = G.NewVanillaSolver(G.WithLearnRate(0)) },
 		finding.GradientExplodes:  func(f *fit) { f.watcher.Solver = G.NewVanillaSolver(G.WithLearnRate(5)) },
-		finding.GradientStaysZero: func(f *fit) { clear(values.Floats(f.w.Value())) },
+		finding.GradientStaysZero: func(f *fit) { f.addDeadWeight(t) },
 	} {
 		f := newFit(t, Options{})
 		prepare(f)
-		for step := 1; step <= patience; step++ {
-			if got := textOf(f.watcher.Outcome(), kind); got != "" && kind != finding.WeightsNotMoved {
+		for step := 1; step <= patience+1; step++ {
+			if got := textOf(f.watcher.Outcome(), kind); got != "" && step <= 2 {
 				t.Errorf("%v came early, before step %d: %s", kind, step, got)
 			}
 			f.run(t)

@@ -1,9 +1,11 @@
 package proof
 
 import (
+	"flag"
 	"testing"
 	"time"
 
+	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck"
@@ -34,18 +36,22 @@ func watchNetwork(tb testing.TB, name string, cfg networks.Config, steps int) (t
 	defer func() { _ = machine.Close() }()
 	// Plain descent is the cheapest solver, beside which a Watcher costs the most.
 	solver := &timedSolver{Solver: G.NewVanillaSolver(G.WithLearnRate(1e-3))}
-	watcher, model := gradcheck.Watch(solver, net.Cost), G.NodesToValueGrads(net.Learnables)
+	watcher := gradcheck.Watch(solver, nil, gradcheck.WithLogger(nil))
+	model := G.NodesToValueGrads(net.Learnables)
 	for range steps {
 		start := time.Now()
 		machine.Reset()
 		if err := machine.RunAll(); err != nil {
 			tb.Fatal(err)
 		}
-		ran, before := time.Now(), solver.spent
+		training += time.Since(start)
+
+		start = time.Now()
+		solvingBefore := solver.spent
 		if err := watcher.Step(model); err != nil {
 			tb.Fatal(err)
 		}
-		training, added = training+ran.Sub(start), append(added, time.Since(ran)-(solver.spent-before))
+		added = append(added, time.Since(start)-(solver.spent-solvingBefore))
 	}
 	if r := watcher.Report(); r.Verdict != gradcheck.Pass {
 		tb.Errorf("want a Pass, got\n%v", watcher)
@@ -53,28 +59,48 @@ func watchNetwork(tb testing.TB, name string, cfg networks.Config, steps int) (t
 	return training + solver.spent, added
 }
 
-// BenchmarkWatch reports what a Watcher adds to 1,000 steps, in percent: in all, and on the steps
-// that it does not check. Run it with -benchtime 1x.
+var watchSteps = flag.Int("watch.steps", 64, "how many of BenchmarkWatch's 1,000 steps are run; at least 64")
+
+// BenchmarkWatch reports what a Watcher adds to 1,000 steps, in percent: in all, and on the steps that
+// it does not check. It runs the first steps. Each of the rest counts as the mean of the later half of
+// those, the checked and the unchecked apart. Run it with -benchtime 1x.
 func BenchmarkWatch(b *testing.B) {
 	const steps = 1000
+	run := min(max(*watchSteps, 64), steps)
 	for _, name := range networks.Names() {
 		b.Run(name, func(b *testing.B) {
-			var training, all, unchecked time.Duration
+			var training, checked, unchecked float64 // in seconds
 			for range b.N {
-				spent, added := watchNetwork(b, name, networks.Config{}, steps)
-				training += spent
-				for i, d := range added {
-					if all += d; i&(i+1) != 0 {
-						unchecked += d
-					}
-				}
+				spent, added := watchNetwork(b, name, networks.Config{}, run)
+				training += spent.Seconds() * steps / float64(run)
+				checked += extendTo(steps, added, isChecked)
+				unchecked += extendTo(steps, added, func(step int) bool { return !isChecked(step) })
 			}
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(training.Seconds()*1e3/steps/float64(b.N), "ms/step")
-			b.ReportMetric(100*all.Seconds()/training.Seconds(), "%-added")
-			b.ReportMetric(100*unchecked.Seconds()/training.Seconds(), "%-between-checks")
+			b.ReportMetric(training*1e3/steps/float64(b.N), "ms/step")
+			b.ReportMetric(100*(checked+unchecked)/training, "%-added")
+			b.ReportMetric(100*unchecked/training, "%-between-checks")
 		})
 	}
+}
+
+func isChecked(step int) bool { return step&(step-1) == 0 }
+
+// extendTo returns the seconds that some of the steps up to last take, from the times of the first steps.
+func extendTo(last int, times []time.Duration, chosen func(step int) bool) (total float64) {
+	var measured []float64
+	remaining := 0
+	for step := 1; step <= last; step++ {
+		switch {
+		case !chosen(step):
+		case step <= len(times):
+			measured = append(measured, times[step-1].Seconds())
+		default:
+			remaining++
+		}
+	}
+	later := measured[len(measured)/2:]
+	return floats.Sum(measured) + float64(remaining)*floats.Sum(later)/float64(len(later))
 }
 
 // A rehearsal of the whole graph costs two more machines, which an ordinary graph must be spared.

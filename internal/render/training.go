@@ -18,7 +18,8 @@ type Training struct {
 
 	Checks      int  // how many steps were checked
 	CheckedStep int  // the latest of them
-	Refused     bool // its check failed
+	Failed      bool // its check failed
+	WarnOnly    bool // a step that fails is applied all the same
 	Report      *Report
 }
 
@@ -80,7 +81,7 @@ func (t *Training) layOut() trainingLayout {
 	}
 	var page trainingLayout
 	page.Summary = fmt.Sprintf("watched %s, with %s", words.Count(t.Steps, "step"), words.Count(t.Checks, "check"))
-	if t.Checks > 0 {
+	if t.CheckedStep > 0 {
 		page.Latest = fmt.Sprint("The check of step ", t.CheckedStep)
 	}
 	if len(t.Cost.Values) > 0 {
@@ -129,9 +130,7 @@ func (t *Training) charts() []plot.Image {
 	for _, chart := range []plot.Chart{cost, gradients, updates} {
 		chart.XLabel = "step"
 		chart.Width = 440
-		if t.Refused {
-			chart.Marks = []plot.Mark{{X: float64(t.CheckedStep), Label: "refused"}}
-		}
+		chart.Marks = t.marks()
 		image := chart.Draw()
 		if image.Width == 0 { // all zeros, which a logarithmic axis leaves out
 			chart.LogY = false
@@ -142,6 +141,17 @@ func (t *Training) charts() []plot.Image {
 		}
 	}
 	return images
+}
+
+// marks returns a mark at the step that failed, if one did.
+func (t *Training) marks() []plot.Mark {
+	switch {
+	case !t.Failed:
+		return nil
+	case t.WarnOnly:
+		return []plot.Mark{{X: float64(t.CheckedStep), Label: "wrong"}}
+	}
+	return []plot.Mark{{X: float64(t.CheckedStep), Label: "refused"}}
 }
 
 func (c Curve) series(name string) plot.Series {
