@@ -54,10 +54,13 @@ func NumericGradient(ctx context.Context, s Settings, model graph.Model, inputs 
 	}
 	gradient, err := Await(ctx, func() ([]float64, error) {
 		gradient, in, err := c.Gradient(ctx, k)
-		if err == nil && gradient == nil {
+		if err != nil {
+			return nil, diagnose.WithAdvice(err, p, c.Job)
+		}
+		if gradient == nil {
 			return nil, failure.BadInput("input %d has no numerical gradient. %s", k, diagnose.Reason(p, k, in))
 		}
-		return gradient, err
+		return gradient, nil
 	})
 	if err != nil {
 		return nil, err
