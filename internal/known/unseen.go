@@ -28,7 +28,7 @@ var unseenFaults = []*Fault{
 		Funcs: []string{"LogSoftMax"}, Effect: WrongValue,
 		Cause:   "Gorgonia merges a SoftMax and a LogSoftMax of one input into the first of them.",
 		Instead: "ops_extra.SoftMax for the softmax",
-		Unseen:  "The second call adds no node.",
+		Unseen:  secondCallIsLost,
 	},
 	{
 		Funcs: []string{"Unconcat"}, Effect: WrongValue,
@@ -42,4 +42,86 @@ var unseenFaults = []*Fault{
 		Cause: "G.Grad has turned the SoftMax under a Pow into a LogSoftMax.", Instead: "Repair before G.Grad",
 		Unseen: "After G.Grad it is the graph of a power of a LogSoftMax.",
 	},
+	{
+		Funcs: []string{"SoftMax"}, Effect: WrongValue,
+		Cause:   "Given the axis -1, Gorgonia's SoftMax and LogSoftMax of shape (n,1) work along axis 0.",
+		Instead: "the axis 1",
+		Unseen:  "It builds the node that no axis gives, which takes a column for a vector.",
+	},
+	{
+		Funcs: []string{"Sigmoid"}, Effect: WrongValue,
+		Cause: "Gorgonia's Sigmoid is exactly 1 above 19, or above 15 in float32. That is off by less than 4e-7, " +
+			"but the logarithm of 1 minus it is infinite.",
+		Instead: "the Sigmoid of −x for 1 − Sigmoid(x)",
+		Unseen:  "It takes both such a value and a reader that needs those digits.",
+	},
+	{
+		Funcs: []string{"Sin", "Cos"}, Effect: WrongValue,
+		Cause:   "In float32, Gorgonia's Sin and Cos are NaN or wrong from 2²⁹ on, which is about 5e8.",
+		Instead: "float64",
+		Unseen:  "It takes an angle whose neighbours in float32 are ten turns away.",
+	},
+	{
+		Funcs: []string{"Dropout"}, Effect: WrongValue,
+		Cause:   "Gorgonia merges two Dropouts of one input into the first, whatever their probabilities.",
+		Instead: "ops_extra.Dropout with two seeds",
+		Unseen:  secondCallIsLost,
+	},
+	{
+		Funcs: []string{"Sparsemax"}, Effect: WrongValue,
+		Cause:   "Gorgonia merges two Sparsemax calls on one input into the first, whatever their axes.",
+		Instead: "ops_extra.Sparsemax",
+		Unseen:  secondCallIsLost,
+	},
+	{
+		Funcs: []string{"Conv2d", "Conv1d", "Im2Col"}, Effect: WrongValue,
+		Cause: "Two convolutions of one input both get the first one's dilation, if their kernels, pads, strides " +
+			"and output sizes are the same.",
+		Instead: copyForTheSecond,
+		Unseen:  "The second call adds no Im2Col node.",
+	},
+	{
+		Funcs: []string{"MaxPool2D", "AveragePool2D"}, Effect: WrongValue,
+		Cause: "Gorgonia merges two pools of one input into the first, if they differ only in the bottom or the " +
+			"right pad and have one output shape.",
+		Instead: copyForTheSecond,
+		Unseen:  secondCallIsLost,
+	},
+	{
+		Funcs: []string{"BatchNorm"}, Effect: WrongValue,
+		Cause: "Two BatchNorms of one input both get the first one's epsilon, momentum and statistics, unless those " +
+			"arguments differ when rounded to one decimal.",
+		Instead: copyForTheSecond,
+		Unseen:  "The second call adds only its scale and bias.",
+	},
+	{
+		Funcs: []string{"GroupNorm"}, Effect: WrongValue,
+		Cause:   "Two GroupNorms of one input with the same groups both get the first one's epsilon.",
+		Instead: copyForTheSecond,
+		Unseen:  "The second call adds only its scale and bias.",
+	},
+	{
+		Funcs: []string{"NewConstant", "OneHotVector"}, Effect: WrongValue,
+		Cause: "Gorgonia merges two long unnamed constants that differ only in the middle, as OneHotVector 9 and 10 " +
+			"of 20 do.",
+		Instead: "G.WithName",
+		Unseen:  secondCallIsLost,
+	},
+	{
+		Funcs: []string{"UniformRandomNode", "GaussianRandomNode", "BinomialRandomNode"}, Effect: WrongValue,
+		Cause:   "Gorgonia merges two random nodes with equal arguments, so both give the same numbers.",
+		Instead: "one larger random node and G.Slice",
+		Unseen:  secondCallIsLost,
+	},
+	{
+		Funcs: []string{"NewVector", "NewScalar", "NewMatrix", "NewTensor"}, Effect: WrongValue,
+		Cause:   "Gorgonia merges two unnamed inputs of one type and shape.",
+		Instead: "G.WithName",
+		Unseen:  secondCallIsLost,
+	},
 }
+
+const (
+	secondCallIsLost = "The second call adds no node."
+	copyForTheSecond = "ops_extra.IdentityN on the second call's input"
+)

@@ -84,7 +84,10 @@ func TestEveryKnownFaultShows(t *testing.T) {
 	all := results(t)
 	left := exceptions(all)
 	for _, f := range known.All() {
-		if len(f.Funcs) > 0 && len(showing(all, f)) == 0 && !strings.Contains(left, f.Cause) {
+		if len(f.Funcs) == 0 || hasWitness(f) {
+			continue
+		}
+		if len(showing(all, f)) == 0 && !strings.Contains(left, f.Cause) {
 			t.Errorf("no call shows this: %s", f.Cause)
 		}
 	}

@@ -24,6 +24,7 @@ func page(all []audited) string {
 		"{summary}", summary(all),
 		"{functions}", functionTable(all),
 		"{exceptions}", exceptions(all),
+		"{unseen}", unseenTable(),
 		"{causes}", causes(all),
 		"{tape gradients}", onTape.String(),
 		"{lisp gradients}", examples(all, gradcheck.Lisp, gradients...).without(onTape).String(),
@@ -147,6 +148,17 @@ func exceptions(all []audited) string {
 				given = append(given, r.excuse())
 				t.add(code(a.name), r.status().String(), r.conditions(), r.excuse())
 			}
+		}
+	}
+	return t.String()
+}
+
+// unseenTable lists the faults that leave no mark on a graph.
+func unseenTable() string {
+	t := newTable("functions", "fault", "why no graph shows it", "use")
+	for _, f := range known.All() {
+		if f.Unseen != "" {
+			t.add(code(f.Funcs...), f.Cause, f.Unseen, f.Instead)
 		}
 	}
 	return t.String()
