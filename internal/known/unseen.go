@@ -62,6 +62,20 @@ var unseenFaults = []*Fault{
 		Unseen:  "It takes an angle whose neighbours in float32 are ten turns away.",
 	},
 	{
+		Funcs: []string{"Neg"}, On: Lisp,
+		Cause: "Neg(Neg(x)) of a scalar leaves the inner Neg with no reader, and a LispMachine of the whole graph " +
+			"takes it for a second cost.",
+		Instead: "a machine of SubgraphRoots(cost)",
+		Unseen:  "The negation of a scalar may really be a cost.",
+	},
+	{
+		Funcs: []string{"Sub", "Add"}, Effect: WrongValue,
+		Cause: "In a graph that has Gorgonia's own constant 1, as after BinaryXent, Log of 1 − x or of 1 + x frees " +
+			"that node though it has other readers. So does G.Grad of a Pow of it.",
+		Instead: "a variable that holds the 1",
+		Unseen:  "Scan and Repair give an error while the node is blank, but Gorgonia may have used it for another op.",
+	},
+	{
 		Funcs: []string{"Dropout"}, Effect: WrongValue,
 		Cause:   "Gorgonia merges two Dropouts of one input into the first, whatever their probabilities.",
 		Instead: "ops_extra.Dropout with two seeds",

@@ -100,14 +100,18 @@ func batchedMatMul() function {
 	return f
 }
 
+func contraction(a, b shape, aAxes, bAxes []int) trial {
+	return call(fmt.Sprintf("axes %v and %v", aAxes, bAxes), sample(a, b),
+		func(in G.Nodes) (*G.Node, error) {
+			return G.Tensordot(slices.Clone(aAxes), slices.Clone(bAxes), in[0], in[1])
+		},
+		func(in []array) array { return contract(in[0], in[1], aAxes, bAxes) })
+}
+
 func tensordot() function {
 	f := function{name: "Tensordot", takes: "ranks 1 and up"}
 	add := func(a, b shape, aAxes, bAxes []int) {
-		f.trials = append(f.trials, call(fmt.Sprintf("axes %v and %v", aAxes, bAxes), sample(a, b),
-			func(in G.Nodes) (*G.Node, error) {
-				return G.Tensordot(slices.Clone(aAxes), slices.Clone(bAxes), in[0], in[1])
-			},
-			func(in []array) array { return contract(in[0], in[1], aAxes, bAxes) }))
+		f.trials = append(f.trials, contraction(a, b, aAxes, bAxes))
 	}
 	for _, a := range []shape{{2, 2}, {2, 3}, {3}, {1}, {1, 1}, {2, 2, 2}, {2, 3, 4}, {2, 1, 3, 2}} {
 		for axis, length := range a {

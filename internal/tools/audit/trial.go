@@ -28,6 +28,10 @@ type function struct {
 // functions returns all that is audited, by name.
 func functions() []function {
 	all := slices.Concat(elementwise(), broadcasts(), reductions(), rearrangements(), products(), windows(), layers())
+	found := foundBySearch()
+	for i, f := range all {
+		all[i].trials = slices.Concat(f.trials, found[f.name])
+	}
 	slices.SortFunc(all, func(a, b function) int { return cmp.Compare(a.name, b.name) })
 	return all
 }

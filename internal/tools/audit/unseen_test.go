@@ -79,11 +79,27 @@ var wrongValues = map[string]struct {
 	"Sin":     {op: G.Sin, x: vector(1e9, 0), dtype: G.Float32, want: math.Sin(1e9)},
 }
 
+// rewrites apply a chain to the scalars x and y, and report whether Gorgonia's rewrite of it did harm.
+var rewrites = map[string]func(x, y *G.Node) bool{
+	"Neg": func(x, _ *G.Node) bool {
+		inner := G.Must(G.Neg(x))
+		G.Must(G.Exp(G.Must(G.Neg(inner))))
+		return x.Graph().Roots().Contains(inner)
+	},
+	"Sub": func(x, y *G.Node) bool {
+		G.Must(G.BinaryXent(y, x))
+		difference := G.Must(G.Sub(G.NewConstant(1.0), G.Must(G.Tanh(x))))
+		G.Must(G.Log(difference))
+		return difference.Type() == nil
+	},
+}
+
 // hasWitness reports whether the tests in this file show the fault.
 func hasWitness(f *known.Fault) bool {
 	name := f.Funcs[0]
 	_, isWrongValue := wrongValues[name]
-	return f.Unseen != "" && (merges[name] != nil || leafMerges[name] != nil || isWrongValue)
+	isMerge := merges[name] != nil || leafMerges[name] != nil
+	return f.Unseen != "" && (isMerge || isWrongValue || rewrites[name] != nil)
 }
 
 func TestEachMergeShowsAndACopyAvoidsIt(t *testing.T) {
@@ -128,9 +144,18 @@ func TestEachUnseenWrongValueShows(t *testing.T) {
 	}
 }
 
+func TestEachHarmfulRewriteShows(t *testing.T) {
+	for name, doesHarm := range rewrites {
+		in := golden.Nodes(G.NewF64(0.25), G.NewF64(0.5))
+		if !doesHarm(in[0], in[1]) {
+			t.Errorf("%s: the rewrite did no harm", name)
+		}
+	}
+}
+
 func TestEachWitnessHasARow(t *testing.T) {
 	rows := slices.DeleteFunc(known.All(), func(f *known.Fault) bool { return f.Unseen == "" || !hasWitness(f) })
-	witnesses := len(merges) + len(leafMerges) + len(wrongValues)
+	witnesses := len(merges) + len(leafMerges) + len(wrongValues) + len(rewrites)
 	if len(rows) != witnesses {
 		t.Errorf("%d rows of the table have a witness, want %d", len(rows), witnesses)
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/gradcheck/gradcheck"
 	"github.com/gradcheck/gradcheck/internal/failure"
-	"github.com/gradcheck/gradcheck/internal/known"
 	"github.com/gradcheck/gradcheck/internal/testkit/golden"
 )
 
@@ -69,13 +68,14 @@ type trial struct {
 	setting setting
 	nodes   G.Nodes // the network's values
 	graph   *golden.Graph
-	unseen  *known.Fault // a fault that is in the graph, though the graph does not show it
+	watch   *watch
 }
 
 // try builds and repairs the network, and runs it twice. Before it runs, it tells what the outcome
 // is if the process dies: an op that panics in a machine's goroutine cannot be recovered.
 func (n *network) try(s setting, want *expectation, ifKilled func(outcome)) outcome {
 	t := &trial{network: n, setting: s}
+	t.watch = newWatch(t)
 	ifKilled(outcome{Ending: unbuilt, Detail: "building the graph killed the process"})
 	err := failure.Catch(t.build)
 	if err != nil {
@@ -105,8 +105,8 @@ func (n *network) try(s setting, want *expectation, ifKilled func(outcome)) outc
 }
 
 func (t *trial) wrong(detail string) outcome {
-	if t.unseen != nil {
-		return outcome{Ending: unseen, Detail: t.unseen.Cause}
+	if t.watch.fault != nil {
+		return outcome{Ending: unseen, Detail: t.watch.fault.Cause}
 	}
 	return outcome{Ending: faulty, Detail: detail}
 }
@@ -139,7 +139,6 @@ func (t *trial) build() (err error) {
 
 func (t *trial) applySteps(g *G.ExprGraph) (outputs G.Nodes, err error) {
 	n := t.network
-	watch := newWatch(t)
 	for _, s := range n.steps {
 		operands := make(G.Nodes, len(s.operands))
 		for i, position := range s.operands {
@@ -149,7 +148,7 @@ func (t *trial) applySteps(g *G.ExprGraph) (outputs G.Nodes, err error) {
 			}
 			operands[i] = fitted(t.nodes[position], v.shape)
 		}
-		watch.before(s, operands)
+		t.watch.beforeStep(s, operands)
 		results, err := s.call.build(operands)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", s.function, err)
@@ -157,7 +156,7 @@ func (t *trial) applySteps(g *G.ExprGraph) (outputs G.Nodes, err error) {
 		for i, position := range s.results {
 			t.nodes[position] = results[i]
 		}
-		watch.after(s)
+		t.watch.afterStep(s)
 	}
 	return at(t.nodes, n.outputs), nil
 }
@@ -175,12 +174,9 @@ func fitted(x *G.Node, s shape) *G.Node {
 
 func (t *trial) repair() ([]gradcheck.Fault, error) {
 	if t.setting.isAfterGrad {
-		before := t.turnedSoftMaxes()
 		// If G.Grad fails, a user would call Repair and then try again.
 		_ = failure.Catch(t.graph.Differentiate)
-		if len(t.turnedSoftMaxes()) > len(before) {
-			t.unseen = powerOfSoftMax
-		}
+		t.watch.afterGrad()
 	}
 	return gradcheck.Repair(t.graph.Cost.Graph(),
 		gradcheck.WithMachine(t.setting.machine), gradcheck.WithTraining(!t.network.isEval), gradcheck.WithSeed(1))

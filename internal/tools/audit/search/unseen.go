@@ -15,6 +15,8 @@ var (
 	lastAxisOfColumn = onThePage("SoftMax")
 	earlyOne         = onThePage("Sigmoid")
 	hugeAngle        = onThePage("Sin")
+	doubleNegation   = onThePage("Neg")
+	freedNode        = onThePage("Sub")
 	mergedSoftMax    = onThePage("LogSoftMax")
 	mergedSparsemax  = onThePage("Sparsemax")
 	mergedSlices     = onThePage("Unconcat")

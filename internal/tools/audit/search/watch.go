@@ -1,72 +1,123 @@
 package search
 
 import (
-	"slices"
+	"iter"
 	"strings"
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck"
 	"github.com/gradcheck/gradcheck/internal/known"
 )
 
 // watch follows the building of a trial's graph, and notes the faults that the graph will not show.
 type watch struct {
-	trial  *trial
-	grids  []grid
-	hashes map[*G.Node][]hash // of the calls on each first operand
-	turned []int              // the results of SoftMax that have become logarithms
+	trial *trial
+	grids []grid
+	// fault is the last one noted, or nil.
+	fault *known.Fault
+
+	hashes  map[*G.Node][]hash // of the calls on each first operand
+	ids     map[int]int64      // of each result's node when it was made
+	damaged map[int]bool       // the results that a rewrite has changed
 }
 
 func newWatch(t *trial) *watch {
-	grids := t.network.evaluate(&ledger{precision: t.network.precision()}, nil)
-	return &watch{trial: t, grids: grids, hashes: map[*G.Node][]hash{}}
+	return &watch{
+		trial:   t,
+		grids:   t.network.evaluate(&ledger{precision: t.network.precision()}, nil),
+		hashes:  map[*G.Node][]hash{},
+		ids:     map[int]int64{},
+		damaged: map[int]bool{},
+	}
 }
 
 func (w *watch) note(fault *known.Fault) {
 	if fault != nil {
-		w.trial.unseen = fault
+		w.fault = fault
 	}
 }
 
-func (w *watch) before(s step, operands G.Nodes) {
+// beforeStep notes a fault of the call itself, and a merge with an earlier call.
+func (w *watch) beforeStep(s step, operands G.Nodes) {
 	if s.call.unseen != nil {
 		w.note(s.call.unseen(at(w.grids, s.operands)))
 	}
 	h := s.call.hash
 	for _, earlier := range w.hashes[operands[0]] {
-		if earlier.fault == h.fault && earlier.includes == h.includes && earlier.omits != h.omits {
+		isSameNode := earlier.fault == h.fault && earlier.includes == h.includes
+		if isSameNode && earlier.omits != h.omits {
 			w.note(h.fault)
 		}
 	}
 	w.hashes[operands[0]] = append(w.hashes[operands[0]], h)
 }
 
-// after notes a SoftMax that the step has turned into a LogSoftMax, unless only a Log needs it.
-func (w *watch) after(s step) {
+// afterStep notes the damage that a rewrite has done, unless only the Log that caused it reads the node.
+func (w *watch) afterStep(s step) {
 	n := w.trial.network
-	for _, position := range w.trial.turnedSoftMaxes() {
-		if slices.Contains(w.turned, position) {
-			continue
-		}
-		w.turned = append(w.turned, position)
+	for _, position := range s.results {
+		w.ids[position] = w.trial.nodes[position].ID()
+	}
+	for position, fault := range w.newDamage() {
 		isOnlyUse := s.function == "Log" && n.uses(position) == 1 && n.uses(s.operands[0]) == 1
-		if !isOnlyUse && s.function != "SoftMax" {
-			w.note(logOfSoftMax)
+		if !isOnlyUse {
+			w.note(fault)
+		}
+	}
+	if w.leavesSecondCost(s) {
+		w.note(doubleNegation)
+	}
+}
+
+func (w *watch) afterGrad() {
+	for _, fault := range w.newDamage() {
+		if fault == logOfSoftMax {
+			fault = powerOfSoftMax
+		}
+		w.note(fault)
+	}
+}
+
+// newDamage yields each result that a rewrite has changed since the last call, and how.
+func (w *watch) newDamage() iter.Seq2[int, *known.Fault] {
+	return func(yield func(int, *known.Fault) bool) {
+		for _, s := range w.trial.network.steps {
+			position := s.results[0]
+			fault := w.damageTo(s)
+			if fault == nil || w.damaged[position] {
+				continue
+			}
+			w.damaged[position] = true
+			if !yield(position, fault) {
+				return
+			}
 		}
 	}
 }
 
-// turnedSoftMaxes returns the results of SoftMax whose op takes the logarithm.
-func (t *trial) turnedSoftMaxes() (positions []int) {
-	for _, s := range t.network.steps {
-		node := t.nodes[s.results[0]]
-		if s.function != "SoftMax" || node == nil {
-			continue
-		}
-		// The op's name, such as Softmax{1, true}(), is all that it exports of this.
-		if strings.Contains(node.Op().String(), "true") {
-			positions = append(positions, s.results[0])
-		}
+func (w *watch) damageTo(s step) *known.Fault {
+	node := w.trial.nodes[s.results[0]]
+	switch {
+	case node == nil: // it is not built yet
+		return nil
+	case node.Type() == nil, node.ID() != w.ids[s.results[0]]:
+		return freedNode
+	// The op's name, such as Softmax{1, true}(), is all that it exports of being a logarithm.
+	case s.function == "SoftMax" && strings.Contains(node.Op().String(), "true"):
+		return logOfSoftMax
 	}
-	return positions
+	return nil
+}
+
+// leavesSecondCost reports whether the step undoes the negation of a scalar that nothing else reads,
+// in a graph that the LispMachine gets whole.
+func (w *watch) leavesSecondCost(s step) bool {
+	t := w.trial
+	if s.function != "Neg" || t.setting != (setting{machine: gradcheck.Lisp}) {
+		return false
+	}
+	inner := t.nodes[s.operands[0]]
+	isUndone := t.nodes[s.results[0]].ID() < inner.ID()
+	return isUndone && inner.IsScalar() && t.network.uses(s.operands[0]) == 1
 }

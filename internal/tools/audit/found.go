@@ -1,0 +1,105 @@
+package audit
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gradcheck/gradcheck/internal/testkit/golden"
+)
+
+// foundBySearch holds, for some functions, the smallest call of each fault that needs unusual arguments or values.
+func foundBySearch() map[string][]trial {
+	return map[string][]trial{
+		"HadamardDiv":  {divisionByZero()},
+		"HadamardProd": {rowTimesVector()},
+		"Log":          {logOfSigmoid()},
+		"LogSoftMax":   {rowsFarApart(G.LogSoftMax, anywhere)},
+		"MaxPool2D":    {fourPads()},
+		"Pow":          {powerOfZero()},
+		"Sign":         {signOfScalarZero()},
+		"SoftMax":      {rowsFarApart(G.SoftMax, math.Exp)},
+		"Sum":          {sumOfSum()},
+		"Tensordot": {
+			contraction(shape{2, 3, 2}, shape{2, 3}, []int{0, 1}, []int{0, 1}),
+			contraction(shape{2, 3, 4, 5}, shape{5, 3}, []int{3}, []int{0}),
+		},
+	}
+}
+
+// constantLike makes a constant of x's dtype.
+func constantLike(x *G.Node, a array) *G.Node { return G.NewConstant(a.Value(x.Dtype(), golden.Plain)) }
+
+var scalarZero = array{Data: []float64{0}}
+
+// divisionByZero uses only the quotient's sign, since the formulas cannot judge an infinity.
+func divisionByZero() trial {
+	return call("by zeros, as a mask where that is negative", sample(shape{2}),
+		func(in G.Nodes) (*G.Node, error) {
+			quotient := G.Must(G.HadamardDiv(in[0], constantLike(in[0], vector(0, 0))))
+			isNegative := G.Must(G.Lt(quotient, constantLike(in[0], scalarZero), true))
+			return G.HadamardProd(in[0], isNegative)
+		},
+		func(in []array) array { return mapped(func(x float64) float64 { return min(x, 0) }, in[0])[0] })
+}
+
+func rowTimesVector() trial {
+	return call("the vector divided by its sum", mapped(positive, sample(shape{1, 3}, shape{3})...),
+		func(in G.Nodes) (*G.Node, error) {
+			return G.HadamardProd(in[0], G.Must(G.HadamardDiv(in[1], G.Must(G.Sum(in[1])))))
+		},
+		func(in []array) array {
+			total := floats.Sum(in[1].Data)
+			return combine(func(a, b float64) float64 { return a * b / total }, vector(in[0].Data...), in[1])
+		})
+}
+
+func logOfSigmoid() trial {
+	return call("of a Sigmoid", sample(shape{}),
+		func(in G.Nodes) (*G.Node, error) { return G.Log(G.Must(G.Sigmoid(in[0]))) },
+		func(in []array) array { return vector(-math.Log1p(math.Exp(-in[0].Data[0]))) })
+}
+
+func rowsFarApart(op axesOp, fromLogarithm func(float64) float64) trial {
+	x := array{Shape: shape{2, 2}, Data: []float64{0, 1, 800, 2}}
+	return call("rows far apart", []array{x},
+		func(in G.Nodes) (*G.Node, error) { return op(in[0]) },
+		func(in []array) array {
+			return tabulate(x.Shape, func(at []int) float64 {
+				return fromLogarithm(logSoftMax(get(in[0], at...), lane(in[0], at, 1)))
+			})
+		})
+}
+
+func fourPads() trial {
+	return call("kernel [1 2], pad [0 0 0 1], stride [1 1]", sample(shape{1, 1, 1, 3}),
+		func(in G.Nodes) (*G.Node, error) {
+			return G.MaxPool2D(in[0], tensor.Shape{1, 2}, []int{0, 0, 0, 1}, ones)
+		},
+		func(in []array) array {
+			x := in[0].Data
+			return vector(max(x[0], x[1]), max(x[1], x[2]), x[2])
+		})
+}
+
+func powerOfZero() trial {
+	return call("to the constant 0", []array{vector(0, 1)},
+		func(in G.Nodes) (*G.Node, error) { return G.Pow(in[0], constantLike(in[0], scalarZero)) },
+		func([]array) array { return vector(1, 1) })
+}
+
+func signOfScalarZero() trial {
+	return call("of x − x, plus x", sample(shape{}),
+		func(in G.Nodes) (*G.Node, error) { return G.Add(in[0], G.Must(G.Sign(G.Must(G.Sub(in[0], in[0]))))) },
+		func(in []array) array { return in[0] })
+}
+
+func sumOfSum() trial {
+	return call("along [1] twice", sample(shape{2, 3, 2, 2}),
+		func(in G.Nodes) (*G.Node, error) { return G.Sum(G.Must(G.Sum(in[0], 1)), 1) },
+		func(in []array) array {
+			return tabulate(shape{2, 1, 1, 2}, func(at []int) float64 { return floats.Sum(lane(in[0], at, 1, 2)) })
+		})
+}
