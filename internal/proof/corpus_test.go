@@ -50,6 +50,7 @@ func (trial corpusTrial) run(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	collectSeldom(t)
 	isSampled := !*long && *corpusOnly == ""
 	var listed, tried, missed int
 	for _, op := range corpus.Ops() {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -192,6 +193,13 @@ func (o *outcome) compareMismatches(t *testing.T, c *randgraph.Case, r *gradchec
 	o.note(outside, o.outside > 0)
 }
 
+// collectSeldom lets the heap grow until the test ends. Small checks keep little and allocate much,
+// so the garbage collector would otherwise run all the time.
+func collectSeldom(t *testing.T) {
+	before := debug.SetGCPercent(800)
+	t.Cleanup(func() { debug.SetGCPercent(before) })
+}
+
 // trySeeds checks the graphs that the flags ask for, on all cores.
 func trySeeds(t *testing.T, generate func(uint64) *randgraph.Case) []outcome {
 	first, outcomes, workers := *firstSeed, make([]outcome, *seedCount), runtime.GOMAXPROCS(0)
@@ -200,6 +208,7 @@ func trySeeds(t *testing.T, generate func(uint64) *randgraph.Case) []outcome {
 	} else if testing.Short() { // as under the race detector, which finds a race in G.Grad's first calls
 		outcomes, workers = outcomes[:len(outcomes)/5], 1
 	}
+	collectSeldom(t)
 	var wg sync.WaitGroup
 	next := make(chan int)
 	for range workers {

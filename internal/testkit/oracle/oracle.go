@@ -55,11 +55,14 @@ func Noisy(relative float64, sample uint64) *Arithmetic {
 	}}
 }
 
+// Constant returns a number that has no gradient.
+func (a *Arithmetic) Constant(value float64) Num { return Num{V: value, in: a} }
+
 // Constants returns numbers that have no gradient.
 func (a *Arithmetic) Constants(values []float64) []Num {
 	x := make([]Num, len(values))
 	for i, v := range values {
-		x[i] = Num{V: v, in: a}
+		x[i] = a.Constant(v)
 	}
 	return x
 }

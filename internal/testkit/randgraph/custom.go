@@ -18,7 +18,8 @@ type custom struct {
 	name     string
 	forward  func(x [][]num) []num
 	backward func(x [][]num, upstream []num, f fault) [][]num
-	faults   []faultKind // those that backward has a place for
+	element  func(x num) num // if not nil, forward applies this to each element
+	faults   []faultKind     // those that backward has a place for
 	kinks    []float64
 	domain   domain
 	binary   bool
@@ -34,6 +35,29 @@ func (c custom) run(x [][]num, cols int) []num {
 	return y
 }
 
+// values is run for plain numbers. A check calls it many times, so it allocates little.
+func (c custom) values(a *oracle.Arithmetic, x [][]float64, cols int) []float64 {
+	y := make([]float64, len(x[0]))
+	if c.element != nil {
+		for i, v := range x[0] {
+			y[i] = c.element(a.Constant(v)).V
+		}
+		return y
+	}
+	rows := tabulate(len(x), func(int) []num { return make([]num, cols) })
+	for start := 0; start < len(y); start += cols {
+		for k, row := range rows {
+			for j := range row {
+				row[j] = a.Constant(x[k][start+j])
+			}
+		}
+		for j, result := range c.forward(rows) {
+			y[start+j] = result.V
+		}
+	}
+	return y
+}
+
 func rowsAt(x [][]num, start, cols int) [][]num {
 	return tabulate(len(x), func(k int) []num { return x[k][start : start+cols] })
 }
@@ -44,7 +68,7 @@ func constants(a *oracle.Arithmetic, x [][]float64) [][]num {
 
 // kernels returns the two functions of a Gorgonia op that computes in some arithmetic.
 func (c custom) kernels(a *oracle.Arithmetic, cols int, f fault) (func([][]float64) []float64, func([][]float64, []float64) [][]float64) {
-	forward := func(x [][]float64) []float64 { return oracle.Values(c.run(constants(a, x), cols)) }
+	forward := func(x [][]float64) []float64 { return c.values(a, x, cols) }
 	backward := func(x [][]float64, upstream []float64) [][]float64 {
 		operands, up, grads := constants(a, x), a.Constants(upstream), make([][]float64, len(x))
 		for start := 0; start < len(up); start += cols {

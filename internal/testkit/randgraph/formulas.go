@@ -17,7 +17,7 @@ func (b *builder) custom(x *node) custom {
 
 func pointwise(name string, value func(x num) num, slope func(x num, f fault) num, faults ...faultKind) custom {
 	return custom{
-		name: name, faults: append(faults, wrongConstant),
+		name: name, faults: append(faults, wrongConstant), element: value,
 		forward: func(x [][]num) []num { return each(x[0], value) },
 		backward: func(x [][]num, up []num, f fault) [][]num {
 			return [][]num{pairs(x[0], up, func(v, u num) num { return u.Mul(slope(v, f)) })}
