@@ -19,20 +19,36 @@ const modulePath = "github.com/gradcheck/gradcheck"
 func (e example) source(op string, whole verify.Check, registered bool) string {
 	// The name is the user's text. Quoted, it cannot leave its comment.
 	name := strconv.Quote(op)
-	args := make([]string, len(e.operands))
-	for k, i := range e.operands {
-		args[k] = fmt.Sprintf("in[%d]", i)
-	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "// TestGradient checks the op %s alone.\n", name)
 	if !e.confirmed {
 		b.WriteString("// Only the values in the failing graph are known to show the fault; these may not.\n")
 	}
-	b.WriteString("func TestGradient(t *testing.T) {\nmodel := func(in G.Nodes) (G.Nodes, error) {\n")
+	b.WriteString("func TestGradient(t *testing.T) {\n")
+	e.writeModel(&b, name)
+	e.writeInputs(&b)
+	options := e.options(whole)
+	if registered {
+		fmt.Fprintf(&b, "var registry *gradcheck.GradientRegistry // FILL IN: registry := yours, with the gradient of %s\n", name)
+		options += ", gradcheck.WithRegistry(registry)"
+	}
+	fmt.Fprintf(&b, "gradcheck.Assert(t, model, inputs%s)\n}\n", options)
+	if e.waves != nil {
+		b.WriteString(waveSource)
+	}
+	return withHeader(b.String(), name)
+}
+
+func (e example) writeModel(b *strings.Builder, name string) {
+	args := make([]string, len(e.operands))
+	for k, i := range e.operands {
+		args[k] = fmt.Sprintf("in[%d]", i)
+	}
+	b.WriteString("model := func(in G.Nodes) (G.Nodes, error) {\n")
 	if e.spelling.Source == nil {
-		fmt.Fprintf(&b, "y, err := G.ApplyOp(nil, %s) // FILL IN: apply your op %s\n", strings.Join(args, ", "), name)
+		fmt.Fprintf(b, "y, err := G.ApplyOp(nil, %s) // FILL IN: apply your op %s\n", strings.Join(args, ", "), name)
 	} else {
-		fmt.Fprintf(&b, "y, err := %s\n", e.spelling.Source(args))
+		fmt.Fprintf(b, "y, err := %s\n", e.spelling.Source(args))
 	}
 	outputs := []string{"y"}
 	for k, v := range e.inputs {
@@ -40,15 +56,25 @@ func (e example) source(op string, whole verify.Check, registered bool) string {
 			outputs = append(outputs, fmt.Sprintf("in[%d]", k))
 		}
 	}
-	fmt.Fprintf(&b, "return G.Nodes{%s}, err\n}\ninputs := []G.Value{\n", strings.Join(outputs, ", "))
+	fmt.Fprintf(b, "return G.Nodes{%s}, err\n}\n", strings.Join(outputs, ", "))
+}
+
+func (e example) writeInputs(b *strings.Builder) {
+	b.WriteString("inputs := []G.Value{\n")
 	for k, v := range e.inputs {
-		if e.waves != nil {
-			fmt.Fprintf(&b, "gradcheck.NewTensor(wave[%v](%d, %v, %v), %s),\n", v.Dtype(), values.Size(v.Shape()), e.waves[k].middle, e.waves[k].swing, values.List(v.Shape()))
-		} else {
+		if e.waves == nil {
 			b.WriteString(literal(v) + ",\n")
+			continue
 		}
+		w := e.waves[k]
+		fmt.Fprintf(b, "gradcheck.NewTensor(wave[%v](%d, %v, %v), %s),\n",
+			v.Dtype(), values.Size(v.Shape()), w.middle, w.swing, values.List(v.Shape()))
 	}
 	b.WriteString("}\n")
+}
+
+// options writes those of the example's check, each after a comma.
+func (e example) options(whole verify.Check) string {
 	options := fmt.Sprintf(", gradcheck.WithSeed(%d)", whole.Seed)
 	if whole.Job.Lisp {
 		options += ", gradcheck.WithMachine(gradcheck.Lisp)"
@@ -59,15 +85,7 @@ func (e example) source(op string, whole verify.Check, registered bool) string {
 	if e.upstream != nil {
 		options += ", gradcheck.WithUpstreams(" + literal(e.upstream) + ")"
 	}
-	if registered {
-		fmt.Fprintf(&b, "var registry *gradcheck.GradientRegistry // FILL IN: registry := yours, with the gradient of %s\n", name)
-		options += ", gradcheck.WithRegistry(registry)"
-	}
-	fmt.Fprintf(&b, "gradcheck.Assert(t, model, inputs%s)\n}\n", options)
-	if e.waves != nil {
-		b.WriteString(waveSource)
-	}
-	return withHeader(b.String(), name)
+	return options
 }
 
 const waveSource = `
@@ -101,7 +119,8 @@ func withHeader(body, name string) string {
 
 // literal writes a call of NewTensor that makes v.
 func literal(v G.Value) string {
-	dt, data := v.Dtype(), values.Floats(v)
+	dt := v.Dtype()
+	data := values.Floats(v)
 	words := make([]string, len(data))
 	for i, x := range data {
 		switch {
@@ -116,7 +135,8 @@ func literal(v G.Value) string {
 	if len(v.Shape()) == 0 {
 		return fmt.Sprintf("gradcheck.NewTensor(%v(%s))", dt, words[0])
 	}
-	for i := 12; i < len(words); i += 12 {
+	const perLine = 12
+	for i := perLine; i < len(words); i += perLine {
 		words[i] = "\n" + words[i]
 	}
 	return fmt.Sprintf("gradcheck.NewTensor([]%v{%s}, %s)", dt, strings.Join(words, ", "), values.List(v.Shape()))

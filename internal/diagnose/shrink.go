@@ -8,6 +8,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/adapter"
+	"github.com/gradcheck/gradcheck/internal/evidence"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/spell"
 	"github.com/gradcheck/gradcheck/internal/values"
@@ -26,31 +27,39 @@ type example struct {
 	confirmed bool   // it was run, and does not pass
 }
 
-// literalLimit is the most elements that a reproducer writes out.
-const literalLimit = 600
+const (
+	// literalLimit is the most elements that a reproducer writes out.
+	literalLimit = 600
+	// maxUncutSize is the number of elements up to which a user's op keeps the shapes of its operands.
+	maxUncutSize = 64
+
+	wholeAxes = math.MaxInt // as the side of a cut
+	allDigits = -1
+)
+
+// cut says how to make a culprit's operands simpler.
+type cut struct {
+	side   int // axes are about this long
+	digits int // of each number
+}
 
 // smallest tries ever larger cuts of the culprit's operands, and returns the first
 // that still does not pass.
-func (f *Fault) smallest(ctx context.Context) (e example) {
-	shapes := Shapes(f.At.Program, f.Node)
-	sides, n, size := []int{2, 3, 4, 6, 9, math.MaxInt}, &f.At.Program.Nodes[f.Node], 0
-	for _, shape := range shapes {
-		size += values.Size(shape)
-	}
-	// A user's op may be made for its shapes, so it is given others only if need be.
-	if spell.Of(n, slices.Clone).Rigid || !adapter.Trusted(n.Op) && size <= 64 {
-		sides = []int{math.MaxInt}
-	}
-	for _, side := range sides {
-		for _, digits := range []int{2, -1} {
-			if e = f.cut(side, digits); ctx.Err() != nil {
+func (f *Fault) smallest(ctx context.Context) example {
+	var e example
+	for _, side := range f.sidesToTry() {
+		for _, digits := range []int{2, allDigits} {
+			e = f.exampleOf(cut{side: side, digits: digits})
+			if ctx.Err() != nil {
 				return e
 			}
 			// Generated inputs can be of any size, so only the last resort uses them.
-			if e.waves != nil && (side != math.MaxInt || digits > 0 || e.spelling.Rigid) {
+			isLastResort := side == wholeAxes && digits == allDigits
+			if e.waves != nil && (!isLastResort || e.spelling.Rigid) {
 				continue
 			}
-			if e.confirmed = e.fails(ctx, f.At.Check); e.confirmed {
+			e.confirmed = e.fails(ctx, f.At.Check)
+			if e.confirmed {
 				return e
 			}
 		}
@@ -58,74 +67,113 @@ func (f *Fault) smallest(ctx context.Context) (e example) {
 	return e
 }
 
-// cut makes an example whose axes are about side long. Axes of one length stay so,
-// and the wrong element stays in. digits is that of its literals, or -1 for all.
-func (f *Fault) cut(side, digits int) example {
-	n := &f.At.Program.Nodes[f.Node]
-	var long []int
-	for _, shape := range Shapes(f.At.Program, f.Node) {
-		long = append(long, shape...)
+// sidesToTry returns the sides of the cuts. A user's op may be made for its shapes, so it is given
+// others only if its operands are large.
+func (f *Fault) sidesToTry() []int {
+	size := 0
+	for _, shape := range f.operandShapes() {
+		size += values.Size(shape)
 	}
-	long = slices.DeleteFunc(append(long, n.Form.Shape...), func(d int) bool { return d <= side })
+	keepsShapes := !adapter.Trusted(f.node().Op) && size <= maxUncutSize
+	if keepsShapes || spell.Of(f.node(), slices.Clone).Rigid {
+		return []int{wholeAxes}
+	}
+	return []int{2, 3, 4, 6, 9, wholeAxes}
+}
+
+func (f *Fault) operandShapes() [][]int { return Shapes(f.At.Program, f.Node) }
+
+// resizer returns the function that gives the culprit's shapes axes about side long. Axes of one
+// length stay so.
+func (f *Fault) resizer(side int) func(shape []int) []int {
+	long := slices.Concat(append(f.operandShapes(), f.node().Form.Shape)...)
+	long = slices.DeleteFunc(long, func(length int) bool { return length <= side })
 	slices.Sort(long)
 	long = slices.Compact(long)
-	resize := func(shape []int) []int {
+	return func(shape []int) []int {
 		shape = slices.Clone(shape)
-		for axis, d := range shape {
-			if rank := slices.Index(long, d); rank >= 0 {
-				shape[axis] = min(d, side+rank%2) // unequal, or a transposition could hide
+		for axis, length := range shape {
+			rank := slices.Index(long, length)
+			if rank >= 0 {
+				shape[axis] = min(length, side+rank%2) // unequal, or a transposition could hide
 			}
 		}
 		return shape
 	}
+}
+
+// exampleOf returns the culprit on a cut of its operands.
+func (f *Fault) exampleOf(c cut) example {
+	n := f.node()
+	resize := f.resizer(c.side)
 	e := example{spelling: spell.Of(n, resize), shared: f.alone.circumstances.shared}
 	size := 0
 	for k, operand := range n.Operands[:e.spelling.Operands] {
-		if first := slices.Index(n.Operands, operand); first < k {
+		first := slices.Index(n.Operands, operand)
+		if first < k {
 			e.operands = append(e.operands, e.operands[first])
 			continue
 		}
-		v := f.crop(f.At.Base[operand], resize, digits, side)
-		e.operands, e.inputs, size = append(e.operands, len(e.inputs)), append(e.inputs, v), size+values.Size(v.Shape())
+		v := f.crop(f.At.Base[operand], resize, c)
+		e.addInput(v)
+		size += values.Size(v.Shape())
 	}
 	for _, form := range e.spelling.Extra {
-		e.operands, e.inputs = append(e.operands, len(e.inputs)), append(e.inputs, form.New(slices.Repeat([]float64{1}, form.Size())))
+		e.addInput(form.New(slices.Repeat([]float64{1}, form.Size())))
 	}
-	if f.alone.circumstances.upstream != nil {
-		e.upstream = f.crop(n.Form.New(f.alone.circumstances.upstream), resize, digits, side)
-	}
-	if size > literalLimit {
-		e.upstream = nil
-		for k, v := range e.inputs {
-			e.waves = append(e.waves, waveOf(v))
-			e.inputs[k] = values.FormOf(v).New(e.waves[k].values(values.Size(v.Shape())))
-		}
+	upstream := f.alone.circumstances.upstream
+	switch {
+	case size > literalLimit:
+		e.useWaves()
+	case upstream != nil:
+		e.upstream = f.crop(n.Form.New(upstream), resize, c)
 	}
 	return e
 }
 
-// crop returns a block of v. Integers, which are indices, are brought into range.
-func (f *Fault) crop(v G.Value, resize func([]int) []int, digits, side int) G.Value {
-	shape, data := []int(v.Shape()), values.Floats(v)
-	form, wrongShape := values.FormOf(v), Shapes(f.At.Program, f.Node)[f.Operands[0]]
+// addInput adds an input as the next argument.
+func (e *example) addInput(v G.Value) {
+	e.operands = append(e.operands, len(e.inputs))
+	e.inputs = append(e.inputs, v)
+}
+
+// useWaves puts values from a formula in the place of each input.
+func (e *example) useWaves() {
+	for k, v := range e.inputs {
+		w := waveOf(v)
+		e.waves = append(e.waves, w)
+		e.inputs[k] = values.FormOf(v).New(w.values(values.Size(v.Shape())))
+	}
+}
+
+// crop returns a block of v, with the wrong element in it. Integers, which are indices, are
+// brought into range.
+func (f *Fault) crop(v G.Value, resize func([]int) []int, c cut) G.Value {
+	shape := []int(v.Shape())
+	form := values.FormOf(v)
 	form.Shape = resize(shape)
-	block := make([]float64, form.Size())
-	for j := range block {
-		position := 0
-		for axis, at := range values.Index(form.Shape, j) {
-			if len(f.alone.worst) == len(shape) && slices.Equal(shape, wrongShape) {
-				at += min(f.alone.worst[axis]/form.Shape[axis]*form.Shape[axis], shape[axis]-form.Shape[axis])
-			}
-			position = position*shape[axis] + at
-		}
-		switch block[j] = data[position]; {
-		case !values.IsFloat(form.Dtype):
-			block[j] = math.Mod(block[j], float64(side))
-		case digits > 0:
-			block[j] = vec.RoundToDigits(block[j], digits)
+
+	block := evidence.Block{Origin: make([]int, len(shape)), Shape: form.Shape}
+	worst := f.alone.worst
+	if len(worst) == len(shape) && slices.Equal(shape, f.operandShapes()[f.Operands[0]]) {
+		for axis, length := range block.Shape {
+			block.Origin[axis] = min(worst[axis]/length*length, shape[axis]-length)
 		}
 	}
-	return form.New(block)
+
+	data := values.Floats(v)
+	var cropped []float64
+	for _, position := range block.Positions(shape) {
+		x := data[position]
+		switch {
+		case !values.IsFloat(form.Dtype):
+			x = math.Mod(x, float64(c.side))
+		case c.digits != allDigits:
+			x = vec.RoundToDigits(x, c.digits)
+		}
+		cropped = append(cropped, x)
+	}
+	return form.New(cropped)
 }
 
 // wave is a formula for many values within the range of the real ones.
@@ -133,8 +181,10 @@ type wave struct{ middle, swing float64 }
 
 func waveOf(v G.Value) wave {
 	data := values.Floats(v)
-	lo, hi := slices.Min(data), slices.Max(data)
-	return wave{lo/2 + hi/2, (hi/2 - lo/2) * 0.99}
+	// Each is halved first, so that nothing overflows.
+	halfLow := slices.Min(data) / 2
+	halfHigh := slices.Max(data) / 2
+	return wave{middle: halfLow + halfHigh, swing: 0.99 * (halfHigh - halfLow)}
 }
 
 func (w wave) values(n int) []float64 {
@@ -159,11 +209,14 @@ func (e example) fails(ctx context.Context, whole verify.Check) bool {
 		y, err := e.spelling.Build(args)
 		return G.Nodes{y}, err
 	}, e.inputs)
-	if err != nil || e.upstream != nil && !values.SameLayout(e.upstream.Shape(), p.WeightForms()[0].Shape) {
+	if err != nil {
 		return false
 	}
 	var upstream []float64
 	if e.upstream != nil {
+		if !values.SameLayout(e.upstream.Shape(), p.WeightForms()[0].Shape) {
+			return false
+		}
 		upstream = values.Floats(e.upstream)
 	}
 	local := whole.Local(p, upstream, e.shared)

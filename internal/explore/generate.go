@@ -24,7 +24,10 @@ const (
 // has a few digits after the point, and downwards where a product of four does not underflow.
 type reach struct{ up, down float64 }
 
-var reach64, reach32 = reach{12, 15}, reach{5, 8}
+var (
+	reach64 = reach{up: 12, down: 15}
+	reach32 = reach{up: 5, down: 8}
+)
 
 // redraws is how often a point is drawn again if it has been tried already.
 const redraws = 4
@@ -36,27 +39,19 @@ var intoDomains = []func(float64) float64{
 	func(x float64) float64 { return 1 + math.Abs(x) },
 }
 
+// generator makes the points of a search.
 type generator struct {
-	Search
-	anchor Point
-	seen   map[uint64]bool
+	search Search
+	anchor Point           // the point that the others are made from
+	seen   map[uint64]bool // by hash
 }
 
 // point returns the i-th point, in the given form unless reform is set.
-func (g generator) point(i int, reform bool) (p Point) {
+func (g generator) point(i int, reform bool) Point {
+	var p Point
 	for attempt := range redraws {
-		rng := g.Seed.Sub(draw.ForNearby).Sub(i).Sub(attempt).Rand()
-		d := g.anchor.draft()
-		if reform {
-			d = g.reformed(d, i, rng)
-		}
-		e := editor{Rand: rng, draft: d, inputs: d.floats(), round: i / len(recipes), phase: g.Seed.Uniform(i % len(recipes))}
-		if len(e.inputs) > 0 {
-			e.jitter()
-			e.signs()
-			recipes[(i+attempt/2)%len(recipes)](e)
-		}
-		if p = d.point(); !g.seen[p.hash()] {
+		p = g.draw(i, attempt, reform)
+		if !g.seen[p.hash()] {
 			break
 		}
 	}
@@ -64,27 +59,65 @@ func (g generator) point(i int, reform bool) (p Point) {
 	return p
 }
 
+// draw makes one attempt at the i-th point. Every second attempt goes on to the next recipe.
+func (g generator) draw(i, attempt int, reform bool) Point {
+	seed := g.search.Seed
+	rng := seed.Sub(draw.ForNearby).Sub(i).Sub(attempt).Rand()
+	d := g.anchor.draft()
+	if reform {
+		d = g.reformed(d, i, rng)
+	}
+	e := editor{
+		rng:    rng,
+		draft:  d,
+		inputs: d.floats(),
+		round:  i / len(recipes),
+		phase:  seed.Uniform(i % len(recipes)),
+	}
+	if len(e.inputs) > 0 {
+		e.jitter()
+		e.signs()
+		recipe := recipes[(i+attempt/2)%len(recipes)]
+		recipe(e)
+	}
+	return d.point()
+}
+
+// The seed's streams that say where each even sequence starts.
+const (
+	shapeStream  = -2
+	layoutStream = -3
+	dtypeStream  = -4
+)
+
+// reformed gives the draft of the i-th point another shape, dtype or layout, if it is its turn.
 func (g generator) reformed(d draft, i int, rng *rand.Rand) draft {
-	// Even sequences in place of chance, so that a hundred points leave nothing out.
-	nth := func(share float64, stream int) (n int, chosen bool) {
-		before := share*float64(i) + g.Seed.Uniform(-stream)
-		return int(before), int(before+share) > int(before)
+	earlier, chosen := g.choose(i, shapeShare, shapeStream)
+	if chosen && g.search.Shapes {
+		d = d.reshaped(earlier, rng)
 	}
-	if n, chosen := nth(shapeShare, 2); chosen && g.Shapes {
-		d = d.reshaped(n, rng)
-	}
-	if _, chosen := nth(dtypeShare, 4); chosen && g.Dtypes {
+	_, chosen = g.choose(i, dtypeShare, dtypeStream)
+	if chosen && g.search.Dtypes {
 		d.otherDtype()
 	}
-	if n, chosen := nth(layoutShare, 3); chosen && g.Layouts && slices.ContainsFunc(d.forms, func(f values.Form) bool { return f.Size() > 1 }) {
-		d.layout = []Layout{Transposed, Sliced}[n%2]
+	earlier, chosen = g.choose(i, layoutShare, layoutStream)
+	hasTensor := slices.ContainsFunc(d.forms, func(f values.Form) bool { return f.Size() > 1 })
+	if chosen && g.search.Layouts && hasTensor {
+		d.layout = []Layout{Transposed, Sliced}[earlier%2]
 	}
 	return d
 }
 
+// choose reports whether the i-th point is among some share of the points, and how many earlier ones
+// are. They are evenly spaced and not left to chance, so that a hundred points leave nothing out.
+func (g generator) choose(i int, share float64, stream int) (earlier int, chosen bool) {
+	before := share*float64(i) + g.search.Seed.Uniform(stream)
+	return int(before), int(before+share) > int(before)
+}
+
 // editor changes the values of a draft.
 type editor struct {
-	*rand.Rand
+	rng    *rand.Rand
 	draft  draft
 	inputs [][]*float64
 	round  int     // how often the recipe has been used before
@@ -110,16 +143,16 @@ var recipes = []func(editor){
 }
 
 func (e editor) all() []*float64 { return slices.Concat(e.inputs...) }
-func (e editor) one() []*float64 { return e.inputs[e.IntN(len(e.inputs))] }
+func (e editor) one() []*float64 { return e.inputs[e.rng.IntN(len(e.inputs))] }
 
 // some picks at least one of the elements: one alone, or up to half.
 func (e editor) some(elements []*float64) []*float64 {
 	elements = slices.Clone(elements)
-	e.Shuffle(len(elements), func(i, j int) { elements[i], elements[j] = elements[j], elements[i] })
-	if e.IntN(3) == 0 {
+	e.rng.Shuffle(len(elements), func(i, j int) { elements[i], elements[j] = elements[j], elements[i] })
+	if e.rng.IntN(3) == 0 {
 		return elements[:1]
 	}
-	return elements[:1+e.IntN((len(elements)+1)/2)]
+	return elements[:1+e.rng.IntN((len(elements)+1)/2)]
 }
 
 // even returns a number in [0, 1). Over the rounds these fill the range with no large gap.
@@ -141,30 +174,31 @@ func (e editor) anyScale(margin float64) float64 {
 	return margin - r.down + e.even()*(r.up+r.down-2*margin)
 }
 
-func (e editor) sign() float64 { return float64(2*e.IntN(2) - 1) }
+func (e editor) sign() float64 { return float64(2*e.rng.IntN(2) - 1) }
 
 // jitter moves every element, so that ties and zeros come only from a recipe. All move the
 // same way, mostly towards zero, since a domain with a bound then keeps most points.
 func (e editor) jitter() {
 	stride := -0.5
-	if e.IntN(4) == 0 {
+	if e.rng.IntN(4) == 0 {
 		stride = 1
 	}
 	for _, x := range e.all() {
 		if *x == 0 {
 			*x = 1
 		}
-		*x *= 1 + stride*e.Float64()
+		*x *= 1 + stride*e.rng.Float64()
 	}
 }
 
 // signs keeps the signs half of the time, since they may be what the domain asks.
 func (e editor) signs() {
-	if e.IntN(2) == 0 {
+	if e.rng.IntN(2) == 0 {
 		return
 	}
 	for _, input := range e.inputs {
-		mixed, sign := len(input) > 1 && e.IntN(2) == 0, e.sign()
+		mixed := len(input) > 1 && e.rng.IntN(2) == 0
+		sign := e.sign()
 		for _, x := range input {
 			if mixed {
 				sign = e.sign()
@@ -185,17 +219,20 @@ func (e editor) alternate() {
 	for _, input := range e.inputs {
 		sign := e.sign()
 		if len(input) == 1 {
-			sign = float64(1 - e.round/2%2*2)
+			// A single element can have only one, so it takes each for two rounds.
+			sign = []float64{1, 1, -1, -1}[e.round%4]
 		}
 		for _, x := range input {
-			*x, sign = math.Copysign(*x, sign), -sign
+			*x = math.Copysign(*x, sign)
+			sign = -sign
 		}
 	}
 }
 
 // largest takes all values to the top of the range, past any threshold.
 func (e editor) largest() {
-	if e.scale(e.all(), e.reach().up-2*e.even()); e.round%4 != 3 {
+	e.scale(e.all(), e.reach().up-2*e.even())
+	if e.round%4 != 3 {
 		e.alternate()
 	}
 }
@@ -203,7 +240,7 @@ func (e editor) largest() {
 // moderateSizes gives each element a size of its own, in the range that training sees.
 func (e editor) moderateSizes() {
 	for _, x := range e.all() {
-		*x = math.Copysign(math.Pow(10, 6*e.Float64()-3), *x)
+		*x = math.Copysign(math.Pow(10, 6*e.rng.Float64()-3), *x)
 	}
 }
 
@@ -212,7 +249,7 @@ func (e editor) sizesAroundAScale() {
 	const width = 2
 	centre := e.anyScale(width)
 	for _, x := range e.all() {
-		*x = math.Copysign(math.Pow(10, centre+width*(2*e.Float64()-1)), *x)
+		*x = math.Copysign(math.Pow(10, centre+width*(2*e.rng.Float64()-1)), *x)
 	}
 }
 
@@ -223,7 +260,7 @@ func (e editor) spread() {
 		e.alternate()
 	}
 	for _, x := range e.all() {
-		*x = math.Copysign(top*e.Float64(), *x)
+		*x = math.Copysign(top*e.rng.Float64(), *x)
 	}
 }
 
@@ -241,13 +278,14 @@ func (e editor) roundNumbers() {
 		e.alternate()
 	}
 	for _, x := range elements {
-		*x = math.Copysign(numbers[e.IntN(len(numbers))], *x)
+		*x = math.Copysign(numbers[e.rng.IntN(len(numbers))], *x)
 	}
 }
 
 // zeros clears some elements, one input, or all.
 func (e editor) zeros() {
-	for _, x := range [][]*float64{e.some(e.all()), e.one(), e.some(e.one()), e.all()}[e.round%4] {
+	choices := [][]*float64{e.some(e.all()), e.one(), e.some(e.one()), e.all()}
+	for _, x := range choices[e.round%4] {
 		*x = 0
 	}
 }
@@ -258,9 +296,17 @@ func (e editor) ties() {
 	byValue := func(a, b *float64) int { return cmp.Compare(*a, *b) }
 	for _, input := range e.inputs {
 		tied := append(e.some(input), e.some(input)...)
-		to := *[]*float64{slices.MaxFunc(input, byValue), input[0], slices.MinFunc(input, byValue), tied[0]}[e.round%4]
-		if e.round%4 == 1 {
+		var to float64
+		switch e.round % 4 {
+		case 0:
+			to = *slices.MaxFunc(input, byValue)
+		case 1:
+			to = *input[0]
 			tied = input
+		case 2:
+			to = *slices.MinFunc(input, byValue)
+		case 3:
+			to = *tied[0]
 		}
 		for _, x := range tied {
 			*x = to
@@ -268,7 +314,7 @@ func (e editor) ties() {
 	}
 	for k, data := range e.draft.data {
 		if !values.IsFloat(e.draft.forms[k].Dtype) && len(data) > 1 {
-			i := e.IntN(len(data))
+			i := e.rng.IntN(len(data))
 			data[i] = data[(i+1)%len(data)]
 		}
 	}
@@ -282,11 +328,14 @@ func (e editor) equalOperands() {
 		e.ties()
 		return
 	}
-	pair := e.Perm(len(e.inputs))
-	from, to := e.inputs[pair[0]], e.inputs[pair[1]]
-	sign, chosen := []float64{1, 1, 1, -1}[e.round%4], e.IntN(len(to))
+	pair := e.rng.Perm(len(e.inputs))
+	from := e.inputs[pair[0]]
+	to := e.inputs[pair[1]]
+	sign := []float64{1, 1, 1, -1}[e.round%4]
+	copiesAll := e.round%2 == 0
+	surelyCopied := e.rng.IntN(len(to))
 	for i, x := range to {
-		if e.round%2 == 0 || i == chosen || e.IntN(2) == 0 {
+		if copiesAll || i == surelyCopied || e.rng.IntN(2) == 0 {
 			*x = sign * *from[i%len(from)]
 		}
 	}

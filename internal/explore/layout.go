@@ -22,7 +22,11 @@ const (
 )
 
 func (l Layout) String() string {
-	return [...]string{"a row-major tensor", "a transposed view (tensor.Dense.T)", "a sliced view (tensor.Dense.Slice with a step of 2)"}[l]
+	return [...]string{
+		RowMajor:   "a row-major tensor",
+		Transposed: "a transposed view (tensor.Dense.T)",
+		Sliced:     "a sliced view (tensor.Dense.Slice with a step of 2)",
+	}[l]
 }
 
 // Views returns nodes that have the values of the given ones, laid out in this way if they
@@ -30,10 +34,12 @@ func (l Layout) String() string {
 func (l Layout) Views(nodes G.Nodes) (views G.Nodes, err error) {
 	views = slices.Clone(nodes)
 	for k, n := range nodes {
-		if values.IsFloat(n.Dtype()) && values.Size(n.Shape()) > 1 {
-			if views[k], err = G.ApplyOp(viewOp{layout: l}, n); err != nil {
-				return nil, err
-			}
+		if !values.IsFloat(n.Dtype()) || values.Size(n.Shape()) <= 1 {
+			continue
+		}
+		views[k], err = G.ApplyOp(viewOp{layout: l}, n)
+		if err != nil {
+			return nil, err
 		}
 	}
 	return views, nil
@@ -41,30 +47,42 @@ func (l Layout) Views(nodes G.Nodes) (views G.Nodes, err error) {
 
 // view returns a view that holds v's elements, or a plain copy if its shape has no such view.
 func (l Layout) view(v G.Value) (G.Value, error) {
-	form, data := values.FormOf(v), values.Floats(v)
-	shape, last := slices.Clone(form.Shape), len(form.Shape)-1
-	if slices.Contains(shape, 1) { // T and Slice treat such axes in ways of their own
+	switch {
+	case slices.Contains(v.Shape(), 1): // T and Slice treat such axes in ways of their own
 		return values.Clone(v), nil
+	case l == Transposed:
+		return transposedView(values.FormOf(v), values.Floats(v))
 	}
-	if l == Transposed {
-		slices.Reverse(form.Shape)
-		stored := make([]float64, len(data))
-		for i := range stored {
-			position := 0
-			for axis, at := range slices.Backward(values.Index(form.Shape, i)) {
-				position = position*form.Shape[axis] + at
-			}
-			stored[i] = data[position]
+	return slicedView(values.FormOf(v), values.Floats(v))
+}
+
+// transposedView stores data with its axes reversed, and returns the view that turns them back.
+func transposedView(form values.Form, data []float64) (G.Value, error) {
+	slices.Reverse(form.Shape)
+	stored := make([]float64, len(data))
+	for i := range stored {
+		position := 0
+		for axis, at := range slices.Backward(values.Index(form.Shape, i)) {
+			position = position*form.Shape[axis] + at
 		}
-		t := form.New(stored).(*tensor.Dense)
-		return t, t.T()
+		stored[i] = data[position]
 	}
-	form.Shape[last] *= 2
-	stored := slices.Repeat([]float64{7}, 2*len(data))
+	t := form.New(stored).(*tensor.Dense)
+	return t, t.T()
+}
+
+// slicedView stores data with a filler after each element, and returns the view that skips those.
+func slicedView(form values.Form, data []float64) (G.Value, error) {
+	const filler = 7
+	stored := slices.Repeat([]float64{filler}, 2*len(data))
 	for i, x := range data {
 		stored[2*i] = x
 	}
-	return form.New(stored).(*tensor.Dense).Slice(append(make([]tensor.Slice, last), G.S(0, form.Shape[last], 2))...)
+	last := len(form.Shape) - 1
+	form.Shape[last] *= 2
+	ranges := make([]tensor.Slice, len(form.Shape)) // nil takes a whole axis
+	ranges[last] = G.S(0, form.Shape[last], 2)
+	return form.New(stored).(*tensor.Dense).Slice(ranges...)
 }
 
 // viewOp is the identity, with its result in some layout.

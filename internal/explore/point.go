@@ -53,7 +53,8 @@ type draft struct {
 func (p Point) draft() draft {
 	d := draft{layout: p.Layout}
 	for _, v := range p.Inputs {
-		d.forms, d.data = append(d.forms, values.FormOf(v)), append(d.data, slices.Clone(values.Floats(v)))
+		d.forms = append(d.forms, values.FormOf(v))
+		d.data = append(d.data, slices.Clone(values.Floats(v)))
 	}
 	return d
 }
@@ -86,9 +87,12 @@ func (d draft) floats() (inputs [][]*float64) {
 	return inputs
 }
 
+// allFloats is floats for all inputs in one list.
+func (d draft) allFloats() []*float64 { return slices.Concat(d.floats()...) }
+
 func (p Point) mapFloats(f func(float64) float64) Point {
 	d := p.draft()
-	for _, x := range slices.Concat(d.floats()...) {
+	for _, x := range d.allFloats() {
 		*x = f(*x)
 	}
 	return d.point()
@@ -123,14 +127,18 @@ func (p Point) Describe(name func(k int) string) string {
 
 // elements lists a value's elements, with a long run of one number as 1×40.
 func elements(v G.Value) string {
-	const shortestRun, mostWords = 9, 48
+	const (
+		shortestRun = 9
+		mostWords   = 48
+	)
 	var words []string
 	for data := values.Floats(v); len(data) > 0; {
 		if len(words) == mostWords {
 			words = append(words, "…")
 			break
 		}
-		word, run := values.Format(data[0], v.Dtype()), 1
+		word := values.Format(data[0], v.Dtype())
+		run := 1
 		for run < len(data) && data[run] == data[0] {
 			run++
 		}
@@ -139,7 +147,8 @@ func elements(v G.Value) string {
 		} else {
 			word += fmt.Sprint("×", run)
 		}
-		words, data = append(words, word), data[run:]
+		words = append(words, word)
+		data = data[run:]
 	}
 	if len(v.Shape()) == 0 {
 		return words[0]

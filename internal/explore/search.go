@@ -57,7 +57,7 @@ func (s Search) Run(ctx context.Context, atGiven Outcome) Result {
 		return Result{FirstFailure: &s.Given, Failure: s.shrink(ctx, s.Given, atGiven), FromGiven: true}
 	}
 	var r Result
-	g := generator{Search: s, anchor: s.anchor(atGiven), seen: map[uint64]bool{s.Given.hash(): true}}
+	g := generator{search: s, anchor: s.anchor(atGiven), seen: map[uint64]bool{s.Given.hash(): true}}
 	for i := 0; i < s.Points && r.Failure == nil; i++ {
 		p, outcome := s.tryPoint(g, i, &r)
 		if ctx.Err() != nil {

@@ -15,7 +15,8 @@ import (
 // commonShapes are where code has special cases: scalars, single elements, rows and columns,
 // squares, higher ranks, and lengths just past a block size.
 var commonShapes = [][]int{
-	{1}, {2, 3}, {5}, {3, 1}, {2, 3, 2}, {}, {17}, {1, 4}, {3, 3}, {2, 2, 3, 2}, {67}, {5, 2}, {1, 1}, {2, 1, 3}, {8}, {9, 11}, {2}, {260},
+	{1}, {2, 3}, {5}, {3, 1}, {2, 3, 2}, {}, {17}, {1, 4}, {3, 3}, {2, 2, 3, 2}, {67},
+	{5, 2}, {1, 1}, {2, 1, 3}, {8}, {9, 11}, {2}, {260},
 }
 
 // lengths are the new lengths of an axis.
@@ -44,10 +45,12 @@ func (d draft) reshaped(n int, rng *rand.Rand) draft {
 	shortest := slices.Min(append(slices.Concat(shapes...), math.MaxInt))
 	for k, form := range d.forms {
 		old := d.data[k]
-		d.forms[k].Shape, d.forms[k].Scalar = shapes[k], len(shapes[k]) == 0
+		d.forms[k].Shape = shapes[k]
+		d.forms[k].Scalar = len(shapes[k]) == 0
 		d.data[k] = make([]float64, values.Size(shapes[k]))
 		for i := range d.data[k] {
-			if d.data[k][i] = old[rng.IntN(len(old))]; !values.IsFloat(form.Dtype) {
+			d.data[k][i] = old[rng.IntN(len(old))]
+			if !values.IsFloat(form.Dtype) {
 				d.data[k][i] = math.Mod(d.data[k][i], float64(shortest)) // indices stay in range
 			}
 		}
@@ -64,12 +67,7 @@ func (d draft) otherShapes(n int, rng *rand.Rand) [][]int {
 	// Every other shape keeps the rank, which may be the only one that the op takes.
 	next := commonShapes[n/2%len(commonShapes)]
 	if n%2 == 1 && len(shared) > 0 {
-		next = make([]int, len(shared))
-		for next[0] == 0 || values.Size(next) > max(maxElements, 1<<len(next)) {
-			for axis := range next {
-				next[axis] = lengths[rng.IntN(max(2, len(lengths)-2*max(len(next)-2, 0)))]
-			}
-		}
+		next = randomShape(len(shared), rng)
 	}
 	for k, form := range d.forms {
 		if len(form.Shape) == len(shared) {
@@ -79,15 +77,32 @@ func (d draft) otherShapes(n int, rng *rand.Rand) [][]int {
 	return shapes
 }
 
+// randomShape returns a shape of some rank that is not too large.
+func randomShape(rank int, rng *rand.Rand) []int {
+	// Each axis beyond the second rules out the two longest lengths, or few shapes would fit.
+	choices := max(2, len(lengths)-2*max(rank-2, 0))
+	shape := make([]int, rank)
+	for {
+		for axis := range shape {
+			shape[axis] = lengths[rng.IntN(choices)]
+		}
+		if values.Size(shape) <= max(maxElements, 1<<rank) {
+			return shape
+		}
+	}
+}
+
 // otherLengths gives some lengths a new one. Axes of length 1 may broadcast, and stay.
 func (d draft) otherLengths(rng *rand.Rand) [][]int {
 	for {
-		to, fits := map[int]int{1: 1}, true
+		to := map[int]int{1: 1}
+		fits := true
 		shapes := make([][]int, len(d.forms))
 		for k, form := range d.forms {
 			for _, length := range form.Shape {
 				if to[length] == 0 {
-					to[length] = []int{length, lengths[rng.IntN(len(lengths))], lengths[rng.IntN(len(lengths))]}[rng.IntN(3)]
+					choices := []int{length, lengths[rng.IntN(len(lengths))], lengths[rng.IntN(len(lengths))]}
+					to[length] = choices[rng.IntN(len(choices))]
 				}
 				shapes[k] = append(shapes[k], to[length])
 			}
@@ -115,11 +130,11 @@ func (d draft) axisSets() (sets []axisSet) {
 	}
 	shared, _ := d.sharedShape()
 	for axis, length := range shared {
-		add(axisSet{axis, length})
+		add(axisSet{axis: axis, length: length})
 	}
 	for _, form := range d.forms {
 		for _, length := range form.Shape {
-			add(axisSet{-1, length})
+			add(axisSet{axis: -1, length: length})
 		}
 	}
 	return sets
@@ -131,25 +146,29 @@ func (d draft) cropped(set axisSet, from, to int) draft {
 		block := evidence.Block{Origin: make([]int, len(form.Shape)), Shape: slices.Clone(form.Shape)}
 		for axis, length := range form.Shape {
 			if set.has(axis, length) {
-				block.Origin[axis], block.Shape[axis] = from, to-from
+				block.Origin[axis] = from
+				block.Shape[axis] = to - from
 			}
 		}
 		var data []float64
 		for _, position := range block.Positions(form.Shape) {
 			data = append(data, d.data[k][position])
 		}
-		d.forms[k].Shape, d.data[k] = block.Shape, data
+		d.forms[k].Shape = block.Shape
+		d.data[k] = data
 	}
 	return d
 }
 
 // flattened turns tensors that share a shape into vectors.
 func (d draft) flattened() draft {
-	if shared, _ := d.sharedShape(); len(shared) > 1 {
-		for k, form := range d.forms {
-			if len(form.Shape) > 0 {
-				d.forms[k].Shape = []int{form.Size()}
-			}
+	shared, _ := d.sharedShape()
+	if len(shared) <= 1 {
+		return d
+	}
+	for k, form := range d.forms {
+		if len(form.Shape) > 0 {
+			d.forms[k].Shape = []int{form.Size()}
 		}
 	}
 	return d

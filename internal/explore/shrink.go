@@ -13,7 +13,7 @@ const maxShrinks = 250
 
 // shrinker holds the simplest point so far that has some outcome.
 type shrinker struct {
-	Search
+	search  Search
 	ctx     context.Context
 	best    Point
 	outcome Outcome
@@ -23,10 +23,16 @@ type shrinker struct {
 // shrink returns a simple point that fails as p does: in the given form if that is enough,
 // with few elements, and those round.
 func (s Search) shrink(ctx context.Context, p Point, outcome Outcome) *Point {
-	k := shrinker{s, ctx, p, outcome, map[uint64]bool{p.hash(): true}}
-	k.try(func(d draft) draft { d.layout = RowMajor; return d })
+	k := shrinker{search: s, ctx: ctx, best: p, outcome: outcome, tried: map[uint64]bool{p.hash(): true}}
+	k.try(func(d draft) draft {
+		d.layout = RowMajor
+		return d
+	})
 	if !k.best.SameDtypes(s.Given) {
-		k.try(func(d draft) draft { d.otherDtype(); return d })
+		k.try(func(d draft) draft {
+			d.otherDtype()
+			return d
+		})
 	}
 	// Only a wrong number is a fault in any shape; a crash in another may be a refusal.
 	if s.Shapes && outcome == Failed {
@@ -34,7 +40,7 @@ func (s Search) shrink(ctx context.Context, p Point, outcome Outcome) *Point {
 		for k.crop() {
 		}
 	}
-	count := len(slices.Concat(k.best.draft().floats()...))
+	count := len(k.elements())
 	k.fill(0, count, 1)
 	k.fill(0, count, 0)
 	k.round()
@@ -42,6 +48,9 @@ func (s Search) shrink(ctx context.Context, p Point, outcome Outcome) *Point {
 }
 
 func (k *shrinker) spent() bool { return len(k.tried) > maxShrinks || k.ctx.Err() != nil }
+
+// elements returns the float elements of the best point, numbered through all inputs.
+func (k *shrinker) elements() []*float64 { return k.best.draft().allFloats() }
 
 // try keeps an edit of the best point if it changes that and still fails.
 func (k *shrinker) try(edit func(draft) draft) bool {
@@ -53,7 +62,7 @@ func (k *shrinker) try(edit func(draft) draft) bool {
 		return false
 	}
 	k.tried[p.hash()] = true
-	if k.Try(p) != k.outcome {
+	if k.search.Try(p) != k.outcome {
 		return false
 	}
 	k.best = p
@@ -77,7 +86,7 @@ func (k *shrinker) crop() bool {
 // replace tries a function on the float elements, numbered through all inputs, in a range.
 func (k *shrinker) replace(from, to int, f func(float64) float64) bool {
 	return k.try(func(d draft) draft {
-		for _, x := range slices.Concat(d.floats()...)[from:to] {
+		for _, x := range d.allFloats()[from:to] {
 			*x = f(*x)
 		}
 		return d
@@ -91,7 +100,8 @@ func (k *shrinker) fill(from, to int, filler float64) {
 		return
 	}
 	settled := func(x float64) bool { return x == 1 || x == filler }
-	if !slices.ContainsFunc(slices.Concat(k.best.draft().floats()...)[from:to], func(x *float64) bool { return !settled(*x) }) {
+	isOpen := func(x *float64) bool { return !settled(*x) }
+	if !slices.ContainsFunc(k.elements()[from:to], isOpen) {
 		return
 	}
 	filled := k.replace(from, to, func(x float64) float64 {
@@ -108,23 +118,28 @@ func (k *shrinker) fill(from, to int, filler float64) {
 
 // round makes each number simpler, in all the places where it stands, so that ties last.
 func (k *shrinker) round() {
-	count := len(slices.Concat(k.best.draft().floats()...))
+	count := len(k.elements())
 	if !k.replace(0, count, func(x float64) float64 { return vec.RoundToDigits(x, 1) }) {
 		k.replace(0, count, func(x float64) float64 { return vec.RoundToDigits(x, 2) })
 	}
 	for i := 0; i < count && !k.spent(); i++ {
-		old := *slices.Concat(k.best.draft().floats()...)[i]
+		old := *k.elements()[i]
 		for _, simple := range simpler(old) {
-			if simple == old || k.replace(0, count, func(x float64) float64 {
-				if x == old {
-					return simple
-				}
-				return x
-			}) {
+			if simple == old || k.replaceNumber(old, simple) {
 				break
 			}
 		}
 	}
+}
+
+// replaceNumber tries another number in all the places of an old one.
+func (k *shrinker) replaceNumber(old, other float64) bool {
+	return k.replace(0, len(k.elements()), func(x float64) float64 {
+		if x == old {
+			return other
+		}
+		return x
+	})
 }
 
 // simpler lists the numbers to try in place of x, simplest first: small whole numbers, the
@@ -133,10 +148,16 @@ func simpler(x float64) []float64 {
 	if x == 0 {
 		return nil
 	}
-	sign, exponent := math.Copysign(1, x), math.Log10(math.Abs(x))
+	sign := math.Copysign(1, x)
 	list := []float64{1, sign, 2 * sign}
+
+	exponent := math.Log10(math.Abs(x))
+	direction := int(math.Copysign(1, exponent))
 	for power := 1; power <= int(math.Abs(exponent))+1; power++ {
-		list = append(list, sign*math.Pow10(power*int(math.Copysign(1, exponent))))
+		list = append(list, sign*math.Pow10(direction*power))
 	}
-	return append(list, vec.RoundToDigits(x, 1), vec.RoundToDigits(x, 2), vec.RoundToDigits(x, 3), vec.RoundToDigits(x, 5))
+	for _, digits := range []int{1, 2, 3, 5} {
+		list = append(list, vec.RoundToDigits(x, digits))
+	}
+	return list
 }
