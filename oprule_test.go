@@ -450,3 +450,14 @@ func TestAHarmlessBreachDoesNotFailARightGradient(t *testing.T) {
 	identity := bareLinear(1, func(in ...G.Value) G.Value { return in[0] })
 	wantNoWarning(t, tape64.check(t, pass, unary(G.Sin, applyOp(identity)), tape64.waves(1, 3)))
 }
+
+func TestTheOpBeforeASoftMaxIsNotBlamedForLaterSteps(t *testing.T) {
+	g := G.NewGraph()
+	w := lisp64.variable(g, "w", 2, 3)
+	logits := G.Must(G.Add(w, lisp64.variable(g, "b", 2, 3)))
+	cost := G.Must(G.Sum(G.Must(G.HadamardProd(G.Must(G.LogSoftMax(logits)), lisp64.variable(g, "r", 2, 3)))))
+	warnings := strings.Join(findingsOf(lisp64.checkGraph(t, pass, cost, G.Nodes{w}), "fragile-run"), "\n")
+	if !strings.Contains(warnings, "SoftMax") || strings.Contains(warnings, "G.Add") {
+		t.Errorf("want the LogSoftMax named, and not the sum before it: %s", warnings)
+	}
+}

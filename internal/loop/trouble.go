@@ -198,11 +198,31 @@ func (in inquiry) causes(ctx context.Context, actual, ideal *backprop.Rehearsal)
 		return without != nil && alike(without, ideal)
 	})
 	onlyLaterSteps := in.lisp && len(actual.Overwritten) == 0 && sameGradients(actual.Steps[0], ideal.Steps[0])
-	if rules := in.brokenRules(ctx, culprit); len(rules) > 0 {
+	if onlyLaterSteps {
+		culprit = in.leavesGradient(culprit)
+	}
+	rules := in.brokenRules(ctx, culprit)
+	if len(rules) > 0 {
 		return append(causes, rules...)
 	}
 	cause := sharingCause(&in.whole.Nodes[culprit], onlyLaterSteps)
 	return append(causes, finding.New(finding.DisturbedRun, "%s", cause))
+}
+
+// leavesGradient returns the node whose DoDiff corrupts later runs, given the first whose isolation
+// cures that. An op that shares its gradient with its operand is also cured by isolating the operand.
+func (in inquiry) leavesGradient(first int) int {
+	nodes := in.whole.Nodes
+	if !adapter.RepeatsOnLisp(nodes[first].Op) {
+		return first
+	}
+	for i := first + 1; i < len(nodes); i++ {
+		n := &nodes[i]
+		if n.Kind == graph.Apply && slices.Contains(n.Operands, first) && !adapter.RepeatsOnLisp(n.Op) {
+			return i
+		}
+	}
+	return first
 }
 
 // brokenRules returns the rules that the op of node i breaks, if it is a custom op. The rehearsals
