@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"gorgonia.org/tensor"
+
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/verify"
@@ -49,9 +51,21 @@ func whyInDoubt(p *graph.Program, in verify.Input, form values.Form) string {
 	case verify.TooUncertain:
 		return fmt.Sprintf("The signal is lost in rounding %s: the values of %s are too large or too coarse beside "+
 			"their changes, or it has a jump within rounding of the point. "+
-			"Try float64, other values, or taking a large constant out of the op.%s", where, op, tryExhaustive)
+			"Try %sother values, or taking a large constant out of the op.%s",
+			where, op, float64IfItHelps(p, in.Cause, form), tryExhaustive)
 	case verify.Overflow:
-		return fmt.Sprintf("The true gradient %s is too large for %v. Try float64, or other values.", where, form.Dtype)
+		return fmt.Sprintf("The true gradient %s is too large for %v. Try %sother values.",
+			where, form.Dtype, float64IfItHelps(p, graph.None, form))
+	}
+	return ""
+}
+
+// float64IfItHelps returns the start of a piece of advice, if the input or the op that causes a doubt
+// is float32. cause may be graph.None.
+func float64IfItHelps(p *graph.Program, cause int, input values.Form) string {
+	causeIsFloat32 := cause != graph.None && p.Nodes[cause].Form.Dtype == tensor.Float32
+	if causeIsFloat32 || input.Dtype == tensor.Float32 {
+		return "float64, or "
 	}
 	return ""
 }
