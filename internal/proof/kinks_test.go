@@ -238,8 +238,12 @@ func pairModel(op testop.Op) gradcheck.Model {
 }
 
 func TestTheTiesOfAnOpDoNotHideItsOtherResults(t *testing.T) {
+	sizes := []int{4}
+	if *long {
+		sizes = append(sizes, 2000)
+	}
 	eachSetting(t, "", nil, func(t *testing.T, dt tensor.Dtype, machine gradcheck.Option) {
-		for _, size := range []int{4, 100} {
+		for _, size := range sizes {
 			a := draws(1, size)
 			b := draws(2, size)
 			copy(b, a[:size/2])
