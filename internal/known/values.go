@@ -30,6 +30,7 @@ var valueFaults = []*Fault{
 				build:  chain(pool(G.AveragePool2D, 0, 0, 0, 1)),
 				want:   []float64{0.5, 0.5},
 			},
+			{inputs: counting(1, 1, 1, 4), build: readAgain(chain(pool(G.AveragePool2D, 0, 0)))},
 		},
 	},
 	{

@@ -1,3 +1,5 @@
+//go:build unix
+
 package repair_test
 
 import (
@@ -8,6 +10,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -15,6 +18,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/testkit/networks"
 )
 
 // faultyLayers each take images shaped (16, 8, 16, 16), and have a fault on one machine or both.
@@ -46,40 +50,82 @@ var faultyLayers = []struct {
 		return G.GroupNorm(x, wave(x.Graph(), G.Float32, "scale", x.Shape()...), wave(x.Graph(), G.Float32, "bias", x.Shape()...), 2, 8, 1e-5)
 	}},
 	{"SoftMax", func(x *G.Node) (*G.Node, error) { return G.SoftMax(x) }},
+	{"LogSoftMax", func(x *G.Node) (*G.Node, error) { return G.LogSoftMax(x) }},
+	{"HadamardDiv", func(x *G.Node) (*G.Node, error) {
+		return G.HadamardDiv(x, wave(x.Graph(), G.Float32, "divisor", x.Shape()...))
+	}},
+	{"Pow", func(x *G.Node) (*G.Node, error) {
+		return G.Pow(x, wave(x.Graph(), G.Float32, "exponent", x.Shape()...))
+	}},
+	{"MaxPool2D with four pads", func(x *G.Node) (*G.Node, error) {
+		return G.MaxPool2D(x, tensor.Shape{2, 2}, []int{0, 1, 0, 1}, []int{1, 1})
+	}},
+	{"a vector with a row", func(x *G.Node) (*G.Node, error) {
+		row := wave(x.Graph(), G.Float32, "row", 1, x.DataSize())
+		return G.HadamardProd(row, must(G.Sin(must(G.Ravel(x)))))
+	}},
 	{"MaxPool2D", func(x *G.Node) (*G.Node, error) {
 		return G.Add(x, must(G.MaxPool2D(x, tensor.Shape{3, 3}, []int{1, 1}, []int{1, 1})))
 	}},
 }
 
-// BenchmarkPass gives the time of a repaired graph's pass over the original's, as the median over
-// alternating runs. The graph is a convolution of 8 channels, an Exp, and one faulty layer.
+// BenchmarkPass gives the processor time of a repaired graph's pass over the original's, as the median
+// over alternating runs. The graph is a convolution of 8 channels, an Exp and one faulty layer, or
+// the attention network.
 func BenchmarkPass(b *testing.B) {
 	log.SetOutput(io.Discard) // GroupNorm prints
 	defer log.SetOutput(os.Stderr)
 	for _, machine := range []gradcheck.Machine{gradcheck.Tape, gradcheck.Lisp} {
 		for _, layer := range faultyLayers {
 			b.Run(fmt.Sprint(machine, "/", layer.name), func(b *testing.B) {
-				var ratios []float64
-				original, repaired := timer(b, machine, layer.apply, false), timer(b, machine, layer.apply, true)
-				for range b.N {
-					ratios = append(ratios, repaired().Seconds()/original().Seconds())
-				}
-				slices.Sort(ratios)
-				b.ReportMetric(ratios[len(ratios)/2], "repaired/original")
-				b.ReportMetric(0, "ns/op")
+				comparePasses(b, machine, func() (*G.Node, G.Nodes) { return convolutionWith(layer.apply) })
 			})
 		}
 	}
+	b.Run("attention", func(b *testing.B) {
+		comparePasses(b, gradcheck.Tape, func() (*G.Node, G.Nodes) {
+			net, err := networks.Build("attention", networks.Config{})
+			ok(b, err)
+			return net.Cost, net.Learnables
+		})
+	})
+}
+
+// model builds a new graph, and returns its cost and its learnables.
+type model func() (*G.Node, G.Nodes)
+
+func convolutionWith(layer func(*G.Node) (*G.Node, error)) (*G.Node, G.Nodes) {
+	g := G.NewGraph()
+	x, w := wave(g, G.Float32, "x", 16, 8, 16, 16), wave(g, G.Float32, "w", 8, 8, 3, 3)
+	h := must(G.Conv2d(x, w, tensor.Shape{3, 3}, []int{1, 1}, []int{1, 1}, nil))
+	cost := sum(must(layer(must(G.Exp(must(G.HadamardProd(h, G.NewConstant(float32(0.01)))))))))
+	return cost, g.Inputs()[1:]
+}
+
+func comparePasses(b *testing.B, machine gradcheck.Machine, m model) {
+	var ratios []float64
+	original, repaired := timer(b, machine, m, false), timer(b, machine, m, true)
+	for range b.N {
+		ratios = append(ratios, repaired().Seconds()/original().Seconds())
+	}
+	slices.Sort(ratios)
+	b.ReportMetric(ratios[len(ratios)/2], "repaired/original")
+	b.ReportMetric(0, "ns/op")
+}
+
+// processorTime returns what the process has used so far, which other processes do not add to.
+func processorTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	ok(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // timer returns a function that times one pass. The LispMachine gets a new graph each time,
 // since it cannot run Gorgonia's convolution twice.
-func timer(b *testing.B, machine gradcheck.Machine, layer func(*G.Node) (*G.Node, error), repair bool) func() time.Duration {
+func timer(b *testing.B, machine gradcheck.Machine, m model, repair bool) func() time.Duration {
 	build := func() G.VM {
-		g := G.NewGraph()
-		x, w := wave(g, G.Float32, "x", 16, 8, 16, 16), wave(g, G.Float32, "w", 8, 8, 3, 3)
-		h := must(G.Conv2d(x, w, tensor.Shape{3, 3}, []int{1, 1}, []int{1, 1}, nil))
-		cost := sum(must(layer(must(G.Exp(must(G.HadamardProd(h, G.NewConstant(float32(0.01)))))))))
+		cost, learnables := m()
+		g := cost.Graph()
 		if repair {
 			faults, err := gradcheck.Repair(g, gradcheck.WithMachine(machine))
 			if ok(b, err); len(faults) == 0 {
@@ -89,7 +135,7 @@ func timer(b *testing.B, machine gradcheck.Machine, layer func(*G.Node) (*G.Node
 		if machine == gradcheck.Lisp {
 			return G.NewLispMachine(g)
 		}
-		grad(b, cost, g.Inputs()[1:]...)
+		grad(b, cost, learnables...)
 		return G.NewTapeMachine(g)
 	}
 	vm := build()
@@ -98,13 +144,13 @@ func timer(b *testing.B, machine gradcheck.Machine, layer func(*G.Node) (*G.Node
 			vm = build()
 		}
 		runtime.GC()
-		start := time.Now()
+		start := processorTime(b)
 		if err := vm.RunAll(); err != nil && !repair {
 			b.Skip("the original does not run")
 		} else {
 			ok(b, err)
 		}
-		return time.Since(start)
+		return processorTime(b) - start
 	}
 }
 
@@ -126,9 +172,9 @@ func BenchmarkRepair(b *testing.B) {
 				least := time.Duration(math.MaxInt64)
 				for range b.N {
 					clone := g.Clone().(*G.ExprGraph)
-					start := time.Now()
+					start := processorTime(b)
 					faults, err := gradcheck.Repair(clone)
-					least = min(least, time.Since(start))
+					least = min(least, processorTime(b)-start)
 					if ok(b, err); len(faults) != layers {
 						b.Fatalf("got %d faults, want %d", len(faults), layers)
 					}
