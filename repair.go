@@ -15,7 +15,8 @@ import (
 
 // Repair replaces, in place, each of Gorgonia's ops that is known to be wrong as g uses it, in
 // value or in gradient. It returns what it found, in the order of the nodes. A fault that it
-// cannot repair has Repaired false, and advice.
+// cannot repair has Repaired false, and advice. An op that is wrong only for some values, costs,
+// subgraphs or modes is replaced too, and its advice says that the fault is not certain.
 //
 // Call it once the graph is built, before G.Grad or after. Every node keeps its address, its
 // name and its readers, and the gradient nodes come to give the right gradients. Make machines
@@ -28,9 +29,8 @@ import (
 //   - [WithRegistry] installs the registered gradients, so that training uses them.
 //   - [WithSeed] seeds the Dropout masks, which differ from layer to layer. Without it each call
 //     gives new ones, as G.Dropout does.
-//   - WithTraining(false) says that gradients will be taken in eval mode, where BatchNorm's is
-//     wrong. By default each op is judged in the mode that it is in. No mode is changed, and
-//     what is repaired is right in both.
+//   - WithTraining(true) says that no gradient will be taken in eval mode, so a BatchNorm, which
+//     is wrong only there, is left alone. No mode is changed, and what is repaired is right in both.
 //   - [WithContext].
 func Repair(g *G.ExprGraph, opts ...Option) ([]Fault, error) {
 	if g != nil && repair.IsSubgraph(g) {
@@ -88,7 +88,12 @@ func planRepair(v verb, g *G.ExprGraph, opts []Option) (draft *repair.Draft, fau
 	if g == nil {
 		return nil, nil, failure.BadInput("the graph is nil; pass the cost's Graph()")
 	}
-	job := repair.Job{Lisp: cfg.check.Lisp, Training: cfg.check.Training, Seed: cfg.check.Seed, Overrides: cfg.check.Overrides}
+	job := repair.Job{
+		Lisp:         cfg.check.Lisp,
+		TrainingOnly: cfg.check.Training != nil && *cfg.check.Training,
+		Seed:         cfg.check.Seed,
+		Overrides:    cfg.check.Overrides,
+	}
 	if !cfg.seeded {
 		job.Seed = draw.Seed(rand.Uint64()) // a graph that is built for each step needs new masks each time
 	}

@@ -49,7 +49,7 @@ func run(page string) error {
 	}
 	fmt.Printf("As Gorgonia builds it:\n\n%v\n\n", before)
 
-	faults, err := gradcheck.Repair(net.cost.Graph())
+	faults, err := gradcheck.Repair(net.cost.Graph(), gradcheck.WithSeed(1))
 	if err != nil {
 		return err
 	}

@@ -110,6 +110,10 @@ func timesMatrix(x *G.Node) (*G.Node, error) {
 
 func timesItself(x *G.Node) (*G.Node, error) { return G.HadamardProd(x, x) }
 
+func plusItsOperand(f unary) unary {
+	return func(x *G.Node) (*G.Node, error) { return G.Add(G.Must(f(x)), x) }
+}
+
 func raiseTo(exponent float64) unary {
 	return func(x *G.Node) (*G.Node, error) { return G.Pow(x, number(x, exponent)) }
 }

@@ -103,10 +103,11 @@ var gradientFaults = []*Fault{
 		witnesses: []witness{{inputs: shaped(shape{2, 2, 3}), build: chain(ctcLoss)}},
 	},
 	{
-		Funcs: []string{"BatchNorm"}, On: Tape, option: "WithTraining(false)",
+		Funcs: []string{"BatchNorm"}, On: Tape,
 		when: func(s Site) bool { return s.inEvalMode() && values.Size(s.shape()[2:]) > 1 },
 		Cause: "In eval mode, Gorgonia's BatchNorm takes the gradient of an image from the last training batch's " +
 			"variance, not from the running one.",
+		Needs:   "a gradient that is taken in eval mode",
 		Instead: "ops_extra.BatchNormEval", amendment: rightBatchNorm,
 		witnesses: []witness{{inputs: shaped(shape{2, 1, 1, 2}), build: chain(batchNorm(false))}},
 	},

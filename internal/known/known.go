@@ -59,7 +59,6 @@ type Fault struct {
 	gradientIsRight  bool            // only the value is wrong, so the row explains no wrong gradient
 	outsideGradients bool            // in a gradient node the wrong value is as good as the right one
 	onlyInfinities   bool            // the wrong value is an infinity, and the right one is not finite either
-	option           string          // that Repair needs to see the fault, besides the machine
 
 	witnesses []witness
 	presence  presence
@@ -93,8 +92,6 @@ func (f *Fault) Remedy(failed error) string {
 		repair = fmt.Sprintf("Repair cannot fix it here: %v.", failed)
 	case f.On == Lisp:
 		repair = "gradcheck.Repair, with WithMachine(Lisp), fixes it in place."
-	case f.option != "":
-		repair = fmt.Sprintf("gradcheck.Repair, with %s, fixes it in place.", f.option)
 	}
 	return fmt.Sprintf("%s Use %s to avoid it.", repair, f.Instead)
 }

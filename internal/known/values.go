@@ -27,10 +27,9 @@ var valueFaults = []*Fault{
 			{inputs: counting(1, 1, 1, 4), build: chain(pool(G.AveragePool2D, 0, 0)), want: []float64{0.5, 1.5, 2.5}},
 			{
 				inputs: counting(1, 1, 1, 2),
-				build:  chain(pool(G.AveragePool2D, 0, 0, 0, 1)),
-				want:   []float64{0.5, 0.5},
+				build:  chain(plusItsOperand(pool(G.AveragePool2D, 0, 0, 0, 1))),
+				want:   []float64{0.5, 1.5},
 			},
-			{inputs: counting(1, 1, 1, 4), build: readAgain(chain(pool(G.AveragePool2D, 0, 0)))},
 		},
 	},
 	{

@@ -50,6 +50,11 @@ var faultyLayers = []struct {
 		return G.GroupNorm(x, wave(x.Graph(), G.Float32, "scale", x.Shape()...), wave(x.Graph(), G.Float32, "bias", x.Shape()...), 2, 8, 1e-5)
 	}},
 	{"SoftMax", func(x *G.Node) (*G.Node, error) { return G.SoftMax(x) }},
+	{"BatchNorm", func(x *G.Node) (*G.Node, error) {
+		scale, bias := wave(x.Graph(), G.Float32, "scale", x.Shape()...), wave(x.Graph(), G.Float32, "bias", x.Shape()...)
+		y, _, _, _, err := G.BatchNorm(x, scale, bias, 0.9, 1e-5)
+		return y, err
+	}},
 	{"LogSoftMax", func(x *G.Node) (*G.Node, error) { return G.LogSoftMax(x) }},
 	{"HadamardDiv", func(x *G.Node) (*G.Node, error) {
 		return G.HadamardDiv(x, wave(x.Graph(), G.Float32, "divisor", x.Shape()...))

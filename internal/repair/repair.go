@@ -21,10 +21,10 @@ import (
 
 // Job says how the graph will be run.
 type Job struct {
-	Lisp      bool
-	Training  *bool // nil if each op stays in its mode
-	Seed      draw.Seed
-	Overrides backprop.Overrides
+	Lisp         bool
+	TrainingOnly bool // no gradient will be taken in eval mode
+	Seed         draw.Seed
+	Overrides    backprop.Overrides
 }
 
 // Finding is an op that is wrong where it is, or whose registered gradient is not in use.
@@ -94,7 +94,7 @@ func newPlan(d *Draft, job Job) *plan {
 
 // snapshot returns the draft as it is, for the table of faults to search while it is edited.
 func (p *plan) snapshot() *known.Graph {
-	return &known.Graph{Nodes: slices.Clone(p.draft.nodes), Lisp: p.job.Lisp, Training: p.job.Training}
+	return &known.Graph{Nodes: slices.Clone(p.draft.nodes), Lisp: p.job.Lisp, Training: &p.job.TrainingOnly}
 }
 
 // forwardSnapshot is a snapshot that counts no gradient node.
@@ -242,7 +242,7 @@ func (p *plan) repairViews() error {
 			p.prune(nil)
 		}
 		views := slices.DeleteFunc(corruptedViews(d, differentiated), func(i int) bool { return tried[i] })
-		if len(views) == 0 {
+		if len(views) == 0 || !known.SharedMemory.IsPresent(false) {
 			return nil
 		}
 		g := p.snapshot()

@@ -26,8 +26,12 @@ func TestARightGraphIsLeftUntouched(t *testing.T) {
 			}
 			net, err := networks.Build(name, networks.Config{Width: 0.1, Batch: 0.25})
 			ok(t, err)
-			if name == "attention" {
+			switch name {
+			case "attention":
 				repair(t, net.Cost.Graph(), 4) // each block's SoftMax, and nothing else
+			case "resnet":
+				repair(t, net.Cost.Graph(), 0, gradcheck.WithTraining(true))
+				repair(t, net.Cost.Graph(), 12) // each BatchNorm, for eval mode
 			}
 			repair(t, net.Cost.Graph(), 0)
 			grad(t, net.Cost, net.Learnables...)
@@ -216,10 +220,10 @@ func TestBatchNormKeepsItsStatisticsAndBothModes(t *testing.T) {
 		y, _, _, op, err := G.BatchNorm(x, variable(g, "scale", []float64{1, 1, 1, 1}, 2, 1, 1, 2), wave(g, G.Float64, "bias", 2, 1, 1, 2), 0.5, 1e-5)
 		ok(t, err)
 		cost := sum(must(G.HadamardProd(y, variable(g, "c", []float64{1, -2, 3, 5}, 2, 1, 1, 2))))
-		if faults, _ := gradcheck.Scan(g); len(faults) > 0 {
-			t.Errorf("in train mode, want no fault, got %v", faults)
+		if faults, _ := gradcheck.Scan(g, gradcheck.WithTraining(true)); len(faults) > 0 {
+			t.Errorf("for training alone, want no fault, got %v", faults)
 		}
-		s.prepare(t, cost, G.Nodes{x}, 1, gradcheck.WithTraining(false))
+		s.prepare(t, cost, G.Nodes{x}, 1)
 		s.run(t, g)
 		// Half way from 0 and 1 to the batch's mean and unbiased variance.
 		const variance = (1 + 14.0/3) / 2
