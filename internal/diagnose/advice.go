@@ -17,7 +17,6 @@ import (
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/known"
 	"github.com/gradcheck/gradcheck/internal/live"
-	"github.com/gradcheck/gradcheck/internal/nonfinite"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/words"
 )
@@ -52,7 +51,8 @@ func Suspects(p *graph.Program, job backprop.Job) (sentences []string) {
 		}
 	}
 	for _, fault := range faults {
-		sentences = append(sentences, fmt.Sprintf("A known fault may be the cause, at %s. %s", p.MentionAll(nodes[fault]), fault.Advice(nil)))
+		sentences = append(sentences, fmt.Sprintf("A known fault may be the cause, at %s. %s",
+			p.MentionAll(nodes[fault]), fault.Advice(nil)))
 	}
 	return sentences
 }
@@ -60,7 +60,7 @@ func Suspects(p *graph.Program, job backprop.Job) (sentences []string) {
 // WithAdvice adds to an error of a check what is known of the op that it names, if anything.
 func WithAdvice(err error, p *graph.Program, job backprop.Job) error {
 	if errors.Is(err, failure.ErrNotFinite) {
-		if account := NonFiniteFault(context.Background(), p); account != "" {
+		if account := faultInOutputs(context.Background(), p); account != "" {
 			return faultyValueError{account: account, err: err}
 		}
 	}
@@ -142,7 +142,8 @@ func (found *wrongValues) compare(p *graph.Program, all []G.Value, i int, fault 
 		(*found)[k].others = append((*found)[k].others, name)
 		return
 	}
-	*found = append(*found, wrongValue{fault: fault, first: fmt.Sprintf("The forward value of %s is wrong: %s.", name, difference(all[i], right))})
+	first := fmt.Sprintf("The forward value of %s is wrong: %s.", name, difference(all[i], right))
+	*found = append(*found, wrongValue{fault: fault, first: first})
 }
 
 // correction returns the right value of node i if a fault has made it wrong, and otherwise nil.
@@ -179,51 +180,6 @@ func agree(got, want G.Value) bool {
 	return values.Close(form.New(gotFinite), form.New(wantFinite))
 }
 
-// NonFiniteFault says, in whole sentences, which known fault puts a NaN or an infinity in the program's
-// outputs. It evaluates the program again with each wrong value made right, and returns "" unless
-// that makes the outputs finite.
-func NonFiniteFault(ctx context.Context, p *graph.Program) string {
-	all, err := p.Evaluate(ctx)
-	if err != nil || nonfinite.CheckOutputs(p, all) == nil {
-		return ""
-	}
-	g := known.Graph{Nodes: p.Nodes}
-	for i := range p.Nodes {
-		fault := g.Find(i, known.Wanted{})
-		if fault == nil {
-			continue
-		}
-		right := correction(p, all, i, fault)
-		if right == nil || values.Size(right.Shape()) != p.Nodes[i].Form.Size() {
-			continue
-		}
-		wrong := all[i]
-		all, err = p.Reevaluate(ctx, all, i, values.ViewAs(right, p.Nodes[i].Form))
-		if err != nil {
-			return ""
-		}
-		if nonfinite.CheckOutputs(p, all) == nil {
-			return fmt.Sprintf("The forward value of %s is wrong: %s. With the right value the output is finite. %s",
-				p.Nodes[i].Mention(), difference(wrong, right), fault.Advice(nil))
-		}
-	}
-	return ""
-}
-
-// faultyValueError is an error of a NaN or an infinity that a known fault explains. It keeps the
-// kinds of that error and not its text, which would blame the inputs.
-type faultyValueError struct {
-	account string
-	err     error
-}
-
-func (e faultyValueError) Error() string {
-	return fmt.Sprintf("%v: a known fault of Gorgonia's makes the forward output NaN or infinite. %s",
-		failure.ErrNotFinite, strings.TrimSuffix(e.account, "."))
-}
-
-func (e faultyValueError) Unwrap() error { return e.err }
-
 // mostListed is the most elements of a value that a warning writes out.
 const mostListed = 8
 
@@ -234,7 +190,8 @@ func difference(gave, right G.Value) string {
 	case max(len(got), len(want)) <= mostListed:
 		return fmt.Sprintf("it gave %.6g where %.6g is right", got, want)
 	case len(got) != len(want):
-		return fmt.Sprintf("it gave %d elements, ending in %.6g, where %d are right, ending in %.6g", len(got), got[len(got)-1], len(want), want[len(want)-1])
+		return fmt.Sprintf("it gave %d elements, ending in %.6g, where %d are right, ending in %.6g",
+			len(got), got[len(got)-1], len(want), want[len(want)-1])
 	}
 	worst := 0
 	var widest float64
@@ -271,7 +228,8 @@ func UninstalledGradients(ctx context.Context, p *graph.Program, job backprop.Jo
 	if len(nodes) == 0 || agreeWithoutRegistry(ctx, *p, job) {
 		return ""
 	}
-	return fmt.Sprintf("The check passes thanks to the registry's gradient for %s, which training does not use yet. Install it with gradcheck.Repair(g, gradcheck.WithRegistry(registry)).", p.MentionAll(nodes))
+	return fmt.Sprintf("The check passes thanks to the registry's gradient for %s, which training does not use yet. "+
+		"Install it with gradcheck.Repair(g, gradcheck.WithRegistry(registry)).", p.MentionAll(nodes))
 }
 
 func agreeWithoutRegistry(ctx context.Context, p graph.Program, job backprop.Job) bool {

@@ -129,8 +129,9 @@ var valueFaults = []*Fault{
 	},
 	{
 		Funcs: []string{"GroupNorm"}, Effect: WrongValue,
-		when:    func(s Site) bool { return groupSize(s) >= leastWrongGroup },
-		Cause:   fmt.Sprintf("Gorgonia's GroupNorm gets the mean and the variance wrong for a group of %d or more elements.", leastWrongGroup),
+		when: func(s Site) bool { return groupSize(s) >= leastWrongGroup },
+		Cause: fmt.Sprintf("Gorgonia's GroupNorm gets the mean and the variance wrong for a group of "+
+			"%d or more elements.", leastWrongGroup),
 		Instead: "ops_extra.LayerNorm on a row for each group", replace: rightGroupNorm,
 		witnesses: []witness{
 			{

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/check"
+	"github.com/gradcheck/gradcheck/internal/diagnose"
 	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/live"
@@ -289,7 +290,7 @@ func (c *stepCheck) traceNotFinite(ctx context.Context) (*check.Outcome, error) 
 	if err != nil {
 		return nil, err
 	}
-	origin, err := check.Await(ctx, func() (string, error) { return backprop.FirstNonFinite(ctx, c.program, job), nil })
+	origin, err := check.Await(ctx, func() (string, error) { return diagnose.NonFiniteOrigin(ctx, c.program, job), nil })
 	if err != nil {
 		return nil, err
 	}

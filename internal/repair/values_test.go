@@ -298,6 +298,37 @@ func TestACheckNamesTheFaultBehindANaN(t *testing.T) {
 	}
 }
 
+func TestWatchNamesTheFaultBehindANaN(t *testing.T) {
+	power := func(exponent float64) func(*G.Node) (*G.Node, error) {
+		return func(x *G.Node) (*G.Node, error) {
+			return G.Pow(x, x.Graph().Constant(gradcheck.NewTensor([]float64{exponent, 0, 2, 2}, 2, 2)))
+		}
+	}
+	for _, c := range []struct {
+		name  string
+		layer func(*G.Node) (*G.Node, error)
+		want  string // empty if no known fault explains it
+	}{
+		{"large logits", func(x *G.Node) (*G.Node, error) { return G.SoftMax(x) }, "Gorgonia's SoftMax"},
+		{"0 to the power 0", power(0), "are both 0"},
+		{"the root of 0", power(0.5), ""},
+	} {
+		x := variable(G.NewGraph(), "x", []float64{0, 1, 900, 1}, 2, 2)
+		cost := sum(must(G.Square(must(G.Add(must(c.layer(x)), G.NewConstant(1.0))))))
+		grad(t, cost, x)
+		solver := gradcheck.Watch(G.NewVanillaSolver(), cost, gradcheck.WithLogger(nil))
+		runTape(t, x.Graph(), G.BindDualValues(x))
+		err := solver.Step(G.NodesToValueGrads(G.Nodes{x}))
+		if err == nil {
+			t.Fatalf("%s: the step was applied", c.name)
+		}
+		text := solver.Report().String()
+		if !strings.Contains(text, c.want) || strings.Contains(text, "gradcheck.Repair") != (c.want != "") {
+			t.Errorf("%s: got %s", c.name, text)
+		}
+	}
+}
+
 func TestAMaskedSoftMaxThatIsRightGetsNoWarning(t *testing.T) {
 	model := gradcheck.Unary(func(x *G.Node) (*G.Node, error) {
 		mask := x.Graph().Constant(gradcheck.NewTensor([]float64{0, 0, -inf, 0, 0, -inf}, 2, 3))
