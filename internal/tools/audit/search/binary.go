@@ -49,7 +49,13 @@ func binaryFunctions() []function {
 func binaryCall(op binaryOp, formula binaryFormula, other operand) *call {
 	return newCall("",
 		func(in G.Nodes) (*G.Node, error) { return op(in[0], in[1]) },
-		func(in []grid) grid { return combine(formula, in[0], in[1]) },
+		func(in []grid) grid {
+			b := in[1]
+			if len(in[0].shape) > 0 && len(b.shape) > 0 { // it may be a vector with a row or a column
+				b = b.reshaped(in[0].shape)
+			}
+			return combine(formula, in[0], b)
+		},
 	).reading(other)
 }
 
@@ -72,10 +78,22 @@ func (d *drawer) maybeSwapped(c *call) *call {
 // binary draws a second operand of the same shape, or a scalar, or a round constant.
 func binary(name string, op binaryOp, formula binaryFormula) function {
 	draw := func(d *drawer, x shape) *call {
-		other := oneOf(d, operand{shape: x}, operand{shape: x}, operand{}, constantOperand(oneOf(d, 0, 1, 2, 3, -1, 0.5)))
+		round := constantOperand(oneOf(d, 0, 1, 2, 3, -1, 0.5))
+		other := oneOf(d, operand{shape: x}, operand{shape: d.alike(x)}, operand{}, round)
 		return d.maybeSwapped(binaryCall(op, formula, other))
 	}
 	return function{name: name, ranks: anyRank, draw: draw}
+}
+
+// alike draws a shape that Gorgonia takes for the same as x. It does so for a vector and a row or a column.
+func (d *drawer) alike(x shape) shape {
+	switch {
+	case len(x) == 1:
+		return oneOf(d, shape{1, x[0]}, shape{x[0], 1})
+	case len(x) == 2 && slices.Contains(x, 1):
+		return shape{x.size()}
+	}
+	return x
 }
 
 func ofOneShape(name string, op binaryOp, formula binaryFormula) function {
