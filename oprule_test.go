@@ -312,7 +312,7 @@ func watchedSteps(t *testing.T, s setting, cost, w *G.Node) *gradcheck.Report {
 		must(t, err)
 		tape = G.NewTapeMachine(cost.Graph(), G.BindDualValues(w))
 	}
-	watcher := gradcheck.Watch(G.NewVanillaSolver(G.WithLearnRate(0.01)), cost, s.with()...)
+	watcher := gradcheck.Watch(G.NewVanillaSolver(G.WithLearnRate(0.01)), cost, s.with(gradcheck.WithLogger(nil))...)
 	for range 2 {
 		if tape != nil {
 			tape.Reset()
@@ -349,6 +349,10 @@ func TestEveryVerbNamesABrokenRule(t *testing.T) {
 				}
 				wantRule(t, wantVerdict(t, fail, r, err), c.says)
 			})
+			run("Watch", func(t *testing.T) {
+				cost, w := c.cost(s)
+				wantRule(t, wantVerdict(t, fail, watchedSteps(t, s, cost, w), nil), c.says)
+			})
 		}
 	}
 }
@@ -371,6 +375,7 @@ func TestAnOpThatDestroysAWeightFailsThoughItsGradientIsRight(t *testing.T) {
 			c := ruleCase{op: func() G.Op { return op }, graph: applied}
 			cost, w := c.cost(s)
 			wantRule(t, s.checkGraph(t, fail, cost, G.Nodes{w}), says)
+			wantRule(t, wantVerdict(t, fail, watchedSteps(t, s, G.Must(G.Square(cost)), w), nil), says)
 		}
 	})
 }
