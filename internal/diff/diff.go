@@ -4,11 +4,12 @@
 //
 // The variable is called the step, h, and f(h) − f(0) is called the change. Solve works in two stages:
 //
-//  1. Central differences at four steps settle most functions (quick.go).
+//  1. Central differences at four steps, a stencil, settle most functions (quick.go, stencil.go).
 //  2. The others are surveyed (survey.go). They are sampled on a ladder, a geometric series of steps
 //     that spans all scales (ladder.go); each of its steps is a rung. The samples show the noise, which
-//     is the function's rounding error (noise.go, stairs.go). Richardson extrapolation then gives the
-//     slope from the left and from the right (richardson.go), and these give the result (estimate.go).
+//     is the function's rounding error (noise.go, stairs.go), as opposed to its own fine features
+//     (waves.go, quantiser.go). Richardson extrapolation then gives the slope from the left and from the
+//     right (richardson.go), and these give the result (estimate.go).
 package diff
 
 import (
@@ -38,6 +39,10 @@ type Problem struct {
 	// WideScale is the step that doubles an operand or moves it by 1, whichever is larger: max(|x|, 1).
 	// It has as many elements as OperandScale.
 	WideScale []float64
+	// UnitStep is a step that moves the operand behind WideScale by 1.
+	UnitStep float64
+	// Terms is the most numbers that one function may add up. 0 stands for 1.
+	Terms int
 	// Separate says that each function has its own operand, of the size OperandScale. Its steps are then
 	// rounded so that the operand can take them exactly.
 	Separate bool
@@ -90,21 +95,33 @@ func Solve(p Problem) Derivatives {
 		}
 	}
 
-	var flat []int
-	if p.isFloat64() { // float32 has too few digits for the first stage
-		pending, flat = p.quick(&result, pending)
-	}
+	pending, flat := p.quick(&result, pending)
 	result.Surveyed = pending
-	if len(pending) == 0 {
-		return result
+	if len(pending) > 0 {
+		stairHeight := p.survey(&result, pending)
+		// A function that looked flat may lie on one stair of the rounding that the others showed.
+		for _, fn := range flat {
+			result.ErrorBounds[fn] += stairHeight / p.largestQuickStep(fn)
+		}
 	}
-
-	stairHeight := p.survey(&result, pending)
-	// A function that looked flat may lie on one stair of the rounding that the others showed.
-	for _, fn := range flat {
-		result.ErrorBounds[fn] += stairHeight / p.largestQuickStep(fn)
-	}
+	p.allowForSaturation(&result)
 	return result
+}
+
+// saturatedUlps is the slope, in units in the last place of 1, that a result may have which has cancelled to 0.
+const saturatedUlps = 16
+
+// allowForSaturation widens the bounds of separate functions if none has a slope. Their results of 0 may be those
+// of 1 + tanh x far down, whose slope is lost in the rounding of 1. Beside a real slope that would not matter.
+func (p *Problem) allowForSaturation(result *Derivatives) {
+	if !p.Separate || vec.Largest(result.Slopes) > 0 {
+		return
+	}
+	for fn, y := range p.Y {
+		if y == 0 {
+			result.ErrorBounds[fn] = max(result.ErrorBounds[fn], saturatedUlps*p.Eps)
+		}
+	}
 }
 
 func (p *Problem) isFloat64() bool { return p.Eps == float64Eps }
@@ -144,6 +161,12 @@ func (p *Problem) resultRounding(fn int) float64 {
 		return p.Eps * max(size, minNormal) // subnormal numbers are evenly spaced
 	}
 	return 0
+}
+
+// operandRounding returns what half a unit in the operand's last place does to a function with some slope.
+// An op may round its operand, as 1 − x² does near 1, in stairs that its curvature hides.
+func (p *Problem) operandRounding(fn int, slope float64) float64 {
+	return p.Eps * p.operandScale(fn) * math.Abs(slope) / 2
 }
 
 // sampler evaluates some of a problem's functions.

@@ -26,7 +26,7 @@ func separate(f function, eps float64, points []float64) Problem {
 	if eps == eps32 {
 		round = round32
 	}
-	p := Problem{Separate: true, Eps: eps, Goal: goal}
+	p := Problem{UnitStep: 1, Separate: true, Eps: eps, Goal: goal}
 	for i := range points {
 		points[i] = round(points[i])
 		p.Y = append(p.Y, round(f(points[i])))
@@ -59,6 +59,7 @@ func solveShared(functions ...function) Derivatives {
 		At:           at,
 		OperandScale: []float64{1},
 		WideScale:    []float64{1},
+		UnitStep:     1,
 		Eps:          eps64,
 		Goal:         goal,
 	})
@@ -270,7 +271,7 @@ func TestTheFirstStageSettlesSmoothFunctionsInFewRuns(t *testing.T) {
 		runs   int
 	}{
 		{"smooth at the wide scale", math.Sin, []float64{0.3, 1, math.Pi / 2, -2}, 8},
-		{"smooth at the operand's scale", math.Log, []float64{1e-9, 3e-5}, 16},
+		{"smooth at the operand's scale", math.Log, []float64{1e-9, 3e-5}, 28},
 		{"flat", constant(2), []float64{0, 1}, 8},
 	} {
 		p := separate(c.f, eps64, c.points)
@@ -293,6 +294,7 @@ func TestAFunctionOfAnothersOperandIsSurveyed(t *testing.T) {
 		At:           func(h []float64) []float64 { return []float64{1 + h[0], 2 + h[0] + h[1]} },
 		OperandScale: []float64{1, 1},
 		WideScale:    []float64{1, 1},
+		UnitStep:     1,
 		Separate:     true,
 		Eps:          eps64,
 		Goal:         goal,

@@ -12,9 +12,11 @@ const (
 	divergenceSpan   = 100
 
 	// An imprecise slope whose steps were held below shortStepShare of the wide scale may belong to a
-	// function that goes on bending under the noise, as x·log x does. No sample can show that, so its
-	// error bound is multiplied by hiddenBendSafety.
+	// function that goes on bending under the noise, as x·log x does. That is likely if the steps are above 1,
+	// or above edgeStepShare of the way to an operand of 0 or to the edge of the domain. No sample can show it,
+	// so the error bound is multiplied by hiddenBendSafety.
 	shortStepShare   = 0x1p-10
+	edgeStepShare    = 1.0 / 16
 	hiddenBendSafety = 64
 
 	// meanUlps is the rounding of the mean of the two sides, in units in the last place of their slopes.
@@ -33,7 +35,8 @@ type derivative struct {
 
 // estimate classifies a function from its samples on both sides, and returns its best slope: that from
 // the left, from the right or from both sides.
-func estimate(leftSide, rightSide side, noise, eps, wideScale float64) derivative {
+func (p *Problem) estimate(fn int, leftSide, rightSide side, noise float64) derivative {
+	eps := p.Eps
 	left := extrapolate(leftSide, noise, eps, oneSided)
 	right := extrapolate(rightSide, noise, eps, oneSided)
 	switch {
@@ -45,18 +48,23 @@ func estimate(leftSide, rightSide side, noise, eps, wideScale float64) derivativ
 		left = right
 	case !right.valid:
 		right = left
+	case left.nearlyAgrees(right): // as they do where the noise almost hides a ripple
+		gap := math.Abs(left.value - right.value)
+		return derivative{kind: Smooth, slope: left.value/2 + right.value/2, bound: gap}
 	case !left.agrees(right):
 		return kink(left, right)
 	}
 
 	best, other := left, right
-	otherSide := rightSide
+	bestSide, otherSide := leftSide, rightSide
 	if right.bound < left.bound {
 		best, other = right, left
-		otherSide = leftSide
+		bestSide, otherSide = rightSide, leftSide
 	}
 	// One side can level off, under the noise, at a bend that only the other side shows.
-	if best.isImprecise() && !otherSide.isFlatThenStraight(noise) {
+	isFlat := bestSide.changeAt(best.step) == 0
+	isBesideKink := isFlat && otherSide.isFlatThenStraight(noise)
+	if best.isImprecise() && !isBesideKink {
 		best = other
 	}
 
@@ -69,10 +77,25 @@ func estimate(leftSide, rightSide side, noise, eps, wideScale float64) derivativ
 		best.bound += meanRounding
 	}
 
-	if best.isImprecise() && best.step < shortStepShare*wideScale {
+	isShort := best.step < shortStepShare*p.wideScale(fn)
+	edge := min(p.operandScale(fn), edgeOfDomain(leftSide, rightSide))
+	mayPassBend := best.step > min(edgeStepShare*edge, p.UnitStep)
+	if best.isImprecise() && isShort && mayPassBend {
 		best.bound *= hiddenBendSafety
 	}
 	return derivative{kind: Smooth, slope: best.value, bound: best.bound}
+}
+
+// edgeOfDomain returns the last step that the shorter of two sides could take, or +Inf if they are equally long.
+func edgeOfDomain(left, right side) float64 {
+	rungs := min(len(left.h), len(right.h))
+	switch {
+	case len(left.h) == len(right.h):
+		return math.Inf(1)
+	case rungs == 0:
+		return 0
+	}
+	return left.h[rungs-1]
 }
 
 // extrapolateCentral returns the best slope of the central differences (f(h) − f(−h)) / 2h.

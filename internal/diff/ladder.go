@@ -2,6 +2,7 @@ package diff
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/vec"
 )
@@ -21,6 +22,9 @@ const (
 	// spanUlps is where a span starts: it covers the steps from this many units in the last place of
 	// some size up to that size.
 	spanUlps = 4
+	// zeroOperandShare is the largest size, as a share of the wide scale, that an operand of 0 is taken to have.
+	// Its steps then start far below the ε of log(x + 1e-12).
+	zeroOperandShare = 0x1p-36
 	// maxRungs holds two spans: one for the operand's own scale, and one for the wide scale.
 	maxRungs = 56
 )
@@ -34,6 +38,21 @@ type side struct {
 
 // quotient returns the difference quotient on a rung.
 func (s side) quotient(rung int) float64 { return s.change[rung] / s.h[rung] }
+
+// changeAt returns the change at a step, or 0 if the side does not have that step.
+func (s side) changeAt(h float64) float64 {
+	rung := slices.Index(s.h, h)
+	if rung < 0 {
+		return 0
+	}
+	return s.change[rung]
+}
+
+// firstRungs returns the side with no more than n rungs.
+func (s side) firstRungs(n int) side {
+	n = min(n, len(s.h))
+	return side{h: s.h[:n], change: s.change[:n]}
+}
 
 // ladder holds the changes of some functions on every rung.
 type ladder struct {
@@ -111,8 +130,9 @@ func (l *ladder) steps(fn int) []float64 {
 	p := l.problem
 	wide := p.wideScale(fn)
 	operand := p.operandScale(fn)
-	if operand == 0 { // 0 has no last place, so its span ends where the wide one starts
-		operand = spanUlps * p.Eps * wide
+	isZero := operand == 0
+	if isZero { // 0 has no last place
+		operand = min(spanUlps*p.Eps, zeroOperandShare) * wide
 	}
 	minStep := float64MinStep
 	if !p.isFloat64() {
@@ -123,7 +143,7 @@ func (l *ladder) steps(fn int) []float64 {
 	steps := make([]float64, 0, l.spanRungs+spareRungs)
 	h := max(firstStepUlps*p.Eps*operand, minStep)
 	for h <= wide/2 && len(steps) < maxRungs {
-		if len(steps) == l.spanRungs {
+		if len(steps) == l.spanRungs && !isZero {
 			h = max(h, firstStepUlps*p.Eps*wide)
 		}
 		steps = append(steps, p.exactStep(fn, h))

@@ -35,12 +35,70 @@ const (
 	plateauSafety = 3
 )
 
-// measureNoise returns a bound on each function's rounding error, and the height of the tallest stair of rounding.
-func (l *ladder) measureNoise() (noise []float64, stairHeight float64) {
+// measuredNoise is what a ladder shows of its functions' rounding. They are named by their positions in it.
+type measuredNoise struct {
+	// bounds holds a bound on each function's rounding error.
+	bounds []float64
+	// usableRungs holds the number of rungs whose steps are short enough to follow each function.
+	usableRungs []int
+	// stairHeight is the height of the tallest stair of rounding.
+	stairHeight float64
+	// stairSlopes holds the slope on its stair for each function whose stairs may be its own, and not rounding.
+	stairSlopes map[int]float64
+}
+
+func (l *ladder) measureNoise() measuredNoise {
+	bounds, onsets := l.measurePlateaus()
+	noise := measuredNoise{
+		bounds:      bounds,
+		usableRungs: slices.Repeat([]int{maxRungs}, len(bounds)),
+		stairSlopes: map[int]float64{},
+	}
+	l.discountWaves(&noise, onsets)
+
+	var own []stair
+	for _, sign := range []float64{-1, 1} {
+		stairs := l.confirmJumps(l.findStairs(sign, &noise))
+		for rank, origin := range l.origins(stairs) {
+			if origin == fromFunction {
+				own = append(own, stairs[rank])
+			} else {
+				noise.addStair(stairs[rank], origin)
+			}
+		}
+	}
+	for i := range l.functions {
+		noise.bounds[i] = max(noise.bounds[i], l.lowestTread(i))
+	}
+	if !l.problem.Separate {
+		l.shareNoise(noise.bounds)
+	}
+	for _, st := range own { // whatever looked like noise was its stairs
+		noise.bounds[st.position] = l.problem.resultRounding(l.functions[st.position])
+		delete(noise.stairSlopes, st.position)
+	}
+	return noise
+}
+
+// addStair takes a stair for noise.
+func (n *measuredNoise) addStair(st stair, from origin) {
+	height := math.Abs(st.height)
+	n.bounds[st.position] = max(n.bounds[st.position], height)
+	if from == fromEither {
+		n.stairSlopes[st.position] = st.slope
+	} else {
+		n.stairHeight = max(n.stairHeight, height)
+	}
+}
+
+// isWave reports whether a function's plateau has proved to be free of jumps.
+func (n *measuredNoise) isWave(i int) bool { return n.usableRungs[i] < maxRungs }
+
+// measurePlateaus returns the noise that each function's roughness shows, and from where on it does.
+func (l *ladder) measurePlateaus() (noise []float64, onsets []onset) {
 	p := l.problem
 	noise = make([]float64, len(l.functions))
-	leftStairs := make([]stair, len(l.functions))
-	rightStairs := make([]stair, len(l.functions))
+	onsets = make([]onset, len(l.functions))
 	parallel.Chunks(len(l.functions), functionsPerChunk, func(i int) {
 		left, right := l.sides(i)
 		var leftStorage, rightStorage [maxRungs]float64
@@ -50,24 +108,9 @@ func (l *ladder) measureNoise() (noise []float64, stairHeight float64) {
 		least := p.resultRounding(l.functions[i])
 		most := p.maxNoise(l.functions[i])
 		noise[i] = max(plateauNoise(leftRoughness, least, most), plateauNoise(rightRoughness, least, most))
-
-		leftStairs[i] = l.tallestStair(i, -1, left, leftRoughness, noise[i])
-		rightStairs[i] = l.tallestStair(i, 1, right, rightRoughness, noise[i])
+		onsets[i] = waveOnset(leftRoughness, rightRoughness, noise[i], least)
 	})
-
-	for _, stairs := range [][]stair{leftStairs, rightStairs} {
-		stairs = slices.DeleteFunc(stairs, func(st stair) bool {
-			return math.Abs(st.height) <= aboveNoise*noise[st.position]
-		})
-		for _, st := range l.confirmJumps(stairs) {
-			noise[st.position] = math.Abs(st.height)
-			stairHeight = max(stairHeight, math.Abs(st.height))
-		}
-	}
-	if !p.Separate {
-		l.shareNoise(noise)
-	}
-	return noise, stairHeight
+	return noise, onsets
 }
 
 // maxNoise returns the largest noise that is believed of a function.

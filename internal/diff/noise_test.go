@@ -26,7 +26,7 @@ func TestMeasuredNoiseIsThatOfTheCoarsestRounding(t *testing.T) {
 		for fn := range functions {
 			functions[fn] = fn
 		}
-		noise, _ := p.newLadder(functions).measureNoise()
+		noise := p.newLadder(functions).measureNoise().bounds
 		slices.Sort(noise)
 		low := noise[len(noise)/10] / c.spacing
 		high := noise[len(noise)*9/10] / c.spacing
@@ -84,7 +84,7 @@ func TestOnlyALevelAndPlausiblePlateauIsNoise(t *testing.T) {
 }
 
 func TestFunctionsThatShareAStepShareTheNoiseOfMost(t *testing.T) {
-	l := ladder{problem: &Problem{Y: []float64{1, 1, 1}, Eps: eps64}, functions: []int{0, 1, 2}}
+	l := ladder{problem: &Problem{Y: []float64{1, 1, 1}, Eps: eps64, UnitStep: 1}, functions: []int{0, 1, 2}}
 	for _, c := range []struct{ noise, want []float64 }{
 		{[]float64{1e-9, eps64, 1e-8}, []float64{1e-9, 1e-9, 1e-8}},
 		{[]float64{4 * eps64, eps64, 1e-8}, []float64{4 * eps64, eps64, 1e-8}},

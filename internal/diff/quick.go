@@ -3,209 +3,268 @@ package diff
 import (
 	"math"
 	"slices"
-
-	"github.com/gradcheck/gradcheck/internal/draw"
 )
 
-// The four steps of the first stage. The slope comes from the two largest. The small one confirms it,
-// and the tiny one would show a narrow dead zone around the point.
 const (
-	tinyStep = iota
-	smallStep
-	mediumStep
-	largeStep
-	quickStepCount
-)
+	// An operand above maxQuickOperand is left to the survey. Even the tiny step could pass over
+	// features of ordinary width there, such as the waves of x + sin x.
+	maxQuickOperand = 0x1p20
+	// float32 has so few digits that the survey is always the more precise stage. So the first stage is
+	// taken only for more than minFloat32Functions, and stops at the relative error float32Goal.
+	minFloat32Functions = 1 << 10
+	float32Goal         = 3e-5
 
-// quickSteps holds those steps, as shares of a scale.
-var quickSteps = [quickStepCount]float64{
-	tinyStep:   0x1p-36,
-	smallStep:  0x1p-17,
-	mediumStep: 0x1p-12,
-	largeStep:  0x1p-7,
-}
-
-const (
-	// tinyStepFromZero replaces the tiny step for an operand of 0, which can take a step of any size.
-	tinyStepFromZero = 0x1p-100
-	// stepJitter is the largest share by which a step is lengthened at random.
-	stepJitter = 0.25
+	// maxSlides is how far a stencil slides down at the wide scale.
+	maxSlides = 6
+	// slidGoalFactor relaxes the goal for a stencil that has slid. Its bound is then mostly a sign of an error
+	// that the fit removes, or of noise that no other step would avoid.
+	slidGoalFactor = 4
+	// nearlySettledShare is the relative error below which steps are taken to follow a function.
+	nearlySettledShare = 1e-2
+	// noisyMisfit is how many times its rounding a misfit can be by noise alone.
+	noisyMisfit = 8
 	// smallOperandShare is the share of the wide scale below which an operand's own scale is worth a second try.
-	smallOperandShare = 0.25
-	// tinyStepTolerance is the share of the slope by which the slope at the tiny step may differ from it.
-	tinyStepTolerance = 1e-3
+	smallOperandShare = 0x1p-6
+
+	// tinyStepGoals is how many times the goal the slope at the tiny step may be off, besides its rounding.
+	tinyStepGoals = 4
 	// tinyStepUlps is the rounding allowed in the change at the tiny step, in units in the last place.
 	tinyStepUlps = 16
-	// typicalSlopeTolerance is the relative error below which a slope counts towards the typical slope.
-	typicalSlopeTolerance = 1e-3
-	// smallSlopeShare is the share of the typical slope below which the goal stops shrinking with the slope.
-	// A slope near 0 could never reach a relative goal.
-	smallSlopeShare = 1.0 / 16
-	// residualSafety scales the residual of a fit into a bound on its error.
-	residualSafety = 2
-	// fitUlps is the rounding of the arithmetic that forms a central slope, in units in the last place.
-	fitUlps = 4
+	// minFloat32Operand is the size from which a dead zone around a float32 operand is too tall to pass for rounding.
+	minFloat32Operand = 0x1p-14
+
+	// The typical slope is the one that typicalRank of the precise ones lie below, in a sample of about
+	// typicalSample. A slope is precise if its relative error is below preciseShare.
+	typicalRank   = 0.9
+	typicalSample = 256
+	preciseShare  = 1e-3
+	// Below these shares of the typical slope, the goal stops shrinking with the slope. A slope near 0
+	// could never reach a relative goal.
+	float64SmallSlope = 1.0 / 32
+	float32SmallSlope = 1.0 / 2
 )
 
-// largestQuickStep returns about the largest step that the first stage takes for a function.
-func (p *Problem) largestQuickStep(fn int) float64 { return quickSteps[largeStep] * p.wideScale(fn) }
+// quickStage is the state of the first stage.
+type quickStage struct {
+	problem *Problem
+	result  *Derivatives
+	goal    float64
 
-// quick settles the functions that are smooth at the wide scale, and then those that are smooth at
-// their operand's own scale, as beside a kink or a pole at 0. It returns, in order, the functions that it
-// did not settle, and also those that it found flat.
+	// hasFlatSide marks the functions that the first large step leaves unchanged on one side.
+	hasFlatSide []bool
+	// flat lists the functions that were settled with no slope.
+	flat []int
+	// rough lists those that only the survey can settle, since small steps may show their rounding.
+	rough []int
+	// smallSlope is the slope below which the goal stops shrinking.
+	smallSlope float64
+	// termSize is the size of the terms that any result may be formed from.
+	termSize float64
+}
+
+// quick settles the functions that are smooth at the wide scale or somewhat below it, and then those that are
+// smooth at their operand's own scale, as beside a kink or a pole at 0. It returns, in order, the functions that
+// it did not settle, and also those that it found flat.
 func (p *Problem) quick(result *Derivatives, functions []int) (unsettled, flat []int) {
-	wide := p.sampleStencil(functions, p.wideScale)
-	hasFlatSide := make([]bool, len(p.Y))
-	for i, fn := range functions {
-		result.ErrorBounds[fn] = math.MaxFloat64
-		hasFlatSide[fn] = wide.left[largeStep][i] == 0 || wide.right[largeStep][i] == 0
+	if !p.isFloat64() && len(functions) <= minFloat32Functions {
+		return functions, nil
 	}
-	remaining, flat := p.accept(result, wide, hasFlatSide)
-
-	var retry []int
-	for _, fn := range remaining {
-		scale := p.operandScale(fn)
-		if scale > 0 && scale < smallOperandShare*p.wideScale(fn) {
-			retry = append(retry, fn)
-		} else {
-			unsettled = append(unsettled, fn)
-		}
-	}
-	if len(retry) == 0 {
-		return unsettled, flat
+	q := p.newQuickStage(result)
+	ordinary, huge := partition(functions, func(fn int) bool { return p.wideScale(fn) <= maxQuickOperand*p.UnitStep })
+	if len(ordinary) == 0 {
+		return huge, nil
 	}
 
-	remaining, alsoFlat := p.accept(result, p.sampleStencil(retry, p.operandScale), hasFlatSide)
-	unsettled = append(unsettled, remaining...)
+	wide := p.sampleStencils(ordinary, p.wideScale)
+	for i := range wide.all {
+		s := &wide.all[i]
+		result.ErrorBounds[s.fn] = math.MaxFloat64
+		q.hasFlatSide[s.fn] = s.pairs[largeStep].left == 0 || s.pairs[largeStep].right == 0
+	}
+	small, others := partition(q.search(wide, maxSlides), func(fn int) bool {
+		return p.operandScale(fn) > 0 && p.operandScale(fn) < smallOperandShare*p.wideScale(fn)
+	})
+	if len(small) > 0 {
+		small = q.search(p.sampleStencils(small, p.operandScale), 1)
+	}
+
+	unsettled = slices.Concat(huge, small, others, q.rough)
+	if len(unsettled) > 0 && !p.isFloat64() { // the survey runs the op anyway
+		return functions, nil
+	}
 	slices.Sort(unsettled)
-	return unsettled, append(flat, alsoFlat...)
+	return unsettled, q.flat
 }
 
-// accept stores each of a stencil's estimates that is better than the one in result. It returns the
-// functions that do not reach the goal, and those that are flat.
-//
-// A function that no small step changes may only be rounded coarsely. It counts as flat if one side
-// is also unchanged at the largest step, by which rounding would have moved. hasFlatSide marks those.
-func (p *Problem) accept(result *Derivatives, s *stencil, hasFlatSide []bool) (unsettled, flat []int) {
-	var slopeSum, slopeCount float64
-	for i, fn := range s.functions {
-		slope, bound := s.centralSlope(i, p.resultRounding(fn))
-		if bound <= result.ErrorBounds[fn] && !s.isUnchanged(i) {
-			result.Slopes[fn] = slope
-			result.ErrorBounds[fn] = bound
-		}
-		if bound < math.Abs(slope)*typicalSlopeTolerance {
-			slopeSum += math.Abs(slope)
-			slopeCount++
-		}
+func (p *Problem) newQuickStage(result *Derivatives) *quickStage {
+	q := &quickStage{problem: p, result: result, goal: p.Goal, hasFlatSide: make([]bool, len(p.Y)), termSize: 1}
+	if !p.isFloat64() {
+		q.goal = max(q.goal, float32Goal)
 	}
-	smallSlope := smallSlopeShare * slopeSum / max(slopeCount, 1)
-
-	for i, fn := range s.functions {
-		var settled bool
-		switch {
-		case !s.isUnchanged(i):
-			slope := result.Slopes[fn]
-			size := max(math.Abs(slope), smallSlope)
-			reachesGoal := result.ErrorBounds[fn] <= p.Goal*size
-			settled = reachesGoal && s.tinyStepAgrees(i, slope, size, p.tinyStepNoise(fn))
-		case hasFlatSide[fn]:
-			result.Slopes[fn] = 0
-			result.ErrorBounds[fn] = p.resultRounding(fn) / p.largestQuickStep(fn)
-			flat = append(flat, fn)
-			settled = true
-		}
-		if !settled {
-			unsettled = append(unsettled, fn)
-		}
+	if !p.Separate {
+		q.termSize = max(q.termSize, typicalSize(len(p.Y), func(fn int) float64 { return p.Y[fn] }))
 	}
-	return unsettled, flat
+	return q
 }
 
-// tinyStepNoise returns the rounding that is allowed at the tiny step: that of terms of size 1, unless
-// the operand is 0. The step from 0 is so small that such an allowance would accept anything.
-func (p *Problem) tinyStepNoise(fn int) float64 {
-	if p.operandScale(fn) == 0 {
+// partition divides some functions into those that pass a test, and the others.
+func partition(functions []int, test func(fn int) bool) (passed, others []int) {
+	for _, fn := range functions {
+		if test(fn) {
+			passed = append(passed, fn)
+		} else {
+			others = append(others, fn)
+		}
+	}
+	return passed, others
+}
+
+// search slides each stencil until it settles its function: up once if noise is all that limits it, and
+// otherwise down. It returns the functions that are left.
+func (q *quickStage) search(s stencils, slides int) (unsettled []int) {
+	q.settle(&s, q.goal)
+
+	noisy := s.remove(func(st *stencil) bool {
+		return st.fit.misfit <= noisyMisfit*st.fit.rounding && !st.isUnchanged()
+	})
+	if len(noisy.all) > 0 {
+		noisy.slideUp()
+		q.settle(&noisy, slidGoalFactor*q.goal)
+	}
+	for ; slides > 0 && len(s.all) > 0; slides-- {
+		s.slideDown()
+		rough := s.remove(q.meetsRoughness)
+		q.rough = append(q.rough, rough.functions()...)
+		q.settle(&s, slidGoalFactor*q.goal)
+	}
+	return append(noisy.functions(), s.functions()...)
+}
+
+// meetsRoughness reports whether smaller steps do worse than larger ones that had nearly settled a function,
+// or contradict them. Steps that are smaller still could lie on one stair of rounding, and show its slope.
+func (q *quickStage) meetsRoughness(s *stencil) bool {
+	slope := q.result.Slopes[s.fn]
+	bound := q.result.ErrorBounds[s.fn]
+	size := max(math.Abs(slope), q.smallSlope)
+	if bound > nearlySettledShare*size || s.isUnchanged() {
+		return false
+	}
+	contradicts := math.Abs(s.fit.slope-slope) > s.fit.bound()+aboveNoise*bound
+	isWorse := s.fit.bound() > aboveNoise*bound && bound > slidGoalFactor*q.goal*size
+	return contradicts || isWorse
+}
+
+// settle stores what some stencils show, and drops those whose functions have reached a goal.
+func (q *quickStage) settle(s *stencils, goal float64) {
+	for i := range s.all {
+		q.store(&s.all[i], s.level < 0)
+	}
+	q.updateSmallSlope()
+	s.all = slices.DeleteFunc(s.all, func(st stencil) bool {
+		if st.isUnchanged() {
+			return q.settleFlat(st.fn)
+		}
+		return q.reaches(&st, goal)
+	})
+}
+
+// store keeps a stencil's slope if it is more precise than the one before. Where the two contradict each
+// other, the smaller steps have the last word.
+func (q *quickStage) store(s *stencil, hasLargerSteps bool) {
+	if s.isUnchanged() {
+		return
+	}
+	f := s.fit
+	bound := q.result.ErrorBounds[s.fn]
+	isBetter := f.bound() <= bound
+	if math.Abs(f.slope-q.result.Slopes[s.fn]) > f.bound()+bound {
+		isBetter = !hasLargerSteps
+	}
+	if isBetter {
+		q.result.Slopes[s.fn] = f.slope
+		q.result.ErrorBounds[s.fn] = f.bound()
+	}
+}
+
+func (q *quickStage) updateSmallSlope() {
+	share := float64SmallSlope
+	if !q.problem.isFloat64() {
+		share = float32SmallSlope
+	}
+	q.smallSlope = share * typicalSize(len(q.result.Slopes), func(fn int) float64 {
+		slope := q.result.Slopes[fn]
+		if q.result.ErrorBounds[fn] < preciseShare*math.Abs(slope) {
+			return slope
+		}
+		return 0
+	})
+}
+
+// typicalSize returns a size that most of n numbers do not exceed, so that a few huge ones do not count.
+// It leaves out those that are 0 or not finite, and is 0 if all are.
+func typicalSize(n int, number func(i int) float64) float64 {
+	var sizes []float64
+	stride := n/typicalSample | 1 // an even one could stay in one column of a matrix
+	for i := 0; i < n; i += stride {
+		size := math.Abs(number(i))
+		if size > 0 && size <= math.MaxFloat64 {
+			sizes = append(sizes, size)
+		}
+	}
+	if len(sizes) == 0 {
+		return 0
+	}
+	slices.Sort(sizes)
+	return sizes[int(typicalRank*float64(len(sizes)-1))]
+}
+
+// reaches reports whether a function's stored slope meets a goal, and holds at the tiny step too.
+func (q *quickStage) reaches(s *stencil, goal float64) bool {
+	slope := q.result.Slopes[s.fn]
+	size := max(math.Abs(slope), q.smallSlope)
+	if q.result.ErrorBounds[s.fn] > goal*size {
+		return false
+	}
+	h := s.pairs[tinyStep].h
+	miss := s.fit.tinyMiss + math.Abs(slope-s.fit.slope)*h
+	return miss <= tinyStepGoals*goal*size*h+q.tinyStepRounding(s.fn)
+}
+
+// tinyStepRounding returns the rounding that is allowed at the tiny step: that of a sum of terms of ordinary size.
+// Where the operand is so small that this would hide a dead zone around it, only the result's own is allowed.
+func (q *quickStage) tinyStepRounding(fn int) float64 {
+	p := q.problem
+	isMinute := p.operandScale(fn) == 0
+	if p.Separate && !p.isFloat64() {
+		isMinute = p.operandScale(fn) < minFloat32Operand
+	}
+	if isMinute {
 		return tinyStepUlps * p.resultRounding(fn)
 	}
-	return tinyStepUlps * max(p.resultRounding(fn), p.Eps)
+	return tinyStepUlps * math.Sqrt(float64(max(p.Terms, 1))) * max(p.resultRounding(fn), p.Eps*q.termSize)
 }
 
-// stencil holds the changes of some functions at the four quick steps, on both sides.
-// The arrays are indexed by step, and then by position in functions.
-type stencil struct {
-	functions []int
-	h         [quickStepCount][]float64
-	left      [quickStepCount][]float64 // f(−h) − f(0)
-	right     [quickStepCount][]float64 // f(h) − f(0)
-}
-
-// sampleStencil takes the quick steps at some scale. Separate functions get steps in unequal proportions,
-// so one that also depends on another's operand does not converge.
-func (p *Problem) sampleStencil(functions []int, scale func(fn int) float64) *stencil {
-	s := &stencil{functions: functions}
-	sampler := p.newSampler(functions)
-	n := len(functions)
-	for step, share := range quickSteps {
-		storage := make([]float64, 3*n)
-		s.h[step] = storage[:n]
-		s.left[step] = storage[n : 2*n]
-		s.right[step] = storage[2*n:]
-		for i, fn := range functions {
-			jitter := 1 + stepJitter*draw.Seed(step).Uniform(p.stepIndex(fn))
-			h := share * scale(fn) * jitter
-			if step == tinyStep && p.operandScale(fn) == 0 {
-				h = tinyStepFromZero * scale(fn)
-			}
-			s.h[step][i] = p.exactStep(fn, h)
+// settleFlat gives the slope 0 to a function that no small step changes, unless it may only be rounded coarsely.
+// It counts as flat if one side is also unchanged at the first large step, by which rounding would have moved.
+//
+// float32 can round away more than that, so there the other functions must show how much is negligible.
+func (q *quickStage) settleFlat(fn int) bool {
+	p := q.problem
+	if !q.hasFlatSide[fn] {
+		return false
+	}
+	bound := p.resultRounding(fn) / p.largestQuickStep(fn)
+	if !p.isFloat64() {
+		if q.smallSlope == 0 {
+			return false
 		}
-		sampler.changes(s.left[step], s.h[step], -1)
-		sampler.changes(s.right[step], s.h[step], 1)
+		bound = max(bound, p.Eps*q.smallSlope/float32Stencil.large)
 	}
-	return s
+	q.result.Slopes[fn] = 0
+	q.result.ErrorBounds[fn] = bound
+	q.flat = append(q.flat, fn)
+	return true
 }
 
-// isUnchanged reports whether the two smallest steps leave the i-th function as it is, on both sides.
-func (s *stencil) isUnchanged(i int) bool {
-	return s.left[tinyStep][i] == 0 && s.right[tinyStep][i] == 0 &&
-		s.left[smallStep][i] == 0 && s.right[smallStep][i] == 0
-}
-
-// centralSlope returns the i-th slope and a bound on its error. For a smooth function, with t = h/h_large,
-//
-//	odd(t)  = (f(h) − f(−h)) / 2h         ≈ slope + cubic·t²
-//	even(t) = (f(h) + f(−h) − 2f(0)) / 2h ≈ quadratic·t + quartic·t³
-//
-// Both are fitted at the two largest steps, and the error follows from what they miss at the small one.
-// A kink shows in the even part, which then does not shrink with t.
-func (s *stencil) centralSlope(i int, noise float64) (slope, bound float64) {
-	var odd, even [quickStepCount]float64
-	for step := smallStep; step <= largeStep; step++ {
-		perWidth := 0.5 / s.h[step][i]
-		odd[step] = (s.right[step][i] - s.left[step][i]) * perWidth
-		even[step] = (s.right[step][i] + s.left[step][i]) * perWidth
-	}
-	tSmall := s.h[smallStep][i] / s.h[largeStep][i]
-	tMedium := s.h[mediumStep][i] / s.h[largeStep][i]
-
-	cubic := (odd[largeStep] - odd[mediumStep]) / (1 - tMedium*tMedium)
-	slope = odd[largeStep] - cubic
-	quartic := (even[largeStep] - even[mediumStep]/tMedium) / (1 - tMedium*tMedium)
-	quadratic := even[largeStep] - quartic
-
-	oddResidual := math.Abs(odd[smallStep] - slope - cubic*tSmall*tSmall)
-	evenResidual := math.Abs(even[smallStep] - tSmall*(quadratic+quartic*tSmall*tSmall))
-	// Each change is rounded as a whole, so a large even part can swallow the odd one.
-	fitRounding := fitUlps * float64Eps * (math.Abs(slope) + math.Abs(even[mediumStep]))
-	return slope, residualSafety*(oddResidual+evenResidual) + noise/s.h[smallStep][i] + fitRounding
-}
-
-// tinyStepAgrees reports whether the i-th function changes by ±slope·h at the tiny step.
-// size is what the tolerance is relative to.
-func (s *stencil) tinyStepAgrees(i int, slope, size, noise float64) bool {
-	h := s.h[tinyStep][i]
-	limit := tinyStepTolerance*size*h + noise
-	rightAgrees := math.Abs(s.right[tinyStep][i]-slope*h) <= limit
-	leftAgrees := math.Abs(s.left[tinyStep][i]+slope*h) <= limit
-	return rightAgrees && leftAgrees
-}
+// largestQuickStep returns about the first large step that the first stage takes for a function.
+func (p *Problem) largestQuickStep(fn int) float64 { return p.stencilShape().large * p.wideScale(fn) }

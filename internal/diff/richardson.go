@@ -24,6 +24,9 @@ const (
 	roundingScatter = 4
 	// consistentBounds is how many of its error bounds an estimate extends when it limits those at larger steps.
 	consistentBounds = 2
+	// Two slopes nearly agree within nearBounds times their error bounds, and nearShare of their size.
+	nearBounds = 3
+	nearShare  = 1e-3
 	// maxErrorGrowth limits the growth of the truncation error that is expected from one rung to the next,
 	// for each order. It matters only across the gap between two spans.
 	maxErrorGrowth = float64Ratio * float64Ratio
@@ -44,6 +47,12 @@ func (s slope) isImprecise() bool { return s.bound > impreciseShare*math.Abs(s.v
 
 func (s slope) agrees(other slope) bool {
 	return math.Abs(s.value-other.value) <= s.bound+other.bound
+}
+
+// nearlyAgrees reports whether two slopes disagree, but by too little to show a kink.
+func (s slope) nearlyAgrees(other slope) bool {
+	gap := math.Abs(s.value - other.value)
+	return !s.agrees(other) && gap <= min(nearBounds*(s.bound+other.bound), nearShare*math.Abs(s.value))
 }
 
 // extrapolate returns the best slope of one side. Small steps have the last word, since large ones

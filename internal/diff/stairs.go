@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"slices"
+
+	"github.com/gradcheck/gradcheck/internal/parallel"
 )
 
 // Coarse rounding makes a function a staircase. Small steps stay on one stair and see no noise at all,
@@ -13,13 +15,18 @@ const (
 	// maxStairHeight is the height above which a stair is the function's own, as floor's is, however large
 	// the result, unless it is in the result's last places.
 	maxStairHeight = 0.25
-	// wideStairUlps limits a stair that lies beyond the largest quick step, in units in the last place of the
-	// operand or the result. So wide a stair is rounding only if it comes from terms of that size.
-	wideStairUlps = 8
+	// wideStairUlps limits a stair that lies beyond wideStairShare of the wide scale, in units in the last place
+	// of the operand or the result. So wide a stair is rounding only if it comes from terms of that size.
+	wideStairUlps  = 8
+	wideStairShare = 0x1p-7
 	// suddenFactor is how many times taller a stair must be than every departure from the line before it.
 	suddenFactor = 16
 	// lastingShare is the share of a stair's height that the roughness beyond it must keep, since rounding recurs.
 	lastingShare = 1.0 / 256
+	// treadRungs is within how many rungs a change must repeat to show a level stair.
+	treadRungs = 4
+	// trendRungs is how many rungs beyond a stair its trend is read.
+	trendRungs = 6
 	// bisections of the interval around a stair leave a kink in it a thousandth of its height.
 	bisections = 10
 	// jumpShare is the share of its height that a stair must keep through the bisections to be a jump.
@@ -34,6 +41,8 @@ type stair struct {
 	start    float64 // the change at from
 	slope    float64 // of the line
 	height   float64 // the departure at to
+	rise     float64 // that of its one tallest jump, as far as it is known
+	trend    float64 // the slope across this stair and the next ones
 }
 
 // departure returns how far a change at the step h lies from the stair's line.
@@ -41,9 +50,55 @@ func (st *stair) departure(h, change float64) float64 {
 	return change - st.start - st.slope*(h-st.from)
 }
 
+// isFlat reports whether the function is constant up to the stair.
+func (st *stair) isFlat() bool { return st.slope == 0 && st.start == 0 }
+
+// findStairs returns the stairs on one side of 0 that are taller than the noise which is known so far,
+// or that may be a quantiser's.
+func (l *ladder) findStairs(sign float64, noise *measuredNoise) []stair {
+	stairs := make([]stair, len(l.functions))
+	parallel.Chunks(len(l.functions), functionsPerChunk, func(i int) {
+		s, right := l.sides(i)
+		if sign > 0 {
+			s = right
+		}
+		if !noise.isWave(i) {
+			stairs[i] = l.tallestStair(i, sign, s, noise.bounds[i])
+		}
+	})
+	return slices.DeleteFunc(stairs, func(st stair) bool {
+		return math.Abs(st.height) <= aboveNoise*noise.bounds[st.position] && !l.mayBeQuantiser(st)
+	})
+}
+
+// lowestTread returns the height of the i-th function's next stair on either side, if that is level and
+// as low as the rounding of ordinary terms. Such a stair counts even if it begins at the smallest step.
+func (l *ladder) lowestTread(i int) (height float64) {
+	left, right := l.sides(i)
+	for _, s := range []side{left, right} {
+		first := slices.IndexFunc(s.change, func(change float64) bool { return change != 0 })
+		if first < 0 {
+			continue
+		}
+		tread := s.change[first]
+		next := s.firstRungs(first + 1 + treadRungs).change[first+1:]
+		isLevel := slices.Contains(next, tread) || slices.Contains(next, 0) // at its edge, a stair can flicker
+		isLast := s.change[len(s.change)-1] == tread                        // as at a threshold or a clip
+		if isLevel && !isLast && math.Abs(tread) <= l.problem.termRounding(l.functions[i]) {
+			height = max(height, math.Abs(tread))
+		}
+	}
+	return height
+}
+
+// termRounding returns the rounding of terms as large as a function's operand, its result or 1.
+func (p *Problem) termRounding(fn int) float64 {
+	return wideStairUlps * p.Eps * max(p.wideScale(fn)/p.UnitStep, math.Abs(p.Y[fn]))
+}
+
 // tallestStair returns the tallest stair that could be rounding, on one side of the ladder's i-th function.
 // Its height is 0 if there is none.
-func (l *ladder) tallestStair(i int, sign float64, s side, roughness []float64, noise float64) stair {
+func (l *ladder) tallestStair(i int, sign float64, s side, noise float64) stair {
 	tallest := stair{position: i, sign: sign}
 	var previousStep, previousChange float64
 	var lastHeight, heightBeforeLast, greatestHeight float64 // of the departures so far
@@ -64,11 +119,16 @@ func (l *ladder) tallestStair(i int, sign float64, s side, roughness []float64, 
 		// gap between two spans.
 		ratio := min(st.to/st.from, 2*l.ratio)
 		fromNoise := (ratio + 1) * (noise + changeUlps*l.problem.Eps*math.Abs(s.change[rung+1]))
+		if st.isFlat() { // the known noise may be these very stairs
+			fromNoise = (ratio + 1) * l.problem.resultRounding(l.functions[i])
+		}
 		fromCurvature := ratio * ratio * ratio * max(lastHeight, ratio*heightBeforeLast)
 
 		isSudden := height > aboveNoise*max(fromNoise+fromCurvature, suddenFactor*greatestHeight)
-		if isSudden && height <= l.problem.stairLimit(l.functions[i], st.from) && recurs(roughness, rung, height) {
+		if isSudden && height <= l.problem.stairLimit(l.functions[i], &st) && s.recurs(rung, height, l.problem.Eps) {
 			tallest = st
+			tallest.rise = height
+			tallest.trend = s.quotient(min(rung+trendRungs, len(s.h)-1))
 		}
 
 		previousStep = s.h[rung]
@@ -80,17 +140,23 @@ func (l *ladder) tallestStair(i int, sign float64, s side, roughness []float64, 
 	return tallest
 }
 
-// stairLimit returns the height of the tallest stair that can be a function's rounding, at the step h.
-func (p *Problem) stairLimit(fn int, h float64) float64 {
-	if h > p.largestQuickStep(fn) {
-		return wideStairUlps * p.Eps * max(p.wideScale(fn), math.Abs(p.Y[fn]))
+// stairLimit returns the height of the tallest stair of some place and shape that can be a function's rounding.
+func (p *Problem) stairLimit(fn int, st *stair) float64 {
+	if st.from > wideStairShare*p.wideScale(fn) {
+		return p.termRounding(fn)
 	}
-	return max(min(p.maxNoise(fn), maxStairHeight), ordinaryNoiseUlps*p.resultRounding(fn))
+	limit := min(p.maxNoise(fn), maxStairHeight)
+	if st.isFlat() { // a look elsewhere tells whether it is the function's own
+		limit = maxStairHeight
+	}
+	return max(limit, ordinaryNoiseUlps*p.resultRounding(fn))
 }
 
 // recurs reports whether the function stays rough beyond a stair that follows a rung, or the ladder ends too soon
 // to tell. A single threshold leaves it smooth there.
-func recurs(roughness []float64, rung int, height float64) bool {
+func (s side) recurs(rung int, height, eps float64) bool {
+	var storage [maxRungs]float64
+	roughness := s.roughness(storage[:0], eps)
 	if rung+2 >= len(roughness) {
 		return true
 	}
@@ -142,6 +208,7 @@ func (l *ladder) bisect(stairs []stair) (jumps []stair) {
 
 	for i, st := range stairs {
 		if math.Abs(halved[i].height) > jumpShare*math.Abs(st.height) {
+			st.rise = math.Abs(halved[i].height)
 			jumps = append(jumps, st)
 		}
 	}

@@ -2,6 +2,7 @@ package diff
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/parallel"
 )
@@ -9,30 +10,29 @@ import (
 const (
 	// functionsPerChunk is how many functions are worth handing to one goroutine.
 	functionsPerChunk = 512
-	// quickBoundSafety scales the bound of a first-stage estimate that is kept although it missed the goal.
-	quickBoundSafety = 16
+
+	// A noise is absent if the first quietRungs rungs show less than quietShare of it.
+	quietRungs = 5
+	quietShare = 1.0 / 64
+	// A dropped term of second order costs a slope the more, the further its pole is, and a rounded operand
+	// costs it the less. The product of the two relative errors is at most secondOrderUlps·ε.
+	secondOrderUlps = 4096
 )
 
 // survey is the second stage. It stores the derivatives of some functions in result, and returns the
 // height of the tallest stair of rounding that it found in any of them.
 func (p *Problem) survey(result *Derivatives, functions []int) (stairHeight float64) {
 	l := p.newLadder(functions)
-	noise, stairHeight := l.measureNoise()
+	noise := l.measureNoise()
 
 	found := make([]Irregular, len(functions))
 	parallel.Chunks(len(functions), functionsPerChunk, func(i int) {
 		fn := functions[i]
-		d := l.differentiate(i, noise[i])
-		found[i] = Irregular{Index: fn, Kind: d.kind, Left: d.left, Right: d.right}
-
-		// The first stage's estimate stands if it is much the more precise, and the survey does not contradict it.
-		quickBound := quickBoundSafety * result.ErrorBounds[fn]
-		hasBoth := p.isFloat64() && d.kind == Smooth
-		consistent := math.Abs(d.slope-result.Slopes[fn]) <= d.bound
-		if hasBoth && consistent && quickBound < d.bound {
-			result.ErrorBounds[fn] = quickBound
-			return
+		d := l.differentiate(i, noise.bounds[i], noise.usableRungs[i])
+		if stairSlope, isInDoubt := noise.stairSlopes[i]; isInDoubt {
+			d.bound = max(d.bound, math.Abs(d.slope-stairSlope))
 		}
+		found[i] = Irregular{Index: fn, Kind: d.kind, Left: d.left, Right: d.right}
 		result.Slopes[fn] = d.slope
 		result.ErrorBounds[fn] = d.bound
 	})
@@ -42,21 +42,41 @@ func (p *Problem) survey(result *Derivatives, functions []int) (stairHeight floa
 			result.Irregular = append(result.Irregular, f)
 		}
 	}
-	return stairHeight
+	return noise.stairHeight
 }
 
-// differentiate returns the derivative of the ladder's i-th function, whose measured noise is given.
-func (l *ladder) differentiate(i int, noise float64) derivative {
+// differentiate returns the derivative of the ladder's i-th function from its first rungs.
+func (l *ladder) differentiate(i int, noise float64, rungs int) derivative {
 	p := l.problem
 	fn := l.functions[i]
 	left, right := l.sides(i)
-	d := estimate(left, right, noise, p.Eps, p.wideScale(fn))
+	left = left.firstRungs(rungs)
+	right = right.firstRungs(rungs)
+	d := p.estimate(fn, left, right, noise)
 
-	// An op may round its operand, as 1 − x² does near 1, in stairs that its curvature hides.
-	// Half a unit in the operand's last place moves the result by ε·|x|·|slope|/2.
-	operandNoise := p.Eps * p.operandScale(fn) * math.Abs(d.slope) / 2
-	if operandNoise > aboveNoise*noise {
-		return estimate(left, right, operandNoise, p.Eps, p.wideScale(fn))
+	operandNoise := p.operandRounding(fn, d.slope)
+	if operandNoise <= aboveNoise*noise {
+		return d
+	}
+	rounded := p.estimate(fn, left, right, operandNoise)
+
+	// If the smallest steps show no trace of that rounding, the op takes its operand exactly, as 1 − x does
+	// near 1, or it loses only a term of second order, as 1 − x² does.
+	isExact := left.isQuiet(operandNoise, p.Eps) && right.isQuiet(operandNoise, p.Eps)
+	if !isExact || d.kind != Smooth {
+		return rounded
+	}
+	relativeBound := rounded.bound / math.Abs(d.slope)
+	d.bound = max(d.bound, secondOrderUlps*p.Eps/relativeBound*math.Abs(d.slope))
+	if rounded.bound < d.bound {
+		return rounded
 	}
 	return d
+}
+
+// isQuiet reports whether a side's smallest steps are far smoother than some noise would make them.
+func (s side) isQuiet(noise, eps float64) bool {
+	var storage [maxRungs]float64
+	roughness := s.firstRungs(quietRungs).roughness(storage[:0], eps)
+	return len(s.h) >= quietRungs && slices.Max(roughness) < quietShare*noise
 }

@@ -142,7 +142,7 @@ func unitRows(columns int, projection float64) testop.Op {
 func TestPaddingRowsHideNoErrorInTheOthers(t *testing.T) {
 	const columns = 4
 	for _, c := range []struct{ rows, padding int }{{3, 1}, {4, 3}, {300, 1}, {300, 220}} {
-		for _, a := range arithmetics[:2] {
+		for _, a := range arithmetics {
 			for projection, want := range map[float64]gradcheck.Verdict{1: gradcheck.Pass, 0: gradcheck.Fail, 0.95: gradcheck.Fail} {
 				t.Run(fmt.Sprint(c, a, projection), func(t *testing.T) {
 					data := values.Floats(gradcheck.RandomInputs(a.dtype, []int{c.rows, columns})[0])

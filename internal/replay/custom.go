@@ -39,8 +39,13 @@ type custom struct {
 func (r *Replay) newCustomKernel(node int) kernel {
 	op := r.newCustom(node)
 	if op.userFloat32 {
-		op = op.inFloat64IfSame()
+		return op.float32Kernel()
 	}
+	return op.kernel()
+}
+
+// kernel returns a kernel that differences the op in the dtype that it has.
+func (op *custom) kernel() kernel {
 	k := op.asPointwise()
 	if k != nil {
 		return k

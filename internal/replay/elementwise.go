@@ -132,6 +132,7 @@ func (op *custom) slopesBy(operand int) diff.Derivatives {
 		At:           at,
 		OperandScale: operandScale,
 		WideScale:    wideScale,
+		UnitStep:     1,
 		Separate:     true,
 		Eps:          op.eps(),
 		Goal:         op.goal(),

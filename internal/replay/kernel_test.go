@@ -31,6 +31,19 @@ func batchNorm(x *G.Node) (*G.Node, error) {
 	return y, err
 }
 
+// groupNorm puts each channel of each sample in a group of its own.
+func groupNorm(x *G.Node) (*G.Node, error) { return G.GroupNorm(x, x, x, 2, 2, 1e-5) }
+
+// twoLookups multiplies two selections of rows that differ only in the values of their indices.
+func twoLookups(x *G.Node) (*G.Node, error) {
+	rows := G.Must(G.Reshape(x, tensor.Shape{8, 8}))
+	lookUp := func(name string, indices ...int) *G.Node {
+		node := G.NodeFromAny(x.Graph(), tensor.New(tensor.WithBacking(indices)), G.WithName(name))
+		return G.Must(G.ByIndices(rows, node, 0))
+	}
+	return G.HadamardProd(lookUp("first", 0, 2, 5), lookUp("second", 4, 7, 2))
+}
+
 func convolve(image, filter *G.Node) (*G.Node, error) {
 	return G.Conv2d(image, filter, filter.Shape()[2:], []int{1, 1}, []int{1, 1}, []int{1, 1})
 }
@@ -69,6 +82,7 @@ var exactOps = map[string]function{
 
 	"transpose": func(x *G.Node) (*G.Node, error) { return G.Transpose(x, 0, 3, 1, 2) },
 	"slice":     chain(reshape(8, 8), func(x *G.Node) (*G.Node, error) { return G.Slice(x, nil, G.S(2, 6)) }),
+	"lookups":   twoLookups,
 	"concat":    with(func(a, b *G.Node) (*G.Node, error) { return G.Concat(1, a, b) }, G.Sin),
 
 	"max": chain(reshape(4, 16), maxAlong(0)),
@@ -78,6 +92,7 @@ var exactOps = map[string]function{
 	"softmax":     chain(reshape(8, 8), softMaxAlong(0)),
 	"log softmax": chain(reshape(8, 8), func(x *G.Node) (*G.Node, error) { return G.LogSoftMax(x, 1) }),
 	"batch norm":  batchNorm,
+	"group norm":  groupNorm,
 }
 
 func hasCustom(r *Replay) bool {

@@ -2,7 +2,6 @@ package replay
 
 import (
 	"math"
-	"slices"
 	"sync"
 
 	"github.com/gradcheck/gradcheck/internal/diff"
@@ -19,8 +18,9 @@ const (
 // mixing is a custom op whose results depend on several elements. It is differenced along each
 // direction, with the steps that suit each result.
 type mixing struct {
-	op   *custom
-	ties func() []int // computed on first use
+	op     *custom
+	recent recentDirections
+	ties   func() []int // computed on first use
 }
 
 func newMixing(op *custom) *mixing {
@@ -28,9 +28,10 @@ func newMixing(op *custom) *mixing {
 }
 
 func (k *mixing) apply(s *Step) {
-	d := k.op.along(s.In)
-	if slices.ContainsFunc(d.Irregular, isUndefined) {
-		d = k.op.alongEachSign(s.In)
+	d, found := k.recent.find(s.In)
+	if !found {
+		d = k.op.alongParts(s.In)
+		k.recent.add(s.In, d)
 	}
 	s.Out = Change{Values: d.Slopes}
 	s.ErrorBounds = d.ErrorBounds
@@ -44,6 +45,7 @@ func (k *mixing) apply(s *Step) {
 }
 
 func isKink(f diff.Irregular) bool      { return f.Kind == diff.Kink }
+func isJump(f diff.Irregular) bool      { return f.Kind == diff.Jump }
 func isUndefined(f diff.Irregular) bool { return f.Kind == diff.Undefined }
 
 func (k *mixing) tiedResults() []int { return k.ties() }
@@ -63,10 +65,7 @@ func (k *mixing) depth(s *Step) float64 {
 }
 
 func (k *mixing) cost() float64 {
-	elements := len(k.op.y)
-	for _, form := range k.op.forms {
-		elements += form.Size()
-	}
+	elements := len(k.op.y) + k.op.operandElements()
 	if k.op.runsInFloat32 {
 		elements *= float32CostFactor
 	}
@@ -87,8 +86,8 @@ func (op *custom) randomDirection(index int) []Change {
 
 // along differences the op along a direction: it finds the derivative of op(x + step·direction) at a step of 0.
 func (op *custom) along(direction []Change) diff.Derivatives {
-	operandScale, wideScale := op.scalesAlong(direction)
-	if !vec.Finite(wideScale) { // nothing moves
+	scales := op.scalesAlong(direction)
+	if !vec.Finite(scales.wide) { // nothing moves
 		return diff.Derivatives{Slopes: make([]float64, len(op.y)), ErrorBounds: make([]float64, len(op.y))}
 	}
 
@@ -106,18 +105,32 @@ func (op *custom) along(direction []Change) diff.Derivatives {
 	return diff.Solve(diff.Problem{
 		Y:            op.y,
 		At:           at,
-		OperandScale: []float64{operandScale},
-		WideScale:    []float64{wideScale},
+		OperandScale: []float64{scales.operand},
+		WideScale:    []float64{scales.wide},
+		UnitStep:     scales.unit,
+		Terms:        op.operandElements(),
 		Eps:          op.eps(),
 		Goal:         op.goal(),
 	})
 }
 
-// scalesAlong returns the scales of a diff.Problem: the smallest step that moves some element x by |x|, and the
-// smallest that moves one by max(|x|, 1). The first is 0 if only zeros move. The second is +Inf if nothing does.
-func (op *custom) scalesAlong(direction []Change) (operandScale, wideScale float64) {
-	operandScale = math.Inf(1)
-	wideScale = math.Inf(1)
+// operandElements returns the number of elements in all operands.
+func (op *custom) operandElements() (elements int) {
+	for _, form := range op.forms {
+		elements += form.Size()
+	}
+	return elements
+}
+
+// stepScales are the scales of a diff.Problem along a direction.
+type stepScales struct {
+	operand float64 // the smallest step that moves some element x by |x|; 0 if only zeros move
+	wide    float64 // the smallest that moves one by max(|x|, 1); +Inf if nothing moves
+	unit    float64 // the step that moves that element by 1
+}
+
+func (op *custom) scalesAlong(direction []Change) stepScales {
+	scales := stepScales{operand: math.Inf(1), wide: math.Inf(1)}
 	for operand, c := range direction {
 		if op.x[operand] == nil {
 			continue
@@ -127,41 +140,19 @@ func (op *custom) scalesAlong(direction []Change) (operandScale, wideScale float
 			if change == 0 || !vec.Finite(size) {
 				continue
 			}
-			wideScale = min(wideScale, max(size, 1)/math.Abs(change))
+			unit := 1 / math.Abs(change)
+			if wide := max(size, 1) * unit; wide < scales.wide {
+				scales.wide = wide
+				scales.unit = unit
+			}
 			if size != 0 {
-				operandScale = min(operandScale, size/math.Abs(change))
+				scales.operand = min(scales.operand, size*unit)
 			}
 		}
 	}
-	if !vec.Finite(operandScale) {
-		return 0, wideScale
+	if !vec.Finite(scales.operand) {
+		scales.operand = 0
 	}
-	return min(operandScale, wideScale), wideScale
-}
-
-// alongEachSign differences the op along the positive and the negative part of a direction, and adds the two.
-// If the domain ends at the operands, each part leaves it on one side only, where the whole leaves it on both.
-func (op *custom) alongEachSign(direction []Change) diff.Derivatives {
-	positive := op.along(clampAtZero(direction, math.Max))
-	negative := op.along(clampAtZero(direction, math.Min))
-	sum := diff.Derivatives{Slopes: negative.Slopes, ErrorBounds: negative.ErrorBounds}
-	for position := range sum.Slopes {
-		sum.Slopes[position] += positive.Slopes[position]
-		sum.ErrorBounds[position] += positive.ErrorBounds[position]
-	}
-	// The two slopes of a kink along one part are not those along the whole.
-	sum.Irregular = slices.DeleteFunc(slices.Concat(negative.Irregular, positive.Irregular), isKink)
-	return sum
-}
-
-// clampAtZero returns a copy of a direction, with clamp(change, 0) in place of each change.
-func clampAtZero(direction []Change, clamp func(a, b float64) float64) []Change {
-	part := make([]Change, len(direction))
-	for operand, c := range direction {
-		part[operand] = Change{Start: c.Start, Values: slices.Clone(c.Values)}
-		for offset, change := range c.Values {
-			part[operand].Values[offset] = clamp(change, 0)
-		}
-	}
-	return part
+	scales.operand = min(scales.operand, scales.wide)
+	return scales
 }

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// An op that may be random is run again until it has repeated steadyElements results, which a
-	// random one does not do by chance, but at most maxSteadyRuns times.
+	// An op that may be random is run again until it has handled steadyElements elements in the same way,
+	// which a random one does not do by chance, but at most maxSteadyRuns times.
 	steadyElements = 4096
 	maxSteadyRuns  = 24
 	// steadyUlps is how far two runs may differ, in units in the last place of the largest result.
@@ -34,7 +34,11 @@ func Unsteady(ctx context.Context, p *graph.Program, base []G.Value) (node int, 
 		want := values.Floats(base[node])
 		tolerance := steadyUlps * precisionOf(n.Form.Dtype).eps * vec.Largest(want)
 		run := n.Func()
-		for range min(maxSteadyRuns, 1+steadyElements/len(want)) {
+		elements := len(want)
+		for _, source := range n.Operands { // a loss sums what it does to each
+			elements = max(elements, p.Nodes[source].Form.Size())
+		}
+		for range min(maxSteadyRuns, 1+steadyElements/elements) {
 			if ctx.Err() != nil {
 				return graph.None, ctx.Err()
 			}
