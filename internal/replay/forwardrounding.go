@@ -28,10 +28,19 @@ func (op *custom) perturbedTwice() []*custom {
 	return []*custom{op.perturbed(op.seed), op.perturbed(op.seed.Sub(1))}
 }
 
+// leastRounding is the share of itself that even an exact result is taken to be rounded by. Its slope
+// is then allowed TermUlps of y/x, since the backward may cancel terms of the result's size.
+const leastRounding = TermUlps * float32Eps * shortestBend
+
 // measureForwardRounding returns, for each result, how far float32 puts it from the float64 one. It
 // takes the largest at three neighbouring points, since any one may be exact by chance.
 func measureForwardRounding(op32, op64 *custom) []float64 {
 	rounding := make([]float64, len(op32.y))
+	for position, y := range op32.y {
+		if vec.Finite(y) {
+			rounding[position] = leastRounding * math.Abs(y)
+		}
+	}
 	for _, at32 := range append(op32.perturbedTwice(), op32) {
 		if at32 == nil {
 			continue

@@ -86,14 +86,14 @@ func TestTheTermsOfANormGrowWithItsMean(t *testing.T) {
 	expectNear(t, "the terms", terms, []float64{51 * (2 + 1) / 2.0, 51 * (0 + 1) / 2.0}, 1e-12)
 }
 
-// In float32 tanh(10) is 1, which is 1 − tanh(10) too much. An exact result has no such terms.
+// In float32 tanh(9.1) is 1, which is 1 − tanh(9.1) too much. A result of 0 has no such terms.
 func TestTheTermsOfAFloat32OpStandForItsMeasuredRounding(t *testing.T) {
-	slopeError := (1 - math.Tanh(10)) / (shortestBend * 10)
+	slopeError := (1 - math.Tanh(9.1)) / (shortestBend * 9.1)
 	for name, f := range map[string]function{
 		"elementwise": customUnary(math.Tanh),
 		"mixing":      customVector(func(x []float64) []float64 { return []float64{math.Tanh(x[0] + x[1]), x[1]} }),
 	} {
-		terms := replayOf(t, f, vector(G.Float32, 10, 0)).lastStep(change(1, 1)).Terms()
+		terms := replayOf(t, f, vector(G.Float32, 9.1, 0)).lastStep(change(1, 1)).Terms()
 		allowed := terms[0] * TermUlps * float32Eps
 		if math.Abs(allowed/slopeError-1) > 1e-3 || terms[1] != 0 {
 			t.Errorf("%s: the terms %v allow %v, want %v", name, terms, allowed, slopeError)

@@ -17,9 +17,9 @@ const (
 	// An element is an outlier if it is outlierFactor times the lower quartile of those that are not 0,
 	// or as many times the weights of the outputs, which are the slopes of f(x) = x.
 	outlierFactor = 100
-	// Nothing is an outlier below this share of those weights, spread over the input's elements. Beside
-	// smaller elements the bulk is only the tail of a saturated op, which training does not feel.
-	leastOutlierShare = 1e-3
+	// The bulk is judged as if its norm were at least this share of those weights. A smaller one is the
+	// tail of a saturated op, whose last digits training does not feel.
+	leastBulkShare = 1.0 / 32
 	// The bulk gets a check of its own if it has minBulkShare of the elements, and the norm of the
 	// gradient is dominance times its own.
 	minBulkShare = 0.1
@@ -42,12 +42,14 @@ func (v *verifier) findBulk(in *Input) (b bulk, isDominated bool) {
 	if first := slices.IndexFunc(sizes, func(size float64) bool { return size > 0 }); first >= 0 {
 		quartile = sizes[first+(len(sizes)-first)/4]
 	}
-	b.limit = clamp(outlierFactor*quartile, leastOutlierShare*weight/in.sqrtSize(), outlierFactor*weight)
+	leastNorm := leastBulkShare * weight
+	b.limit = clamp(outlierFactor*quartile, leastNorm/in.sqrtSize(), outlierFactor*weight)
 
 	count, _ := slices.BinarySearch(sizes, math.Nextafter(b.limit, math.Inf(1)))
 	b.norm = vec.Norm(sizes[:count]) * in.sqrtSize() / math.Sqrt(float64(len(sizes)))
+	b.norm = max(b.norm, leastNorm)
 	isLarge := float64(count) >= minBulkShare*float64(len(sizes))
-	return b, isLarge && in.Norm > dominance*max(b.norm, b.limit/outlierFactor)
+	return b, isLarge && in.Norm > dominance*b.norm
 }
 
 // sampleSizes returns the sorted sizes of the elements of a gradient, or of some at random.
@@ -65,13 +67,13 @@ func (v *verifier) sampleSizes(in *Input) []float64 {
 	return sizes
 }
 
-// recheckBulk checks the bulk of each input that has passed and is dominated by outliers.
+// recheckBulk checks the bulk of each input that has not failed and is dominated by outliers.
 func (v *verifier) recheckBulk(inputs []int) {
 	other := newVerifier(v.ctx, v.point, v.progress)
 	var dominated []int
 	for _, k := range inputs {
 		in := v.input(k)
-		if !in.Right() || in.Norm == 0 {
+		if in.Wrong || in.NonFinite || in.Doubt == Cancelled || in.Norm == 0 {
 			continue
 		}
 		if b, isDominated := v.findBulk(in); isDominated {
@@ -90,6 +92,7 @@ func (v *verifier) recheckBulk(inputs []int) {
 }
 
 // restrictedTo returns an input that has not been compared, and whose tolerance follows its bulk.
+// The search is for gross errors, so the tolerance is that of float32 in either dtype.
 func (in *Input) restrictedTo(b bulk) Input {
 	return Input{
 		Doubt:         Cancelled,
@@ -98,15 +101,15 @@ func (in *Input) restrictedTo(b bulk) Input {
 		Analytic:      in.Analytic,
 		NumericIsZero: true,
 		Norm:          b.norm,
-		Promised:      in.Promised / in.Norm * b.norm,
+		Promised:      float32Precision.promised * b.norm,
 		node:          in.node,
 		size:          in.size,
-		precision:     in.precision,
+		precision:     float32Precision,
 		outlierSize:   b.limit,
 	}
 }
 
-// mergeBulk combines an input that is right as a whole with the outcome for its bulk. The check of the
+// mergeBulk combines an input that is not wrong as a whole with the outcome for its bulk. The check of the
 // whole has kept the promise on resolution, so a doubt about the bulk alone takes nothing from it.
 func (in *Input) mergeBulk(bulk Input) {
 	if bulk.Wrong || bulk.Doubt == Cancelled {
