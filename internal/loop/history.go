@@ -79,13 +79,13 @@ func (h *History) tracksOf(k int, pt *part) []*Track {
 // Measuring an update takes a copy of the weights, which costs more than all else in a step. So for a
 // large learnable it is done on the first steps, and then on one step in measureEvery.
 const (
-	measureEvery   = 32
+	measureEvery   = 50
 	alwaysMeasured = 256 // elements
 )
 
 func (t *Track) measuresUpdate(p *param) bool {
-	steps := t.Gradient.Count
-	return steps < patience || steps%measureEvery == 0 || values.Size(p.Value.Shape()) <= alwaysMeasured
+	step := t.Gradient.Count + 1
+	return step <= patience || step%measureEvery == 0 || values.Size(p.Value.Shape()) <= alwaysMeasured
 }
 
 // record calls apply, which is to make the step, and records the step unless that fails.

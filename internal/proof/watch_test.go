@@ -59,14 +59,14 @@ func watchNetwork(tb testing.TB, name string, cfg networks.Config, steps int) (t
 	return training + solver.spent, added
 }
 
-var watchSteps = flag.Int("watch.steps", 64, "how many of BenchmarkWatch's 1,000 steps are run; at least 64")
+var watchSteps = flag.Int("watch.steps", 100, "how many of BenchmarkWatch's 1,000 steps are run; at least 100")
 
 // BenchmarkWatch reports what a Watcher adds to 1,000 steps, in percent: in all, and on the steps that
 // it does not check. It runs the first steps. Each of the rest counts as the mean of the later half of
 // those, the checked and the unchecked apart. Run it with -benchtime 1x.
 func BenchmarkWatch(b *testing.B) {
 	const steps = 1000
-	run := min(max(*watchSteps, 64), steps)
+	run := min(max(*watchSteps, 100), steps)
 	for _, name := range networks.Names() {
 		b.Run(name, func(b *testing.B) {
 			var training, checked, unchecked float64 // in seconds
