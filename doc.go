@@ -21,6 +21,8 @@
 //
 //	solver = gradcheck.Watch(solver, cost)
 //
+// The cost may be nil. Findings are also logged, and with [WarnOnly] they are only logged.
+//
 // # Repair: how do I get a right one?
 //
 // Several of Gorgonia's ops have wrong gradients. [Scan] lists those that a graph holds, and

@@ -34,7 +34,7 @@ type epochLoop struct {
 type habit struct {
 	name      string
 	afterStep bool // and not between the run and the step
-	needsDual bool // without BindDualValues the graph keeps no evidence of it, or it is no mistake
+	needsDual bool // without BindDualValues it replaces the gradient, or leaves no evidence
 	do        func(l *epochLoop)
 }
 
@@ -47,7 +47,7 @@ var rightHabits = []habit{
 	{name: "a prefetched batch", do: (*epochLoop).nextBatch},
 	{name: "a prediction", do: func(l *epochLoop) { l.runForward(l.recent().node) }},
 	{name: "a validation cost", do: func(l *epochLoop) { l.runForward(l.cost) }},
-	{name: "validation on a second machine", afterStep: true, do: func(l *epochLoop) {
+	{name: "validation on a second machine", afterStep: true, needsDual: true, do: func(l *epochLoop) {
 		l.nextBatch()
 		must(l.t, G.NewTapeMachine(l.g).RunAll())
 	}},

@@ -1,6 +1,7 @@
 package gradcheck_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -51,7 +52,10 @@ func (r *rig) weightBits() (all string) {
 
 func TestValidationAfterAnEpochIsRefusedAtOnce(t *testing.T) {
 	inBothDtypes(t, func(t *testing.T, s setting) {
+		ended, cancel := context.WithCancel(context.Background())
+		cancel()
 		for name, opts := range map[string][]gradcheck.Option{
+			"after the context": {gradcheck.WithContext(ended)},
 			"by default":        nil,
 			"with clipping":     {gradcheck.WithClippedGradients()},
 			"without any check": {gradcheck.WithLimits(1, 0)},
@@ -149,6 +153,19 @@ func TestValuesMayChangeBetweenTheRunAndTheStep(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Without BindDualValues only the run's other results tell zeros that it computed from cleared ones.
+func TestZerosWithoutBindDualValues(t *testing.T) {
+	r := newRig(t, tape64)
+	r.minimise(G.Must(G.Add(r.constant(1), r.hinge(r.x))))
+	r.vm = G.NewTapeMachine(r.g)
+	w := gradcheck.Watch(descent(1e-3), r.cost, quiet, gradcheck.WithEvery(1))
+	wantRefusal(t, r.step(w, func() { clearGradients(r.learnables); r.nextBatch() }), "all zeros")
+
+	addScaled(r.learnables[0].Value(), -1, r.learnables[0].Value())
+	values.AddTo(r.learnables[0].Value(), numbers{1e6, 0, 0, 0}) // which satisfies the hinge
+	r.train(w, 1, func() { addScaled(r.y.Value(), -2, r.y.Value()) })
 }
 
 func TestAWrongOpIsFoundThoughValuesChange(t *testing.T) {

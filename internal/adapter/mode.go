@@ -11,6 +11,7 @@ import (
 func InEvalMode(op G.Op) (eval, known bool) {
 	op = Unwrap(op)
 	switch {
+	case op == nil:
 	case KindOf(op) == OpDropout:
 		return !fieldsOf(op).bool("isTraining"), true
 	case KindOf(op) == OpBatchNorm:

@@ -38,14 +38,12 @@ func findSolvers(v reflect.Value, depth int, found map[G.Solver]bool) {
 	if v.Kind() != reflect.Struct {
 		return
 	}
-	if v.Type().PkgPath() == gorgoniaPath {
-		if !v.CanAddr() {
+	if v.CanAddr() {
+		solver, ok := unlock(v).Addr().Interface().(G.Solver)
+		if ok && IsGorgoniasSolver(solver) {
+			found[solver] = true
 			return
 		}
-		if solver, ok := unlock(v).Addr().Interface().(G.Solver); ok {
-			found[solver] = true
-		}
-		return
 	}
 	if depth == 0 {
 		return

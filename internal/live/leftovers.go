@@ -79,34 +79,53 @@ func differsSlightly(left, present G.Value) bool {
 // BackwardDiffers reports whether the gradient nodes of a TapeMachine hold other results than the
 // present values give. It passes over the memory of given, which the user may have edited.
 func (l *Leftovers) BackwardDiffers(ctx context.Context, given []G.Value) bool {
+	present := l.presentOnTape(ctx)
+	return slices.ContainsFunc(l.apartFrom(given), func(n *G.Node) bool {
+		want := present[n.ID()]
+		return want != nil && !l.program.Source.At.Has(n) && l.isIntact(n) && !values.Close(n.Value(), want)
+	})
+}
+
+// MayExplainZeros reports whether a TapeMachine's last run can have computed gradients that are all
+// zeros, though the present values give others. Such zeros start somewhere, as at a hinge that is
+// satisfied, and leave a result that is all zeros and that the present values do not give.
+func (l *Leftovers) MayExplainZeros(ctx context.Context, given []G.Value) bool {
+	present := l.presentOnTape(ctx)
+	return present == nil || slices.ContainsFunc(l.apartFrom(given), func(n *G.Node) bool {
+		want := present[n.ID()]
+		return want != nil && !l.overwritten[n] && values.IsZero(n.Value()) && !values.IsZero(want)
+	})
+}
+
+// presentOnTape returns what the present values give for the graph's nodes and gradient nodes, by
+// their ids. It is nil if those cannot be evaluated.
+func (l *Leftovers) presentOnTape(ctx context.Context) map[int64]G.Value {
 	tape := l.program.Held
 	if tape == nil {
-		return false
+		return nil
 	}
 	present, err := tape.Evaluate(ctx, l.present)
 	if err != nil {
-		return false
+		return nil
 	}
 	byID := map[int64]G.Value{}
 	for j, v := range present {
 		byID[tape.Nodes[j].ID] = v
 	}
-	editable := map[uintptr]bool{}
-	for _, grad := range given {
+	return byID
+}
+
+// apartFrom returns the nodes that hold an op's result in other memory than some gradients.
+func (l *Leftovers) apartFrom(grads []G.Value) G.Nodes {
+	isGradient := map[uintptr]bool{}
+	for _, grad := range grads {
 		if grad != nil {
-			editable[grad.Uintptr()] = true
+			isGradient[grad.Uintptr()] = true
 		}
 	}
-	for _, n := range l.program.Source.Graph.AllNodes() {
-		want := byID[n.ID()]
-		if want == nil || l.program.Source.At.Has(n) || !l.isIntact(n) || editable[n.Value().Uintptr()] {
-			continue
-		}
-		if !values.Close(n.Value(), want) {
-			return true
-		}
-	}
-	return false
+	return filter(l.program.Source.Graph.AllNodes(), func(n *G.Node) bool {
+		return !adapter.IsLeaf(n) && valid(n.Value()) != nil && !isGradient[n.Value().Uintptr()]
+	})
 }
 
 // isIntact reports whether n still holds the float result of its op. A view may have changed with

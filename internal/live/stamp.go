@@ -53,7 +53,6 @@ func ModesOf(g *G.ExprGraph, positions []int) (modes Modes) {
 		op := g.AllNodes()[i].Op()
 		eval, known := adapter.InEvalMode(op)
 		switch {
-		case op == nil:
 		case !known:
 			modes.flags = modes.flags*mix + adapter.Flags(op)
 		case eval:
@@ -68,9 +67,6 @@ func ModesOf(g *G.ExprGraph, positions []int) (modes Modes) {
 // InEvalMode returns the nodes of g whose op is known to be in eval mode.
 func InEvalMode(g *G.ExprGraph) G.Nodes {
 	return filter(g.AllNodes(), func(n *G.Node) bool {
-		if n.Op() == nil {
-			return false
-		}
 		eval, _ := adapter.InEvalMode(n.Op())
 		return eval
 	})

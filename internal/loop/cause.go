@@ -35,8 +35,8 @@ func (c *stepCheck) causes(ctx context.Context, outcome *check.Outcome) []findin
 	if len(rehearsed) > 0 && (isReproduced || len(rehearsal.overwrites) > 0) {
 		return rehearsed
 	}
-	if c.symptom.kind != noSymptom {
-		return append(inLoop(c.symptom.text), rehearsed...)
+	if c.part.symptom.kind != noSymptom {
+		return append(inLoop(c.part.symptom.text), rehearsed...)
 	}
 	if live.IsZero(c.judged[k]) && !live.IsZero(c.copy.Grads[k]) {
 		return append(inLoop(c.whyZero(k)), rehearsed...)
@@ -62,33 +62,52 @@ func (c *stepCheck) name(k int) string { return live.LabelOf(c.part.Nodes[k]) }
 // provenFault returns a fault that holds whatever values the run saw, and the position of a learnable
 // that has it. cause is "" if there is none.
 func (c *stepCheck) provenFault(ctx context.Context) (k int, cause string) {
-	if c.symptom.kind != noSymptom {
-		if cause := c.miswired(c.symptom.input); cause != "" {
-			return c.symptom.input, cause
+	if c.part.symptom.kind != noSymptom {
+		if cause := c.miswired(c.part.symptom.input); cause != "" {
+			return c.part.symptom.input, cause
 		}
-		return c.symptom.input, c.symptom.text
+		return c.part.symptom.input, c.part.symptom.text
 	}
 	for k := range c.part.Nodes {
 		if cause := c.miswired(k); cause != "" {
 			return k, cause
 		}
 	}
-	if c.settings.Lisp && c.part.allZero() && live.RanForwardOnly(c.part.Cost) && c.survey(ctx) == nil {
-		k := slices.IndexFunc(c.copy.Grads, func(grad G.Value) bool { return !live.IsZero(grad) })
-		if k >= 0 {
-			return k, c.whyZero(k)
-		}
+	if !c.part.allZero() || c.survey(ctx) != nil {
+		return 0, ""
 	}
-	return 0, ""
+	k = slices.IndexFunc(c.copy.Grads, func(grad G.Value) bool { return !live.IsZero(grad) })
+	if k < 0 || c.mayHaveComputedZeros(ctx) {
+		return 0, ""
+	}
+	return k, c.whyZero(k)
+}
+
+// mayHaveComputedZeros reports whether the last run can be what made every gradient zero.
+func (c *stepCheck) mayHaveComputedZeros(ctx context.Context) bool {
+	if c.settings.Lisp {
+		return !live.RanForwardOnly(c.part.Cost)
+	}
+	// A gradient that is kept apart has been compared with its node. The terms of a single number may cancel.
+	needsEvidence := slices.ContainsFunc(c.part.Params, func(p param) bool {
+		return p.Computed == nil && values.Size(p.Value.Shape()) > 1
+	})
+	if !needsEvidence || c.readLeftovers(ctx) == nil {
+		return true
+	}
+	explained, err := check.Await(ctx, func() (bool, error) {
+		return c.leftovers.MayExplainZeros(ctx, gradientsOf(c.part.Params)), nil
+	})
+	return explained || err != nil
 }
 
 // overwrites tells of a weight that the last run wrote over. A rehearsal alone does not show that,
 // since the user's machine may leave out the op that does it.
 func (c *stepCheck) overwrites(ctx context.Context) []finding.Finding {
 	weight := live.WrittenOver(c.part.Nodes)
-	rehearsed := c.rehearse(ctx).overwrites
-	if len(rehearsed) > 0 && (weight != nil || c.forwardDiffers(ctx)) {
-		return finding.Each(finding.OverwrittenWeight, rehearsed)
+	rehearsed := c.rehearse(ctx)
+	if len(rehearsed.overwrites) > 0 && (weight != nil || c.forwardDiffers(ctx)) {
+		return slices.Concat(finding.Each(finding.OverwrittenWeight, rehearsed.overwrites), rehearsed.rules)
 	}
 	if weight == nil {
 		return nil
@@ -119,8 +138,8 @@ func (c *stepCheck) miswired(k int) string {
 		return fmt.Sprintf(unrunText, names(c.wiring.Unrun))
 	case len(c.wiring.Overread) > 0 && c.part.allZero():
 		return fmt.Sprintf(overreadText, names(c.wiring.Overread))
-	case c.symptom.kind == sharedMemory:
-		return c.symptom.text
+	case c.part.symptom.kind == sharedMemory:
+		return c.part.symptom.text
 	}
 	return ""
 }
@@ -175,7 +194,8 @@ func (c *stepCheck) whyZero(k int) string {
 		return fmt.Sprintf("The gradient of %s is all zeros, and the last run had no backward pass. ", c.name(k)) + lispAdvice
 	}
 	return fmt.Sprintf("The gradient of %s is all zeros, so it has been cleared since the last run that computed it. "+
-		"Run the machine before each Step, and clear gradients only after it.", c.name(k))
+		"Make a run before each Step, after the TapeMachine's Reset or on a new LispMachine, and clear gradients "+
+		"only after Step.", c.name(k))
 }
 
 // graphEvidence says what is known when the graph's own gradient is wrong.

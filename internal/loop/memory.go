@@ -12,8 +12,8 @@ import (
 
 // What a passing check holds at its peak, in bytes, rounded up from measurements.
 const (
-	bytesPerWeight = 12 // for each element of a learnable
-	bytesPerResult = 24 // for each element of the other values of the forward pass
+	bytesPerWeight = 10 // for each element of a learnable
+	bytesPerResult = 16 // for each element of the other values of the forward pass
 )
 
 // roomForCheck returns an error if a check of a part would take the program past GOMEMLIMIT.

@@ -104,7 +104,7 @@ type schedule struct {
 
 // groupOf returns the group of a step's k-th part. Learnables are known by their names and shapes,
 // which stay the same when a loop builds its graph again.
-func (s *schedule) groupOf(k int, pt *part, changes *changeSet) *group {
+func (s *schedule) groupOf(k int, pt *part) *group {
 	if s.groups == nil {
 		s.groups = map[uint64]*group{}
 		s.seed = maphash.MakeSeed()
@@ -119,7 +119,7 @@ func (s *schedule) groupOf(k int, pt *part, changes *changeSet) *group {
 	s.groups[key] = &group{symptoms: map[symptomKind]int{}}
 	s.met++
 	if s.met <= groupsAtOnce {
-		changes.add(newLearnables)
+		pt.changes.add(newLearnables)
 	}
 	return s.groups[key]
 }
@@ -182,7 +182,8 @@ func (g *group) countHarmless(changes changeSet) {
 }
 
 // visit returns the state of a part's graph, and notes how it has changed since the group's last step there.
-func (g *group) visit(pt *part, changes *changeSet) *graphState {
+func (g *group) visit(pt *part) *graphState {
+	changes := &pt.changes
 	stamp := live.StampOf(pt.Graph)
 	uncompiled := len(pt.Nodes) > 0 && adapter.IsUncompiled(pt.Nodes[0])
 	k := slices.IndexFunc(g.graphs, func(state *graphState) bool { return state.stamp.Graph == stamp.Graph })

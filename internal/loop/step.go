@@ -29,9 +29,11 @@ type part struct {
 	Nodes  G.Nodes      // of those that have one
 
 	// The Watcher fills these in.
-	Cost  *G.Node // nil if it is not known
-	group *group
-	state *graphState
+	Cost    *G.Node // nil if it is not known
+	group   *group
+	state   *graphState
+	changes changeSet // since the group's last step
+	symptom symptom   // of the cheap tests
 }
 
 // param is one learnable at one step.

@@ -27,8 +27,6 @@ type stepCheck struct {
 	options  Options
 	history  *History
 	part     *part
-	symptom  symptom
-	changes  changeSet
 
 	reader  *graph.Reader
 	program *graph.Program // with the random draws of the last run
@@ -48,7 +46,7 @@ type stepCheck struct {
 	leftovers *live.Leftovers
 }
 
-func (w *Watcher) newStepCheck(settings check.Settings, reader *graph.Reader, pt *part, sym symptom, changes changeSet) (*stepCheck, error) {
+func (w *Watcher) newStepCheck(settings check.Settings, reader *graph.Reader, pt *part) (*stepCheck, error) {
 	program, recall, err := live.ReadLastRun(reader, pt.Cost, pt.Nodes)
 	if err != nil {
 		return nil, err
@@ -58,8 +56,6 @@ func (w *Watcher) newStepCheck(settings check.Settings, reader *graph.Reader, pt
 		options:    w.Options,
 		history:    &w.History,
 		part:       pt,
-		symptom:    sym,
-		changes:    changes,
 		reader:     reader,
 		program:    program,
 		recall:     recall,
@@ -70,7 +66,7 @@ func (w *Watcher) newStepCheck(settings check.Settings, reader *graph.Reader, pt
 		k := slices.Index(pt.Nodes, n)
 		c.judged[k] = values.FormOf(c.judged[k]).Zero()
 	}
-	if (w.Options.Summed || w.Options.Clipped) && sym.kind == noSymptom {
+	if (w.Options.Summed || w.Options.Clipped) && pt.symptom.kind == noSymptom {
 		c.judgeUnedited()
 	}
 	return c, nil
@@ -100,7 +96,7 @@ func (c *stepCheck) judge(ctx context.Context) (*check.Outcome, error) {
 		return outcome, err
 	}
 	if outcome.Verdict() != check.Fail {
-		return c.withRemarks(ctx, outcome)
+		return c.withRemarks(ctx, outcome), nil
 	}
 	if statesItsCause(outcome) {
 		return outcome, nil
@@ -116,9 +112,7 @@ func (c *stepCheck) judge(ctx context.Context) (*check.Outcome, error) {
 
 // statesItsCause reports whether a check that fails has found the fault in the graph's own ops.
 func statesItsCause(outcome *check.Outcome) bool {
-	return len(outcome.Culprits) > 0 || slices.ContainsFunc(outcome.Findings, func(f finding.Finding) bool {
-		return f.Kind == finding.OpRule || f.Kind == finding.KinksMeet
-	})
+	return len(outcome.Culprits) > 0 || outcome.BreaksRule() || outcome.Has(finding.KinksMeet)
 }
 
 const valuesMoved = "the present values do not give the last run's results, as when a weight or the batch changes " +
@@ -127,14 +121,14 @@ const valuesMoved = "the present values do not give the last run's results, as w
 // whyKnownVoid says why the solver's gradients need not even be compared; "" if they must be.
 func (c *stepCheck) whyKnownVoid(ctx context.Context) string {
 	// A comparison that fails costs far more than the forward pass which foresees that.
-	mayHaveMoved := c.part.group.valuesMove || c.changes[newModes] || c.symptom.kind != noSymptom
+	mayHaveMoved := c.part.group.valuesMove || c.part.changes[newModes] || c.part.symptom.kind != noSymptom
 	c.part.group.valuesMove = false
 	switch {
 	case c.options.Summed && !c.unedited && !c.part.allZero():
 		return "the loop sums them over batches that the graph no longer holds"
 	case c.recall.Lost != "":
 		return c.recall.Lost
-	case c.changes[laterRun]:
+	case c.part.changes[laterRun]:
 		c.part.group.valuesMove = true
 		return "another machine has run the graph since the run that made them"
 	case mayHaveMoved && c.forwardDiffers(ctx):
@@ -168,11 +162,16 @@ func (c *stepCheck) whyVoid(ctx context.Context) string {
 }
 
 func (c *stepCheck) forwardDiffers(ctx context.Context) bool {
+	return c.readLeftovers(ctx) != nil && c.leftovers.ForwardDiffers()
+}
+
+// readLeftovers makes a forward pass at the present values, once. It returns nil if that fails, which
+// the check then reports.
+func (c *stepCheck) readLeftovers(ctx context.Context) *live.Leftovers {
 	if c.leftovers == nil {
-		// If the forward pass fails here, so does the check, which reports it.
 		c.leftovers, _ = check.Await(ctx, func() (*live.Leftovers, error) { return live.ReadLeftovers(ctx, c.program) })
 	}
-	return c.leftovers != nil && c.leftovers.ForwardDiffers()
+	return c.leftovers
 }
 
 // ranForwardAgain reports whether the forward results are of the present values, and the backward
@@ -194,7 +193,7 @@ func (c *stepCheck) ranForwardAgain(ctx context.Context) bool {
 
 // checkJudged compares the solver's gradients with differences.
 func (c *stepCheck) checkJudged(ctx context.Context) (*check.Outcome, error) {
-	if c.options.Clipped && !c.unedited && !c.oldMachine && c.symptom.kind == noSymptom {
+	if c.options.Clipped && !c.unedited && !c.oldMachine && c.part.symptom.kind == noSymptom {
 		if err := c.survey(ctx); err != nil {
 			return nil, err
 		}
@@ -206,19 +205,16 @@ func (c *stepCheck) checkJudged(ctx context.Context) (*check.Outcome, error) {
 }
 
 // withRemarks adds to a comparison that did not fail what the step shows besides.
-func (c *stepCheck) withRemarks(ctx context.Context, outcome *check.Outcome) (*check.Outcome, error) {
-	if c.symptom.kind != noSymptom && outcome.Verdict() != check.Pass {
-		return outcome.With(c.symptom.finding()), nil
-	}
+func (c *stepCheck) withRemarks(ctx context.Context, outcome *check.Outcome) *check.Outcome {
 	if c.oldMachine {
 		c.history.warn(finding.OldMachine, "%s", oldMachineText)
 	}
 	if outcome.Verdict() == check.Pass && !c.part.allZero() {
 		c.part.group.verified = true
 	}
-	isFirst := c.part.group.steps == 0 || c.changes[newGraph] || c.changes[editedGraph]
+	isFirst := c.part.group.steps == 0 || c.part.changes[newGraph] || c.part.changes[editedGraph]
 	if !isFirst || c.part.group.isRoutine(newGraph) || !live.Suspect(c.program, c.settings.Lisp) {
-		return outcome, nil
+		return outcome
 	}
 	// A first step can be right, and leave behind what makes the next one wrong.
 	rehearsed := c.rehearse(ctx)
@@ -226,7 +222,7 @@ func (c *stepCheck) withRemarks(ctx context.Context, outcome *check.Outcome) (*c
 	if c.settings.Lisp && len(later) > 0 {
 		c.history.warn(finding.FragileRun, "%s", later[0])
 	}
-	return outcome.With(c.overwrites(ctx)...), nil
+	return outcome.With(c.overwrites(ctx)...)
 }
 
 // checkCopy checks the graph as CheckGraph does, and the solver's gradients as far as they can be.
@@ -297,7 +293,7 @@ func (c *stepCheck) traceNotFinite(ctx context.Context) (*check.Outcome, error) 
 	if origin == "" {
 		origin = c.originOutsideOps(ctx)
 	}
-	return c.settings.Empty().With(finding.New(finding.NotFinite, "%s %s", c.symptom.text, origin)), nil
+	return c.settings.Empty().With(finding.New(finding.NotFinite, "%s %s", c.part.symptom.text, origin)), nil
 }
 
 // originOutsideOps says what is known of a NaN or an infinity that a copy of the graph does not make.

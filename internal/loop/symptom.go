@@ -45,7 +45,7 @@ const (
 )
 
 // examine makes the cheap tests of a part, and notes the changes that they show.
-func (w *Watcher) examine(pt *part, changes *changeSet) symptom {
+func (w *Watcher) examine(pt *part) symptom {
 	if text := pt.notFinite(); text != "" {
 		return symptom{kind: notFinite, text: text}
 	}
@@ -61,9 +61,9 @@ func (w *Watcher) examine(pt *part, changes *changeSet) symptom {
 		if pt.group.lastRun.isStillIn(pt) {
 			return pt.symptomOf(notRun, &pt.Params[0], notRunText(pt))
 		}
-		changes.add(allZero)
+		pt.changes.add(allZero)
 	}
-	return w.compareWithRun(pt, changes)
+	return w.compareWithRun(pt)
 }
 
 func (pt *part) symptomOf(kind symptomKind, p *param, text string) symptom {
@@ -126,7 +126,7 @@ func (pt *part) sharingMemory() (shared G.Nodes) {
 
 // compareWithRun looks for a gradient that is not what the last run left in its gradient node, nor
 // what the options allow in its place.
-func (w *Watcher) compareWithRun(pt *part, changes *changeSet) symptom {
+func (w *Watcher) compareWithRun(pt *part) symptom {
 	if pt.group.isRoutine(otherGradient) { // checks have shown that the nodes say nothing of this loop
 		for k := range pt.Params {
 			pt.Params[k].Computed = nil
@@ -148,10 +148,10 @@ func (w *Watcher) compareWithRun(pt *part, changes *changeSet) symptom {
 	case len(suspects) == 0:
 		return symptom{}
 	case !w.Options.Clipped && isOfAnEarlierRun(suspects):
-		changes.add(laterRun)
+		pt.changes.add(laterRun)
 		return symptom{}
 	}
-	changes.add(otherGradient)
+	pt.changes.add(otherGradient)
 	return pt.symptomOf(notComputed, suspects[0], notComputedText(suspects[0]))
 }
 

@@ -74,7 +74,9 @@ func (w *Watcher) Step(ctx context.Context, model []G.ValueGrad) (*Fault, error)
 
 	var fault *Fault
 	for k, pt := range s.Parts {
-		if found := w.test(ctx, number, k, pt); fault == nil {
+		w.recognise(k, pt)
+		found := w.test(ctx, number, pt)
+		if fault == nil {
 			fault = found
 		}
 		if fault != nil && !w.Options.WarnOnly {
@@ -88,50 +90,58 @@ func (w *Watcher) Step(ctx context.Context, model []G.ValueGrad) (*Fault, error)
 	return fault, nil
 }
 
-// test makes the cheap tests of a step's k-th part, and a full check if one is called for.
-func (w *Watcher) test(ctx context.Context, number, k int, pt *part) *Fault {
-	var changes changeSet
-	g := w.schedule.groupOf(k, pt, &changes)
-	pt.group = g
-	if g.tracks == nil {
-		g.tracks = w.History.tracksOf(k, pt)
+// recognise finds what the Watcher remembers of a step's k-th part, and what has changed since.
+func (w *Watcher) recognise(k int, pt *part) {
+	pt.group = w.schedule.groupOf(k, pt)
+	if pt.group.tracks == nil {
+		pt.group.tracks = w.History.tracksOf(k, pt)
 	}
 	pt.state = &graphState{}
 	if pt.Graph != nil {
-		pt.state = g.visit(pt, &changes)
+		pt.state = pt.group.visit(pt)
 	}
 	pt.Cost = w.likelyCost(pt)
-	isUnusual := g.isUnusual(changes)
-	sym := w.examine(pt, &changes)
+}
+
+// test makes the cheap tests of a part, and a full check if one is called for.
+func (w *Watcher) test(ctx context.Context, number int, pt *part) *Fault {
+	g := pt.group
 	if pt.state.evalSteps == 2 { // so a whole run has been made in eval mode
 		w.warnOfEvalMode(number-1, pt)
 	}
+	// This comes before the cheap tests, so that a fault which they show again does not count as news.
+	due := w.schedule.isDue(g, w.Options.period(number)) || g.isUnusual(pt.changes)
 
-	due := w.schedule.isDue(g, w.Options.period(number)) || isUnusual
-	if sym.kind != noSymptom {
-		g.symptoms[sym.kind]++
+	pt.symptom = w.examine(pt)
+	kind := pt.symptom.kind
+	if kind != noSymptom {
+		g.symptoms[kind]++
 	}
-	var outcome *check.Outcome
+	repeatsRefusal := g.refusal != nil && g.refusal.symptom == kind && !isRechecked(g.refusal.times+1)
+	repeatsSymptom := g.refusal == nil && kind != noSymptom && !isRechecked(g.symptoms[kind])
 	switch {
-	case !due && g.refusal != nil && g.refusal.symptom == sym.kind && !isRechecked(g.refusal.times+1):
+	case !due && repeatsRefusal:
 		g.refusal.times++
 		return w.count(g.refusal.fault, number)
-	case !due && g.refusal == nil && sym.kind != noSymptom && !isRechecked(g.symptoms[sym.kind]):
-		outcome = w.Settings.Empty().With(sym.finding())
-	case due, g.refusal != nil, sym.kind != noSymptom, g.isUnusual(changes):
-		outcome = w.check(ctx, number, pt, sym, changes)
-	default:
-		return nil
+	case !due && repeatsSymptom:
+		return w.conclude(number, pt, w.Settings.Empty().With(pt.symptom.finding()))
+	case due, g.refusal != nil, kind != noSymptom, g.isUnusual(pt.changes):
+		return w.conclude(number, pt, w.check(ctx, number, pt))
 	}
+	return nil
+}
+
+// conclude remembers the outcome for a part, and returns its fault if it fails.
+func (w *Watcher) conclude(number int, pt *part, outcome *check.Outcome) *Fault {
 	w.show(number, outcome)
 	if outcome.Verdict() != check.Fail {
-		g.refusal = nil
-		g.countHarmless(changes)
+		pt.group.refusal = nil
+		pt.group.countHarmless(pt.changes)
 		return nil
 	}
-	fault := Fault{NotFinite: sym.kind == notFinite, Outcome: outcome, signature: signatureOf(sym, outcome)}
+	fault := Fault{NotFinite: pt.symptom.kind == notFinite, Outcome: outcome, signature: signatureOf(pt.symptom, outcome)}
 	if !w.Options.WarnOnly {
-		fault = g.refuse(fault, sym.kind)
+		fault = pt.group.refuse(fault, pt.symptom.kind)
 	}
 	return w.count(fault, number)
 }
@@ -192,7 +202,8 @@ func (w *Watcher) Outcome() *check.Outcome {
 }
 
 // check makes the full check of a part. A symptom fails it even if the check cannot tell or cannot be made.
-func (w *Watcher) check(ctx context.Context, number int, pt *part, sym symptom, changes changeSet) *check.Outcome {
+func (w *Watcher) check(ctx context.Context, number int, pt *part) *check.Outcome {
+	sym := pt.symptom
 	settings := w.Settings
 	settings.Seed += draw.Seed(w.Checks) // so that the checks together cover more than one does
 	w.schedule.count(pt.group)
@@ -200,7 +211,7 @@ func (w *Watcher) check(ctx context.Context, number int, pt *part, sym symptom, 
 
 	var outcome *check.Outcome
 	err := failure.Catch(func() (err error) {
-		outcome, err = w.checkPart(ctx, settings, pt, sym, changes)
+		outcome, err = w.checkPart(ctx, settings, pt)
 		return err
 	})
 	switch {
@@ -215,6 +226,9 @@ func (w *Watcher) check(ctx context.Context, number int, pt *part, sym symptom, 
 		return settings.Empty().With(finding.New(finding.NotChecked, "The check could not be made: %v.", err))
 	}
 
+	if sym.kind != noSymptom && outcome.Verdict() == check.Inconclusive {
+		outcome = outcome.With(sym.finding())
+	}
 	if pt.state.evalSteps == 1 && !pt.group.valuesMove { // or the mode may have changed after the run
 		w.warnOfEvalMode(number, pt)
 	}
@@ -223,7 +237,7 @@ func (w *Watcher) check(ctx context.Context, number int, pt *part, sym symptom, 
 }
 
 // checkPart returns an error in place of an outcome if no check can be made.
-func (w *Watcher) checkPart(ctx context.Context, settings check.Settings, pt *part, sym symptom, changes changeSet) (*check.Outcome, error) {
+func (w *Watcher) checkPart(ctx context.Context, settings check.Settings, pt *part) (*check.Outcome, error) {
 	if err := roomForCheck(pt); err != nil {
 		return nil, err
 	}
@@ -233,11 +247,11 @@ func (w *Watcher) checkPart(ctx context.Context, settings check.Settings, pt *pa
 	settings = onItsMachine(settings, pt.Cost, pt.Nodes)
 	reader := settings.NewReader()
 	defer reader.Close()
-	c, err := w.newStepCheck(settings, reader, pt, sym, changes)
+	c, err := w.newStepCheck(settings, reader, pt)
 	if err != nil {
 		return nil, err
 	}
-	if sym.kind == notFinite {
+	if pt.symptom.kind == notFinite {
 		return c.traceNotFinite(ctx)
 	}
 	return c.judge(ctx)
