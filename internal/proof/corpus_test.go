@@ -15,7 +15,7 @@ import (
 
 // By default these tests try a sample of the corpus's cases. With -long they try all.
 var (
-	corpusOn   = flag.Bool("corpus", false, "also run the tests of the corpus that the checker does not yet pass")
+	corpusOn   = flag.Bool("corpus", false, "also try the cases of the corpus that the checker is known to miss")
 	heldOut    = flag.Bool("corpus.heldout", false, "try the ops that are held out, in place of the others")
 	corpusSeed = flag.Uint64("corpus.seed", 0, "the seed of the corpus's operands")
 	corpusOnly = flag.String("corpus.only", "", "try all cases whose names match this pattern, such as Mish/small/Op32")
@@ -37,29 +37,36 @@ type corpusTrial struct {
 	settings func(op corpus.Op) []corpus.Setting
 	// quickShare says that one in so many cases is tried without -long.
 	quickShare int
+	// knownMisses has patterns for the names of the cases that are tried only with -corpus.
+	knownMisses []string
 	// try returns what is wrong with a case's check, or "".
 	try func(t *testing.T, c *corpus.Case) string
 }
 
 func (trial corpusTrial) run(t *testing.T) {
 	skipIfShort(t)
-	if !*corpusOn {
-		t.Skip("runs with -corpus")
-	}
 	only, err := regexp.Compile(*corpusOnly)
 	if err != nil {
 		t.Fatal(err)
 	}
 	collectSeldom(t)
 	isSampled := !*long && *corpusOnly == ""
-	var listed, tried, missed int
+	var listed, leftOut, tried, missed int
 	for _, op := range corpus.Ops() {
 		if op.HeldOut != *heldOut {
 			continue
 		}
 		for _, s := range trial.settings(op) {
 			listed++
-			if isSampled && listed%trial.quickShare != 0 || !only.MatchString(op.Name+"/"+s.String()) {
+			name := op.Name + "/" + s.String()
+			if isSampled && listed%trial.quickShare != 0 {
+				continue
+			}
+			if !only.MatchString(name) {
+				continue
+			}
+			if trial.leavesOut(name) {
+				leftOut++
 				continue
 			}
 			tried++
@@ -70,7 +77,15 @@ func (trial corpusTrial) run(t *testing.T) {
 			}
 		}
 	}
-	t.Logf("%d of %d cases came out wrong", missed, tried)
+	t.Logf("%d of %d cases came out wrong; %d more are tried only with -corpus", missed, tried, leftOut)
+}
+
+// leavesOut never leaves out a case of the held-out ops, since those measure the checker.
+func (trial corpusTrial) leavesOut(name string) bool {
+	if *corpusOn || *heldOut {
+		return false
+	}
+	return slices.ContainsFunc(trial.knownMisses, func(pattern string) bool { return regexp.MustCompile(pattern).MatchString(name) })
 }
 
 // everySetting combines some sizes and mistakes with each form, alone and in a network.
@@ -135,8 +150,12 @@ func describeVerdict(r *gradcheck.Report) string {
 
 func TestCorpusRightOpsPass(t *testing.T) {
 	corpusTrial{
-		quickShare: 7,
-		settings:   func(op corpus.Op) []corpus.Setting { return everySetting(op.Sizes(), corpus.Right) },
+		quickShare: 11,
+		knownMisses: []string{
+			"/(large|padded)/Only32", "HeatEquation/small/Only32", "OnePassLayerNorm/.*/(Op|Only)32", "ClippedCrossEntropy/large",
+			"(Logit|CumulativeSum|LinearResample)/large/Op32",
+		},
+		settings: func(op corpus.Op) []corpus.Setting { return everySetting(op.Sizes(), corpus.Right) },
 		try: func(t *testing.T, c *corpus.Case) string {
 			if c.Op.Approximate {
 				return unlessCleanPass(checkCorpus(t, c, gradcheck.WithRelError(approximateError), gradcheck.WithAbsError(1e-4)))
@@ -148,7 +167,10 @@ func TestCorpusRightOpsPass(t *testing.T) {
 
 func TestCorpusRightOpsPassUnderExplore(t *testing.T) {
 	corpusTrial{
-		quickShare: 31,
+		quickShare: 47,
+		knownMisses: []string{
+			"/Only32", "^(GELU|Snake|OnePassLayerNorm|CausalAttention|SquashedLogDensity|Pendulum|KeplerEquation)/",
+		},
 		settings: func(op corpus.Op) []corpus.Setting {
 			if op.Approximate {
 				return nil
@@ -163,7 +185,8 @@ func TestCorpusRightOpsPassUnderExplore(t *testing.T) {
 
 func TestCorpusLargeSmoothOpsRunSeldom(t *testing.T) {
 	corpusTrial{
-		quickShare: 7,
+		quickShare:  7,
+		knownMisses: []string{"."},
 		settings: func(op corpus.Op) []corpus.Setting {
 			if op.Approximate || op.Kinked {
 				return nil
@@ -241,9 +264,10 @@ func (count *mistakeCount) add(c *corpus.Case, counts, plainFinds bool) {
 func TestCorpusMistakesFail(t *testing.T) {
 	var count mistakeCount
 	corpusTrial{
-		quickShare: 37,
-		settings:   func(op corpus.Op) []corpus.Setting { return everySetting(op.Sizes(), op.Mistakes()...) },
-		try:        count.try,
+		quickShare:  53,
+		knownMisses: []string{"/(large|padded)/Only32"},
+		settings:    func(op corpus.Op) []corpus.Setting { return everySetting(op.Sizes(), op.Mistakes()...) },
+		try:         count.try,
 	}.run(t)
 	t.Logf("%d mistakes were of the promised size; a plain central difference finds %d of the %d in an op alone",
 		count.counted, count.plainFinds, count.countedAlone)

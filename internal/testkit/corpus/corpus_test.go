@@ -113,6 +113,27 @@ func TestRightBackwardsAgreeWithDifferences(t *testing.T) {
 	}
 }
 
+// An op is not right if its backward gives NaN at an unusual point where its forward has a value.
+func TestRightBackwardsAreFiniteWhereTheirForwardsAre(t *testing.T) {
+	isFinite := func(x []float64) bool { return !floats.HasNaN(scaled(x, 0)) }
+	for _, op := range Ops() {
+		for _, k := range op.variables() {
+			for _, scale := range []float64{0, -1, 1e-6, 1e3} {
+				for _, dt := range []tensor.Dtype{tensor.Float32, tensor.Float64} {
+					c := op.Case(Setting{Form: Op64, Size: Small, Mistake: Right})
+					c.operands[k].elements[0] *= scale
+					if !isFinite(c.forward(dt, c.operands).elements) {
+						continue
+					}
+					if !isFinite(slices.Concat(c.backward(dt, c.operands, c.upstream.elements)...)) {
+						t.Errorf("%s in %v, with the first element of operand %d times %g", op.Name, dt, k, scale)
+					}
+				}
+			}
+		}
+	}
+}
+
 func TestFloat32ArithmeticIsRealAndClose(t *testing.T) {
 	var rounded int
 	for _, op := range Ops() {

@@ -52,6 +52,9 @@ func lennardJones[T float](r T, m Mistake) (y, slope T) {
 // planckLaw is the radiance at 1 µm for a temperature, in SI units. Its otherFormula is Wien's approximation.
 func planckLaw[T float](kelvin T, m Mistake) (y, slope T) {
 	const first, second = 1.191042972e14, 14387.77
+	if kelvin <= 0 {
+		return nan[T](), nan[T]()
+	}
 	u := second / kelvin
 	y = first / expm1(u)
 	return y, y * u / kelvin / factor(-expm1(-u), m == otherFormula)
@@ -59,6 +62,9 @@ func planckLaw[T float](kelvin T, m Mistake) (y, slope T) {
 
 func arrheniusRate[T float](kelvin T, m Mistake) (y, slope T) {
 	const attempts, energy, gasConstant = 1e13, 75e3, 8.314
+	if kelvin <= 0 {
+		return nan[T](), nan[T]()
+	}
 	exponent := energy / (gasConstant * kelvin)
 	y = attempts * exp(-exponent)
 	return y, y * exponent / factor(kelvin, m == wrongPower)

@@ -77,15 +77,21 @@ func hardConcrete[T float](in [][]T) ([]T, rowBackward[T]) {
 	}
 }
 
-// kumaraswamySample is (1 − u^(1/b))^(1/a).
+// kumaraswamySample is (1 − u^(1/b))^(1/a), for positive a and b.
 func kumaraswamySample[T float](in [][]T) ([]T, rowBackward[T]) {
 	a, b, noise := in[0], in[1], in[2]
-	roots := tabulate(len(a), func(j int) T { return pow(noise[j], 1/b[j]) })
-	y := tabulate(len(a), func(j int) T { return pow(1-roots[j], 1/a[j]) })
+	exponents := tabulate(len(a), func(j int) T { return log(noise[j]) / b[j] })
+	y := tabulate(len(a), func(j int) T {
+		if a[j] <= 0 || b[j] <= 0 {
+			return nan[T]()
+		}
+		return pow(-expm1(exponents[j]), 1/a[j])
+	})
 	return y, func(dy []T, grads [][]T, m Mistake) {
-		for j, root := range roots {
-			grads[0][j] = -dy[j] * y[j] * log(1-root) / (a[j] * factor(a[j], m == wrongPower))
-			byB := y[j] / (a[j] * (1 - root)) * root * log(noise[j]) / (b[j] * b[j])
+		for j, exponent := range exponents {
+			base := -expm1(exponent)
+			grads[0][j] = -dy[j] * y[j] * log(base) / a[j] / factor(a[j], m == wrongPower)
+			byB := y[j] / a[j] / base * exp(exponent) * exponent / b[j]
 			grads[1][j] = dy[j] * either(byB, -byB, m == wrongSign)
 		}
 	}
