@@ -52,6 +52,7 @@ func (trial corpusTrial) run(t *testing.T) {
 	collectSeldom(t)
 	isSampled := !*long && *corpusOnly == ""
 	var listed, leftOut, tried, missed int
+	var costliest *corpus.Case
 	for _, op := range corpus.Ops() {
 		if op.HeldOut != *heldOut {
 			continue
@@ -75,9 +76,15 @@ func (trial corpusTrial) run(t *testing.T) {
 				missed++
 				t.Errorf("%v: %s (%d runs)", c, problem, c.Runs())
 			}
+			if costliest == nil || c.Runs() > costliest.Runs() {
+				costliest = c
+			}
 		}
 	}
 	t.Logf("%d of %d cases came out wrong; %d more are tried only with -corpus", missed, tried, leftOut)
+	if costliest != nil {
+		t.Logf("the op ran most often in %v: %d times", costliest, costliest.Runs())
+	}
 }
 
 // leavesOut never leaves out a case of the held-out ops, since those measure the checker.
@@ -185,8 +192,15 @@ func TestCorpusRightOpsPassUnderExplore(t *testing.T) {
 
 func TestCorpusLargeSmoothOpsRunSeldom(t *testing.T) {
 	corpusTrial{
-		quickShare:  7,
-		knownMisses: []string{"."},
+		quickShare: 7,
+		knownMisses: []string{
+			"/Only32",
+			"^(Snake|OnePassLayerNorm|LogSoftmax|CrossEntropyOfLogits|LogCoshLoss|PoissonLoss|SmoothedCrossEntropy)/",
+			"^(KLDivergence|CosineSimilarity|RotaryEmbedding|AttentionPool|LogDeterminant|RBFKernel|Cumulative.*)/",
+			"^(MovingAverage|Advantages|GaussianSample|GumbelSoftmax|KumaraswamySample|SquashedLogDensity)/",
+			"^(LennardJones|ArrheniusRate|Gravity|SpringChain|Pendulum|HeatEquation|DiodeCurrent)/",
+			"^(KeplerEquation|Bisection|JacobiIteration)/",
+		},
 		settings: func(op corpus.Op) []corpus.Setting {
 			if op.Approximate || op.Kinked {
 				return nil
