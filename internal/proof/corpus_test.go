@@ -43,6 +43,8 @@ type corpusTrial struct {
 	try func(t *testing.T, c *corpus.Case) string
 }
 
+func isCorpusSampled() bool { return !*long && *corpusOnly == "" }
+
 func (trial corpusTrial) run(t *testing.T) {
 	skipIfShort(t)
 	only, err := regexp.Compile(*corpusOnly)
@@ -50,7 +52,6 @@ func (trial corpusTrial) run(t *testing.T) {
 		t.Fatal(err)
 	}
 	collectSeldom(t)
-	isSampled := !*long && *corpusOnly == ""
 	var listed, leftOut, tried, missed int
 	var costliest *corpus.Case
 	for _, op := range corpus.Ops() {
@@ -60,7 +61,7 @@ func (trial corpusTrial) run(t *testing.T) {
 		for _, s := range trial.settings(op) {
 			listed++
 			name := op.Name + "/" + s.String()
-			if isSampled && listed%trial.quickShare != 0 {
+			if isCorpusSampled() && listed%trial.quickShare != 0 {
 				continue
 			}
 			if !only.MatchString(name) {
@@ -280,8 +281,14 @@ func TestCorpusMistakesFail(t *testing.T) {
 	corpusTrial{
 		quickShare:  53,
 		knownMisses: []string{"/(large|padded)/Only32"},
-		settings:    func(op corpus.Op) []corpus.Setting { return everySetting(op.Sizes(), op.Mistakes()...) },
-		try:         count.try,
+		settings: func(op corpus.Op) []corpus.Setting {
+			sizes := op.Sizes()
+			if isCorpusSampled() { // finding one wrong element of a large op can take seconds
+				sizes = slices.DeleteFunc(sizes, func(size corpus.Size) bool { return size == corpus.Large })
+			}
+			return everySetting(sizes, op.Mistakes()...)
+		},
+		try: count.try,
 	}.run(t)
 	t.Logf("%d mistakes were of the promised size; a plain central difference finds %d of the %d in an op alone",
 		count.counted, count.plainFinds, count.countedAlone)
