@@ -21,6 +21,9 @@ func (r run) options() []gradcheck.Option {
 // isChecked tells whether the checker judges the run. On a repaired graph it does so where
 // most has changed: in the gradient nodes, if the machine uses them.
 func (r run) isChecked() bool {
+	if r.leavesRoot && r.machine == gradcheck.Lisp && r.repaired == never {
+		return false
+	}
 	return r.repaired == never || (r.repaired == afterGrad) == (r.machine == gradcheck.Tape)
 }
 

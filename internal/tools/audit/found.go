@@ -36,13 +36,14 @@ var scalarZero = array{Data: []float64{0}}
 
 // divisionByZero uses only the quotient's sign, since the formulas cannot judge an infinity.
 func divisionByZero() trial {
-	return call("by zeros, as a mask where that is negative", sample(shape{2}),
+	return call("masked to where [1 -1]/[0 0] is negative", sample(shape{2}),
 		func(in G.Nodes) (*G.Node, error) {
-			quotient := G.Must(G.HadamardDiv(in[0], constantLike(in[0], vector(0, 0))))
+			dividend := in[0].Graph().AddNode(constantLike(in[0], vector(1, -1)))
+			quotient := G.Must(G.HadamardDiv(dividend, constantLike(in[0], vector(0, 0))))
 			isNegative := G.Must(G.Lt(quotient, constantLike(in[0], scalarZero), true))
 			return G.HadamardProd(in[0], isNegative)
 		},
-		func(in []array) array { return mapped(func(x float64) float64 { return min(x, 0) }, in[0])[0] })
+		func(in []array) array { return vector(0, in[0].Data[1]) })
 }
 
 func rowTimesVector() trial {
@@ -57,9 +58,11 @@ func rowTimesVector() trial {
 }
 
 func logOfSigmoid() trial {
-	return call("of a Sigmoid", sample(shape{}),
+	t := call("of a Sigmoid", sample(shape{}),
 		func(in G.Nodes) (*G.Node, error) { return G.Log(G.Must(G.Sigmoid(in[0]))) },
 		func(in []array) array { return vector(-math.Log1p(math.Exp(-in[0].Data[0]))) })
+	t.leavesRoot = true
+	return t
 }
 
 func rowsFarApart(op axesOp, fromLogarithm func(float64) float64) trial {

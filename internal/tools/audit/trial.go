@@ -63,6 +63,9 @@ type trial struct {
 	random  bool                     // it zeroes elements at random, and the formula zeroes none
 	// unseenFrom is when the graph stops showing the call's fault, if it has one that it hides.
 	unseenFrom moment
+	// leavesRoot tells that the call leaves a node which nothing reads. A LispMachine of the whole
+	// graph takes that for a cost, while Check runs only the nodes that the outputs need.
+	leavesRoot bool
 }
 
 // call makes the trial of a function with one output.
