@@ -164,6 +164,14 @@ func broadcastToConstant(axis byte, s ...int) unary {
 	}
 }
 
+// broadcastTwice repeats x, of shape (1, 2, 1, 2), along one axis and along two.
+func broadcastTwice(x *G.Node) (*G.Node, error) {
+	ones := amend.NewConstant(x.Graph(), "ones", tensor.Ones(G.Float64, 2, 2, 2, 2))
+	alongTwo := G.Must(G.BroadcastHadamardProd(ones, x, nil, []byte{0, 2}))
+	alongOne := G.Must(broadcastToConstant(2, 1, 2, 2, 2)(x))
+	return G.Add(G.Must(ops_extra.Sum(alongTwo)), G.Must(ops_extra.Sum(G.Must(G.Sin(alongOne)))))
+}
+
 // onesAndZeros returns a scale and a bias that leave x as it is.
 func onesAndZeros(x *G.Node) (scale, bias *G.Node) {
 	zeros := tensor.New(tensor.Of(G.Float64), tensor.WithShape(x.Shape()...))

@@ -120,6 +120,15 @@ var gradientFaults = []*Fault{
 		witnesses: []witness{{inputs: holding(shape{2, 2}, 1, 1, 0, 2), build: chain(along(G.Max, 1))}},
 	},
 	{
+		Funcs: []string{"Broadcast"}, On: Tape,
+		when: func(s Site) bool { return getsMixedRanks(s.in(0)) },
+		Cause: "On the TapeMachine, the gradient of a broadcast lacks the axes that were repeated, so G.Grad cannot add " +
+			"those of two broadcasts of one tensor along different axes.",
+		Needs:   "two gradients of different shapes, both in one cost",
+		Instead: "ops_extra.BroadcastTo", amendment: broadcastKeepingAxes,
+		witnesses: []witness{{inputs: shaped(shape{1, 2, 1, 2}), build: chain(broadcastTwice)}},
+	},
+	{
 		Funcs: []string{"Broadcast"}, when: sumsCopiesWrongly,
 		Cause: "The gradient of a broadcast is a sum, and Gorgonia sums wrongly along axis 2 of a 4-D tensor, for " +
 			"most shapes.",
@@ -209,7 +218,10 @@ func mixesRanks(s Site) bool {
 		return false
 	}
 	extraAxes := len(first.shape()) - len(second.shape())
-	return extraAxes < 0 || (extraAxes > 0 && second.node().Kind == graph.Apply)
+	if extraAxes > 0 && second.node().Kind != graph.Apply {
+		return second.isOneElementTensor() && second.isShared() // G.Grad cannot add (1) and (1, 1)
+	}
+	return extraAxes != 0
 }
 
 // elementwise holds the functions of two operands, by the names that the table uses.
@@ -293,18 +305,59 @@ func sumsCopiesWrongly(s Site) bool {
 		return false
 	}
 	var dropped []int
-	for at := s; !s.Lisp; {
-		readers := at.gradientReaders()
-		if len(readers) == 0 || readers[0] == graph.None || s.At(readers[0]).caller() != "Broadcast" {
-			break
-		}
-		at = s.At(readers[0])
-		dropped = append(dropped, at.axis())
+	if !s.Lisp {
+		dropped = axesDroppedFrom(s)
 	}
 	for _, axis := range slices.Backward(dropped) {
 		shape = slices.Delete(slices.Clone(shape), axis, axis+1)
 	}
 	return wrongAlong(shape, s.args().Axes)
+}
+
+// axesDroppedFrom returns the axes that the node's gradient lacks on the TapeMachine, the lowest
+// first. Where its readers disagree it lacks none, because they are repaired.
+func axesDroppedFrom(s Site) []int {
+	readers := s.gradientReaders()
+	if len(readers) == 0 || getsMixedRanks(s) {
+		return nil
+	}
+	return s.axesDroppedBy(readers[0])
+}
+
+// axesDroppedBy returns the axes that a reader's term of a gradient lacks.
+func (g *Graph) axesDroppedBy(reader int) []int {
+	if reader == graph.None || g.At(reader).caller() != "Broadcast" {
+		return nil
+	}
+	return append([]int{g.At(reader).axis()}, axesDroppedFrom(g.At(reader))...)
+}
+
+// getsMixedRanks reports whether the terms of the node's gradient lack different axes. That does no
+// harm to a matrix, since Gorgonia adds a vector to a row or a column.
+func getsMixedRanks(s Site) bool {
+	if len(s.shape()) <= 2 || !s.isShared() {
+		return false
+	}
+	readers := s.gradientReaders()
+	first := s.axesDroppedBy(readers[0])
+	return slices.ContainsFunc(readers[1:], func(reader int) bool { return !slices.Equal(s.axesDroppedBy(reader), first) })
+}
+
+// broadcastKeepingAxes gives a gradient of the operand's own shape.
+func broadcastKeepingAxes(s Site) amend.Amendment {
+	axis := s.axis()
+	return amend.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (grads G.Nodes, err error) {
+		grads = make(G.Nodes, len(in))
+		grads[0], err = sumOfCopies(up, in[0].Shape(), out.Shape(), axis)
+		return grads, err
+	}}
+}
+
+// sumOfCopies adds up the elements of up that a broadcast along an axis took from one element.
+func sumOfCopies(up *G.Node, from, to tensor.Shape, axis int) (*G.Node, error) {
+	copies := tensor.Shape{values.Size(from[:axis+1]), to[axis] / from[axis], values.Size(from[axis+1:])}
+	sum := G.Must(ops_extra.Sum(G.Must(ops_extra.Reshape(up, copies)), 1))
+	return ops_extra.Reshape(sum, from)
 }
 
 // rightBroadcast drops the axis, as Gorgonia's gradient does, so that the two can be added.
@@ -317,9 +370,7 @@ func rightBroadcast(s Site) amend.Amendment {
 			grads[0], err = ops_extra.Sum(up, axis)
 			return grads, err
 		}
-		copies := tensor.Shape{values.Size(shape[:axis+1]), out.Shape()[axis] / shape[axis], values.Size(shape[axis+1:])}
-		sum := G.Must(ops_extra.Sum(G.Must(ops_extra.Reshape(up, copies)), 1))
-		grads[0], err = ops_extra.Reshape(sum, shape)
+		grads[0], err = sumOfCopies(up, shape, out.Shape(), axis)
 		return grads, err
 	}}
 }

@@ -12,7 +12,6 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck"
-	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -189,9 +188,10 @@ func TestGradWorksAfterItFailedAnywhere(t *testing.T) {
 	failed := 0
 	for seed := range uint64(*drawn) {
 		cost, wrt := sharedOuterProd(seed)
-		if failure.Catch(func() error { _, err := G.Grad(cost, wrt...); return err }) != nil {
-			failed++
+		if _, err := G.Grad(cost, wrt...); err == nil {
+			continue
 		}
+		failed++
 		_, err := gradcheck.Repair(cost.Graph())
 		ok(t, err)
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -240,7 +240,8 @@ func sharedOuterProd(seed uint64) (cost *G.Node, wrt G.Nodes) {
 		readAgain(x)
 		vectors = append(vectors, x)
 	}
-	cost = sum(must(G.Sin(must(G.OuterProd(vectors[0], vectors[1])))))
+	// G.Grad cannot pass over the gradient op of a SoftMax that an earlier call has left.
+	cost = sum(must(G.Sin(must(G.SoftMax(must(G.OuterProd(vectors[0], vectors[1])))))))
 	readAgain(vectors[0])
 	readAgain(vectors[1])
 	for _, term := range terms {

@@ -210,7 +210,22 @@ func (p *plan) rebuildGradients() error {
 		p.record(old, &d.nodes[old], "", fmt.Sprintf(displacedAdvice, d.nodes[i].Label()), false)
 	}
 	p.prune(r.used)
+	if p.passes.mayHaveStopped {
+		p.shieldGradientOps()
+	}
 	return nil
+}
+
+// shieldGradientOps lets G.Grad be called on a graph that keeps its gradient nodes. It asks every op
+// in the graph for its DiffWRT, and those that Gorgonia makes inside a gradient may panic.
+func (p *plan) shieldGradientOps() {
+	d := p.draft
+	for _, i := range d.order() {
+		n := d.nodes[i]
+		if d.isOp(i) && adapter.IsGradientOp(n.Op) && amend.Of(n.Op) == nil {
+			d.set(i, amend.Amendment{}.Wrap(n.Op, make([]bool, len(n.Operands))), n.Operands)
+		}
+	}
 }
 
 // repairGradientOps sees to wrong values in the gradient nodes that are left, as where a user's

@@ -255,6 +255,18 @@ func TestAVectorWithAMatrixOfOneRow(t *testing.T) {
 	})
 }
 
+func TestAVectorOfOneElementWithAMatrixOfOne(t *testing.T) {
+	for _, s := range []setting{{machine: gradcheck.Tape}, {machine: gradcheck.Lisp}} {
+		g := G.NewGraph()
+		x, p := variable(g, "x", []float64{3}, 1, 1), variable(g, "p", []float64{2}, 1)
+		s.repairAll(t, must(G.Add(sum(must(G.HadamardProd(must(G.Square(x)), p))), sum(p))), x, p)
+		s.runTwice(t, G.Nodes{x, p}, func() {
+			wantGradient(t, x, 12)
+			wantGradient(t, p, 10)
+		})
+	}
+}
+
 func TestAPowOfMixedRanksHasBothFaultsRepaired(t *testing.T) {
 	inEverySetting(t, func(t *testing.T, s setting) {
 		g := G.NewGraph()
