@@ -153,6 +153,8 @@ func concatAroundPadding(a, b *G.Node) (*G.Node, error) {
 	return G.Concat(0, a, padding, b)
 }
 
+func lessThan(a, b *G.Node) (*G.Node, error) { return G.Lt(a, b, true) }
+
 func batchedMatMul(a, b *G.Node) (*G.Node, error) { return G.BatchedMatMul(a, b) }
 
 // broadcastToConstant repeats x along an axis, to a shape.

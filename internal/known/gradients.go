@@ -113,6 +113,13 @@ var gradientFaults = []*Fault{
 	},
 	{
 		Funcs: []string{"Max"}, On: Tape,
+		when:    func(s Site) bool { return slices.ContainsFunc(s.args().Axes, func(axis int) bool { return axis >= 4 }) },
+		Cause:   "On the TapeMachine, the gradient of Gorgonia's Max cannot be built along axis 4 or a later one.",
+		Instead: "ops_extra.Max", replace: rightMax,
+		witnesses: []witness{{inputs: shaped(shape{1, 2, 2, 2, 1}), build: chain(along(G.Max, 0, 4))}},
+	},
+	{
+		Funcs: []string{"Max"}, On: Tape,
 		when:    func(s Site) bool { return s.in(0).form().Size() > s.form().Size() },
 		Cause:   "On the TapeMachine, Gorgonia's Max gives the whole upstream to each of several tied elements.",
 		Instead: "ops_extra.Max", replace: rightMax,
@@ -211,17 +218,15 @@ var gradientFaults = []*Fault{
 }
 
 // mixesRanks leaves out a leaf as the second operand, such as a bias. The value then takes the first
-// operand's shape, and no op reads the leaf's gradient.
+// operand's shape, and no op reads the leaf's gradient. A leaf of one element fails all the same.
 func mixesRanks(s Site) bool {
 	first, second := s.in(0), s.in(1)
 	if first.isScalar() || second.isScalar() {
 		return false
 	}
 	extraAxes := len(first.shape()) - len(second.shape())
-	if extraAxes > 0 && second.node().Kind != graph.Apply {
-		return second.isOneElementTensor() && second.isShared() // G.Grad cannot add (1) and (1, 1)
-	}
-	return extraAxes != 0
+	isHarmless := extraAxes > 0 && second.node().Kind != graph.Apply && !second.isOneElementTensor()
+	return extraAxes != 0 && !isHarmless
 }
 
 // elementwise holds the functions of two operands, by the names that the table uses.

@@ -232,6 +232,19 @@ var valueFaults = []*Fault{
 		witnesses: []witness{{inputs: shaped(shape{2, 2, 2, 2}, shape{2, 2}), build: pair(tensordot(3, 0))}},
 	},
 	{
+		Funcs: []string{"Lt", "Gt", "Lte", "Gte", "Eq", "Ne"}, Effect: NoValue, when: mixesRanks,
+		Cause: "Gorgonia's comparisons accept a vector with a matrix of one row or one column, but then fail or give " +
+			"a value with the wrong number of axes.",
+		Needs:   "operands of one element, or another op that depends on that number",
+		Instead: "ops_extra.Reshape on the vector", amendment: compareInOneShape,
+		witnesses: []witness{{
+			inputs:     []input{{shape{1, 1}, []float64{1}}, {shape{1}, []float64{2}}},
+			build:      pair(lessThan),
+			want:       []float64{1},
+			noGradient: true,
+		}},
+	},
+	{
 		Funcs: []string{"ConvType"}, Effect: NoValue,
 		when:    func(s Site) bool { return values.IsFloat(s.form().Dtype) && values.IsFloat(s.in(0).form().Dtype) },
 		Cause:   "Gorgonia's ConvType converts only to and from int.",
@@ -454,6 +467,14 @@ func betweenScalars(s Site) amend.Amendment {
 	}
 	return amend.Amendment{Forward: func(_ G.Op, in []G.Value) (G.Value, error) {
 		return values.FormOf(in[0]).New([]float64{choose(values.Floats(in[0])[0], values.Floats(in[1])[0])}), nil
+	}}
+}
+
+func compareInOneShape(s Site) amend.Amendment {
+	shape := slices.Clone(s.shape())
+	return amend.Amendment{Forward: func(op G.Op, in []G.Value) (G.Value, error) {
+		form := values.Form{Dtype: in[0].Dtype(), Shape: shape}
+		return op.Do(values.CloneAs(in[0], form), values.CloneAs(in[1], form))
 	}}
 }
 
