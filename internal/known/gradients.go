@@ -226,6 +226,9 @@ func mixesRanks(s Site) bool {
 	}
 	extraAxes := len(first.shape()) - len(second.shape())
 	isHarmless := extraAxes > 0 && second.node().Kind != graph.Apply && !second.isOneElementTensor()
+	if s.caller() == "HadamardProd" && first.node().Kind == graph.Apply {
+		isHarmless = false // the first operand's gradient is a product that starts with the vector
+	}
 	return extraAxes != 0 && !isHarmless
 }
 
