@@ -77,15 +77,19 @@ func (l *ladder) mayBeQuantiser(st stair) bool {
 	return st.isFlat() && st.rise > 0 && st.rise > l.heightsFor(st).fine
 }
 
+func (p *Problem) stairShares() stairHeights {
+	if p.isFloat64() {
+		return float64Heights
+	}
+	return float32Heights
+}
+
 // heightsFor returns the two heights that apply to a stair, in the units of its function.
 func (l *ladder) heightsFor(st stair) stairHeights {
 	p := l.problem
 	fn := l.functions[st.position]
 	y := p.Y[fn]
-	shares := float32Heights
-	if p.isFloat64() {
-		shares = float64Heights
-	}
+	shares := p.stairShares()
 	if isFloat32(y) && isFloat32(y+st.sign*st.height) { // a float64 op may compute in float32
 		shares.fine = float32Heights.fine
 	}

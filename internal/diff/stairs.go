@@ -19,6 +19,8 @@ const (
 	// of the operand or the result. So wide a stair is rounding only if it comes from terms of that size.
 	wideStairUlps  = 8
 	wideStairShare = 0x1p-7
+	// A step of nearZeroShare of the operand takes it near 0, where many functions have a pole.
+	nearZeroShare = 0.25
 	// suddenFactor is how many times taller a stair must be than every departure from the line before it.
 	suddenFactor = 16
 	// lastingShare is the share of a stair's height that the roughness beyond it must keep, since rounding recurs.
@@ -146,8 +148,12 @@ func (p *Problem) stairLimit(fn int, st *stair) float64 {
 		return p.termRounding(fn)
 	}
 	limit := min(p.maxNoise(fn), maxStairHeight)
-	if st.isFlat() { // a look elsewhere tells whether it is the function's own
+	operand := p.operandScale(fn)
+	switch {
+	case st.isFlat(): // a look elsewhere tells whether it is the function's own
 		limit = maxStairHeight
+	case operand > 0 && st.to > nearZeroShare*operand: // a clipped logarithm falls there as steeply as a jump
+		limit = p.stairShares().coarse * max(1, math.Abs(p.Y[fn]))
 	}
 	return max(limit, ordinaryNoiseUlps*p.resultRounding(fn))
 }
