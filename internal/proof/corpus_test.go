@@ -158,12 +158,9 @@ func describeVerdict(r *gradcheck.Report) string {
 
 func TestCorpusRightOpsPass(t *testing.T) {
 	corpusTrial{
-		quickShare: 11,
-		knownMisses: []string{
-			"/(large|padded)/Only32", "HeatEquation/small/Only32", "OnePassLayerNorm/.*/(Op|Only)32", "ClippedCrossEntropy/large",
-			"(Logit|CumulativeSum|LinearResample)/large/Op32",
-		},
-		settings: func(op corpus.Op) []corpus.Setting { return everySetting(op.Sizes(), corpus.Right) },
+		quickShare:  11,
+		knownMisses: []string{"/large/Only32", "(HeatEquation|OnePassLayerNorm)/small/Only32", "ClippedCrossEntropy/large"},
+		settings:    func(op corpus.Op) []corpus.Setting { return everySetting(op.Sizes(), corpus.Right) },
 		try: func(t *testing.T, c *corpus.Case) string {
 			if c.Op.Approximate {
 				return unlessCleanPass(checkCorpus(t, c, gradcheck.WithRelError(approximateError), gradcheck.WithAbsError(1e-4)))
@@ -175,10 +172,8 @@ func TestCorpusRightOpsPass(t *testing.T) {
 
 func TestCorpusRightOpsPassUnderExplore(t *testing.T) {
 	corpusTrial{
-		quickShare: 47,
-		knownMisses: []string{
-			"/Only32", "^(GELU|Snake|OnePassLayerNorm|CausalAttention|SquashedLogDensity|Pendulum|KeplerEquation)/",
-		},
+		quickShare:  47,
+		knownMisses: []string{"/Only32", "^SquashedLogDensity/"},
 		settings: func(op corpus.Op) []corpus.Setting {
 			if op.Approximate {
 				return nil
@@ -193,15 +188,8 @@ func TestCorpusRightOpsPassUnderExplore(t *testing.T) {
 
 func TestCorpusLargeSmoothOpsRunSeldom(t *testing.T) {
 	corpusTrial{
-		quickShare: 7,
-		knownMisses: []string{
-			"/Only32",
-			"^(Snake|OnePassLayerNorm|LogSoftmax|CrossEntropyOfLogits|LogCoshLoss|PoissonLoss|SmoothedCrossEntropy)/",
-			"^(KLDivergence|CosineSimilarity|RotaryEmbedding|AttentionPool|LogDeterminant|RBFKernel|Cumulative.*)/",
-			"^(MovingAverage|Advantages|GaussianSample|GumbelSoftmax|KumaraswamySample|SquashedLogDensity)/",
-			"^(LennardJones|ArrheniusRate|Gravity|SpringChain|Pendulum|HeatEquation|DiodeCurrent)/",
-			"^(KeplerEquation|Bisection|JacobiIteration)/",
-		},
+		quickShare:  7,
+		knownMisses: []string{"/Only32", "^(GumbelSoftmax|JacobiIteration)/"},
 		settings: func(op corpus.Op) []corpus.Setting {
 			if op.Approximate || op.Kinked {
 				return nil
@@ -280,7 +268,7 @@ func TestCorpusMistakesFail(t *testing.T) {
 	var count mistakeCount
 	corpusTrial{
 		quickShare:  53,
-		knownMisses: []string{"/(large|padded)/Only32"},
+		knownMisses: []string{"/large/Only32"},
 		settings: func(op corpus.Op) []corpus.Setting {
 			sizes := op.Sizes()
 			if isCorpusSampled() { // finding one wrong element of a large op can take seconds
