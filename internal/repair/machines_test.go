@@ -12,6 +12,7 @@ import (
 	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
@@ -212,6 +213,22 @@ func TestGradWorksAfterItFailedAnywhere(t *testing.T) {
 	if failed < *drawn/2 {
 		t.Errorf("G.Grad failed only %d times", failed)
 	}
+}
+
+func TestGradWorksAfterItPanickedOnItsLastVariable(t *testing.T) {
+	g := G.NewGraph()
+	a, b := variable(g, "a", []float64{2}, 1), variable(g, "b", []float64{3}, 1, 1)
+	shifted := must(G.Add(b, a))
+	cost := must(G.Add(sum(must(G.Square(shifted))), must(G.Mul(a, variable(g, "c", []float64{7}, 1)))))
+	if failure.Catch(func() error { _, err := G.Grad(cost, g.Inputs()...); return err }) == nil {
+		t.Fatal("G.Grad did not fail")
+	}
+	_, err := gradcheck.Repair(g)
+	ok(t, err)
+	grad(t, cost, g.Inputs()...)
+	runTape(t, g)
+	wantGradient(t, a, 17)
+	wantGradient(t, b, 10)
 }
 
 // sharedOuterProd builds a cost with an OuterProd of vectors of two lengths, which have other readers.

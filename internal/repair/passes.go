@@ -120,7 +120,7 @@ func (p *passes) findStops(d *Draft, order []int) {
 // termsAddUp reports whether the terms that some readers give node i can be added. It adds nodes to d.
 func (p *passes) termsAddUp(d *Draft, i int, readers []int) bool {
 	var terms []int
-	for _, reader := range readers {
+	for _, reader := range slices.Backward(readers) { // as backprop does: (1, 1) + (1) builds, (1) + (1, 1) does not
 		shares, _ := d.termsOf(reader, p.derivs[reader]) // backprop has built these once
 		for k, share := range shares {
 			if share != graph.None && d.nodes[reader].Operands[k] == i {
