@@ -13,6 +13,9 @@ import (
 // foundBySearch holds, for some functions, the smallest call of each fault that needs unusual arguments or values.
 func foundBySearch() map[string][]trial {
 	return map[string][]trial{
+		"BroadcastAdd": {broadcastTwice()},
+		"Gt":           {maskOfMixedRanks()},
+		"Max":          {reduce(G.Max, floats.Max, shape{1, 2, 2, 3, 1}, 0, 4)},
 		"HadamardDiv":  {divisionByZero()},
 		"HadamardProd": {rowTimesVector()},
 		"Log":          {logOfSigmoid()},
@@ -105,4 +108,26 @@ func sumOfSum() trial {
 		func(in []array) array {
 			return tabulate(shape{2, 1, 1, 2}, func(at []int) float64 { return floats.Sum(lane(in[0], at, 1, 2)) })
 		})
+}
+
+func broadcastTwice() trial {
+	add := func(a, b float64) float64 { return a + b }
+	return trial{
+		detail: "the first along [0], and again along [0 3]",
+		inputs: sample(shape{1, 2, 2, 1}, shape{2, 2, 2, 1}, shape{2, 2, 2, 2}),
+		model: func(in G.Nodes) (G.Nodes, error) {
+			first := G.Must(G.BroadcastAdd(in[0], in[1], []byte{0}, nil))
+			second, err := G.BroadcastAdd(in[0], in[2], []byte{0, 3}, nil)
+			return G.Nodes{first, second}, err
+		},
+		formula: func(in []array) []array { return []array{combine(add, in[0], in[1]), combine(add, in[0], in[2])} },
+	}
+}
+
+func maskOfMixedRanks() trial {
+	return call("as a mask, against a constant of shape (1)", mapped(positive, sample(shape{1, 1})...),
+		func(in G.Nodes) (*G.Node, error) {
+			return G.HadamardProd(in[0], G.Must(G.Gt(in[0], constantLike(in[0], vector(0)), true)))
+		},
+		func(in []array) array { return mapped(func(x float64) float64 { return max(x, 0) }, in[0])[0] })
 }
