@@ -1,5 +1,5 @@
 // Package gradcheck tells whether the gradients of a Gorgonia model are right, names the op
-// that is wrong, and mends it. It has a verb for each of three questions.
+// that is wrong, and repairs it. It has a verb for each of three questions.
 //
 // # Check: is this gradient right?
 //

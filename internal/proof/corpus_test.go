@@ -13,8 +13,9 @@ import (
 	"github.com/gradcheck/gradcheck/internal/testkit/corpus"
 )
 
-// By default these tests try a sample of the corpus's cases. With -long they try all.
+// By default these tests try a sample of the corpus's cases. With -corpus.all they try all, which takes long.
 var (
+	corpusAll  = flag.Bool("corpus.all", false, "try every case of the corpus, and not a sample")
 	corpusOn   = flag.Bool("corpus", false, "also try the cases of the corpus that the checker is known to miss")
 	heldOut    = flag.Bool("corpus.heldout", false, "try the ops that are held out, in place of the others")
 	corpusSeed = flag.Uint64("corpus.seed", 0, "the seed of the corpus's operands")
@@ -35,7 +36,7 @@ const (
 type corpusTrial struct {
 	// settings lists the ways to try one op.
 	settings func(op corpus.Op) []corpus.Setting
-	// quickShare says that one in so many cases is tried without -long.
+	// quickShare says that one in so many cases is tried without -corpus.all.
 	quickShare int
 	// knownMisses has patterns for the names of the cases that are tried only with -corpus.
 	knownMisses []string
@@ -43,7 +44,7 @@ type corpusTrial struct {
 	try func(t *testing.T, c *corpus.Case) string
 }
 
-func isCorpusSampled() bool { return !*long && *corpusOnly == "" }
+func isCorpusSampled() bool { return !*corpusAll && *corpusOnly == "" }
 
 func (trial corpusTrial) run(t *testing.T) {
 	skipIfShort(t)

@@ -185,16 +185,11 @@ func TestHardCases(t *testing.T) {
 		{name: "on my curved kink", f: curvedRelu(0.5), x: []float64{0, 1, -1}},
 		{name: "on a kink that rounds on one side", f: opaque("selu", selu, seluSlope), x: make([]float64, 30)},
 		{name: "on a curved kink beside huge elements", f: opaque("selu", selu, seluSlope), x: []float64{0, 1e12, 0, 3e11}},
-		{name: "curved kinks that cancel", f: chain(curvedRelu(1), G.Neg, curvedRelu(1)), x: []float64{0, 0}, fault: []float64{zero}},
 		{name: "1 - cos(x) done naively", f: opaque("versine", func(x float64) float64 { return 1 - math.Cos(x) }, math.Sin), x: []float64{1e-9}, fault: []float64{1}},
 		{name: "on a kink", f: G.Rectify, x: []float64{0, 1, -1}},
 		{name: "on a kink of abs", f: G.Abs, x: []float64{0, 1, -1}},
 		{name: "on my kink", f: myRelu(0.5), x: []float64{0, 1, -1}},
 		{name: "only on my kink", f: myRelu(0), x: []float64{0, 0, 0, 0, 0, 0}},
-		{name: "kinks that cancel", f: chain(G.Rectify, G.Neg, G.Rectify), x: []float64{0, 0}, fault: []float64{zero}},
-		{name: "my kinks that cancel", f: func(x *G.Node) (*G.Node, error) {
-			return G.Sub(must(myRelu(0)(x)), must(myRelu(0)(must(G.Neg(x)))))
-		}, x: []float64{0, 1}},
 		{name: "not widened", f: narrow("sin", math.Sin, math.Cos), x: ordinary, only: only32},
 		{name: "not widened, near a pole", f: narrow("log", math.Log, inverse), x: []float64{1e-6, 1e-5}, only: only32},
 		{name: "not widened, on a kink", f: narrow("abs", math.Abs, func(x float64) float64 { return math.Copysign(1, x) }), x: []float64{0, 1e-4, -1}, only: only32},
@@ -223,6 +218,25 @@ func TestHardCases(t *testing.T) {
 			r := expect(t, gradcheck.Pass, modelOf(chain(layerOf(testop.Scale(1)), c.f)), inputs, machine)
 			if stated := r.Inputs[0].Resolution; stated > 0 {
 				expect(t, gradcheck.Fail, modelOf(chain(layerOf(testop.Scale(1+1.5*stated)), c.f)), inputs, machine)
+			}
+		})
+	}
+}
+
+// Each of these is 0 or x everywhere, so it has a derivative at 0, and backprop gives another.
+func TestKinksThatCancelMustGiveTheDerivative(t *testing.T) {
+	for name, f := range map[string]layer{
+		"curved":     chain(curvedRelu(1), G.Neg, curvedRelu(1)),
+		"Gorgonia's": chain(G.Rectify, G.Neg, G.Rectify),
+		"mine": func(x *G.Node) (*G.Node, error) {
+			return G.Sub(must(myRelu(0)(x)), must(myRelu(0)(must(G.Neg(x)))))
+		},
+	} {
+		eachSetting(t, name, nil, func(t *testing.T, dt tensor.Dtype, machine gradcheck.Option) {
+			expect(t, gradcheck.Pass, modelOf(f), []G.Value{value(dt, []float64{-1, 1})}, machine)
+			r := expect(t, gradcheck.Fail, modelOf(f), []G.Value{value(dt, []float64{0, 1})}, machine)
+			if len(r.Culprits) > 0 || r.Findings[0].Kind != "kinks-meet" {
+				t.Errorf("want the kinks named and no op blamed, got\n%v", r)
 			}
 		})
 	}

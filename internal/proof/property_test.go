@@ -51,9 +51,9 @@ var (
 	avoidable      = tally{"such a Pass, though the error is 1,000 times the rounding", 0.02}
 
 	// A warning is honest, but a checker that always warned would be of no use.
-	lowResolution   = tally{"a Pass with the warning low-resolution", 0.2}
+	lowResolution   = tally{"a Pass with the warning low-resolution", 0.03}
 	needless        = tally{"such a Pass, though the promised size is 1,000 times the rounding", 0.03}
-	roundedGradient = tally{"a Pass with the warning rounded-gradient", 0.2}
+	roundedGradient = tally{"a Pass with the warning rounded-gradient", 0.01}
 	zeroGradient    = tally{"a Pass with the warning zero-gradient", 0.2}
 	outsideKinks    = tally{"a Pass with the warning slope-outside-kinks", 0.01}
 	termsCancel     = tally{"a Pass with the note terms-cancel", 0.2}
