@@ -18,6 +18,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/known"
 	"github.com/gradcheck/gradcheck/internal/live"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/vec"
 	"github.com/gradcheck/gradcheck/internal/words"
 )
 
@@ -134,7 +135,7 @@ func (found *wrongValues) lookBeside(ctx context.Context, p *graph.Program) {
 
 func (found *wrongValues) compare(p *graph.Program, all []G.Value, i int, fault *known.Fault) {
 	right := correction(p, all, i, fault)
-	if right == nil {
+	if right == nil || differByOperandsRounding(all[i], right, all[p.Nodes[i].Operands[0]]) {
 		return
 	}
 	name := p.Nodes[i].Mention()
@@ -178,6 +179,19 @@ func agree(got, want G.Value) bool {
 	}
 	form := values.FormOf(want)
 	return values.Close(form.New(gotFinite), form.New(wantFinite))
+}
+
+// differByOperandsRounding reports whether a result is wrong only where 0 is right, and there by no more
+// than an operand's last place, or that of 1. A result of 0, such as x − x, has no size of its own to round by.
+func differByOperandsRounding(gave, right, operand G.Value) bool {
+	eps := 0x1p-52
+	if gave.Dtype() == G.Float32 {
+		eps = 0x1p-23
+	}
+	tolerance := eps * min(vec.Largest(values.Floats(operand)), 1)
+	return slices.EqualFunc(values.Floats(gave), values.Floats(right), func(a, b float64) bool {
+		return a == b || b == 0 && math.Abs(a) <= tolerance
+	})
 }
 
 // mostListed is the most elements of a value that a warning writes out.

@@ -73,7 +73,7 @@ func batchedMatMul() function {
 	for _, c := range []struct {
 		batch   shape
 		m, k, n int
-	}{{shape{2}, 2, 2, 2}, {shape{2}, 2, 3, 4}, {shape{1}, 1, 1, 1}, {shape{2}, 1, 3, 2}, {shape{2}, 2, 1, 3}, {shape{2}, 2, 3, 1}, {shape{2, 2}, 2, 3, 2}} {
+	}{{shape{2}, 2, 2, 2}, {shape{2}, 2, 3, 4}, {shape{1}, 1, 1, 1}, {shape{2}, 1, 3, 2}, {shape{2}, 2, 1, 3}, {shape{2}, 2, 3, 1}, {shape{2, 2}, 2, 3, 2}, {shape{1, 2}, 1, 1, 3}} {
 		for flags := range (shape{2, 2}).indices() {
 			transposeA, transposeB := flags[0] == 1, flags[1] == 1
 			matrix := func(batch []int, rows, columns int, transposed bool) []int {
