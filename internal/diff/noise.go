@@ -19,7 +19,7 @@ const (
 	maxNoiseShare = 1e-3
 	// ordinaryNoiseUlps is the noise that is ordinary for a result, in units in its last place.
 	ordinaryNoiseUlps = 16
-	// plausibleNoiseUlps is the largest noise, in those units, that is believed although the smallest
+	// plausibleNoiseUlps is the noise, in those units, that is believed of any function although the smallest
 	// steps do not show it.
 	plausibleNoiseUlps = 256
 
@@ -107,7 +107,10 @@ func (l *ladder) measurePlateaus() (noise []float64, onsets []onset) {
 
 		least := p.resultRounding(l.functions[i])
 		most := p.maxNoise(l.functions[i])
-		noise[i] = max(plateauNoise(leftRoughness, least, most), plateauNoise(rightRoughness, least, most))
+		plausible := p.plausibleNoise(l.functions[i])
+		leftNoise := plateauNoise(leftRoughness, least, plausible, most)
+		rightNoise := plateauNoise(rightRoughness, least, plausible, most)
+		noise[i] = max(leftNoise, rightNoise)
 		onsets[i] = waveOnset(leftRoughness, rightRoughness, noise[i], least)
 	})
 	return noise, onsets
@@ -115,6 +118,13 @@ func (l *ladder) measurePlateaus() (noise []float64, onsets []onset) {
 
 // maxNoise returns the largest noise that is believed of a function.
 func (p *Problem) maxNoise(fn int) float64 { return maxNoiseShare * max(1, math.Abs(p.Y[fn])) }
+
+// plausibleNoise returns the largest noise that is believed although the smallest steps do not show it. A sum of
+// n terms can be off by n·ε of one term, and its partial sums swallow the smallest steps whole.
+func (p *Problem) plausibleNoise(fn int) float64 {
+	ofSum := float64(p.Terms) * p.Eps * p.termSize(fn)
+	return max(plausibleNoiseUlps*p.resultRounding(fn), ofSum)
+}
 
 // shareNoise raises each function's noise to the median of all, in which ordinary noise counts as 0.
 // Functions that share a step may share a long sum too, whose stairs grow too gently for each to show.
@@ -161,8 +171,8 @@ func (s side) roughness(out []float64, eps float64) []float64 {
 }
 
 // plateauNoise returns the noise that the highest plateau of roughness shows, or least if that is more.
-// A plateau above most is a feature of the function. So is one far above least that the smallest steps lack.
-func plateauNoise(roughness []float64, least, most float64) float64 {
+// A plateau above most is a feature of the function. So is one above plausible that the smallest steps lack.
+func plateauNoise(roughness []float64, least, plausible, most float64) float64 {
 	noise := least
 	for first := 0; first+3*plateauGroup <= len(roughness); first++ {
 		window := roughness[first:]
@@ -174,7 +184,7 @@ func plateauNoise(roughness []float64, least, most float64) float64 {
 
 		// The roughness of a bend dies away beyond it, and that of a root grows steadily, if slowly.
 		isLevel := height <= plateauSpread*floor && !slices.IsSorted(window[:2*plateauGroup])
-		isPlausible := first == 0 || height <= plausibleNoiseUlps*least
+		isPlausible := first == 0 || height <= plausible
 		if isLevel && isPlausible && height <= most {
 			noise = max(noise, plateauSafety*floor)
 		}

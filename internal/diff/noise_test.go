@@ -76,7 +76,7 @@ func TestOnlyALevelAndPlausiblePlateauIsNoise(t *testing.T) {
 		{"growing steadily", []float64{1, 1.1, 1.2, 1.3, 1.4, 1.5, 1.6, 1.7, 1.8}, 1e-9, 10, false},
 		{"dying away", []float64{2, 1, 2, 0.1, 0.2, 0.1, 0.01, 0.02, 0.01}, 1e-9, 10, false},
 	} {
-		got := plateauNoise(c.roughness, c.least, c.most)
+		got := plateauNoise(c.roughness, c.least, plausibleNoiseUlps*c.least, c.most)
 		if c.isNoise && got < 2 || !c.isNoise && got != c.least {
 			t.Errorf("%s: got the noise %v", c.name, got)
 		}
@@ -92,6 +92,42 @@ func TestFunctionsThatShareAStepShareTheNoiseOfMost(t *testing.T) {
 		l.shareNoise(c.noise)
 		if !slices.Equal(c.noise, c.want) {
 			t.Errorf("got %v, want %v", c.noise, c.want)
+		}
+	}
+}
+
+// Moving all elements together leaves each one's distance from their mean as it is. But the partial sums swallow
+// the smallest steps, which then show the slope 1.
+func TestALongSumThatSwallowsSmallStepsIsNoise(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	x := make([]float64, 5000)
+	for i := range x {
+		x[i] = round32(rng.NormFloat64() - 3) // so that their sum is exact
+	}
+	centred := func(steps []float64) []float64 {
+		var sum float64
+		for _, element := range x {
+			sum += element + steps[0]
+		}
+		y := make([]float64, len(x))
+		for i, element := range x {
+			y[i] = element + steps[0] - sum/float64(len(x))
+		}
+		return y
+	}
+	d := Solve(Problem{
+		Y:            centred([]float64{0}),
+		At:           centred,
+		OperandScale: []float64{0.01},
+		WideScale:    []float64{1},
+		UnitStep:     1,
+		Terms:        len(x),
+		Eps:          eps64,
+		Goal:         1e-9,
+	})
+	for i, slope := range d.Slopes {
+		if math.Abs(slope) > d.ErrorBounds[i] || d.ErrorBounds[i] > 1e-9 {
+			t.Fatalf("element %d has the slope %v ± %v, want 0", i, slope, d.ErrorBounds[i])
 		}
 	}
 }

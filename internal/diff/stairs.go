@@ -93,10 +93,13 @@ func (l *ladder) lowestTread(i int) (height float64) {
 	return height
 }
 
-// termRounding returns the rounding of terms as large as a function's operand, its result or 1.
-func (p *Problem) termRounding(fn int) float64 {
-	return wideStairUlps * p.Eps * max(p.wideScale(fn)/p.UnitStep, math.Abs(p.Y[fn]))
+// termSize returns the size that a function's terms are taken to have: that of its operand, its result or 1.
+func (p *Problem) termSize(fn int) float64 {
+	return max(p.wideScale(fn)/p.UnitStep, math.Abs(p.Y[fn]))
 }
+
+// termRounding returns the rounding of such terms.
+func (p *Problem) termRounding(fn int) float64 { return wideStairUlps * p.Eps * p.termSize(fn) }
 
 // tallestStair returns the tallest stair that could be rounding, on one side of the ladder's i-th function.
 // Its height is 0 if there is none.
