@@ -28,6 +28,8 @@ type Outcome struct {
 	// Guesses say what may be behind a wrong gradient that has no culprit. A caller that knows no
 	// better cause adds them to the findings.
 	Guesses []finding.Finding
+	// NonFinite is where a NaN or an infinity in the gradients first appears, or nil.
+	NonFinite *evidence.NonFinite
 }
 
 // Comparison is how an input's analytic gradient compared with the numeric one.
@@ -81,6 +83,11 @@ type Culprit struct {
 	Advice     string
 	Reproducer string
 	Around     evidence.Sketch
+
+	Func     string // the op as a user writes it: "G.Log2"
+	Place    evidence.Place
+	OwnError *evidence.OwnError // nil if no single derivative shows the error
+	Remedy   string             // what to change in the backward pass, if Pattern shows that
 }
 
 // With returns the outcome with more findings. A nil outcome stays nil.
@@ -146,6 +153,7 @@ func (s Spec) newOutcome(result verify.Result, d diagnose.Diagnosis) *Outcome {
 	o.Findings = d.Findings
 	o.Guesses = d.Guesses
 	o.Path = d.Path
+	o.NonFinite = d.NonFinite
 	for k := range result.Inputs {
 		o.Inputs = append(o.Inputs, newInput(p, k, &result.Inputs[k], d.Inputs[k]))
 	}
@@ -219,5 +227,9 @@ func newCulprit(p *graph.Program, fault diagnose.Fault) Culprit {
 		Advice:     fault.Advice,
 		Reproducer: fault.Reproducer,
 		Around:     fault.Around,
+		Func:       node.FuncName(),
+		Place:      fault.Place,
+		OwnError:   fault.OwnError,
+		Remedy:     fault.Remedy,
 	}
 }

@@ -20,6 +20,8 @@ type Diagnosis struct {
 	// Guesses say what may be the cause of a wrong gradient for which no op can be blamed.
 	Guesses []finding.Finding
 	Path    evidence.Sketch
+	// NonFinite is where a NaN or an infinity in the gradients first appears, or nil.
+	NonFinite *evidence.NonFinite
 }
 
 // Input is what was found on one input.
@@ -35,6 +37,9 @@ type Fault struct {
 	Advice     string
 	Reproducer string
 	Around     evidence.Sketch
+	Place      evidence.Place
+	OwnError   *evidence.OwnError
+	Remedy     string
 
 	alone examination
 }
