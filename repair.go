@@ -55,6 +55,9 @@ type Fault struct {
 	Op     string // the op's String, as in [Culprit]
 	Node   string // the node's name, or its op and id
 	Advice string // what is wrong, whether that is certain, and what to do
+	// Position is the line that made the node, as "file.go:42". It is known only in a program that
+	// the gradcheck command has built, and is empty otherwise.
+	Position string `json:",omitempty"`
 	// Repaired tells that [Repair] has repaired it. It is false in all that [Scan] returns.
 	Repaired bool
 	// Repairable tells that Repair has repaired it, or would.
@@ -66,6 +69,9 @@ type Fault struct {
 // String gives the fault on one line. Once it is repaired, that leaves out what to do.
 func (f Fault) String() string {
 	name := render.OneLine(cmp.Or(f.mention, f.Node))
+	if f.Position != "" {
+		name += " at " + render.OneLine(f.Position)
+	}
 	if f.Repaired {
 		return fmt.Sprintf("Repaired %s: %s", name, render.OneLine(cmp.Or(f.cause, f.Advice)))
 	}
@@ -97,16 +103,17 @@ func planRepair(v verb, g *G.ExprGraph, opts []Option) (draft *repair.Draft, fau
 	if !cfg.seeded {
 		job.Seed = draw.Seed(rand.Uint64()) // a graph that is built for each step needs new masks each time
 	}
-	var findings []repair.Finding
-	err = failure.Catch(func() (err error) {
-		draft, findings, err = repair.Plan(cfg.ctx, g, job)
-		return err
-	})
-	if failure.IsPanic(err) && !failure.HasKind(err) {
-		err = failure.Crash("an op of the graph panicked when it was asked about itself; try CheckOp on your own ops: %w", err)
-	}
+	draft, findings, err := repair.Plan(cfg.ctx, g, job)
 	for _, f := range findings {
-		faults = append(faults, Fault{Op: f.Op, Node: f.Node, Advice: f.Advice, Repairable: f.Repaired, mention: f.Mention, cause: f.Cause})
+		faults = append(faults, Fault{
+			Op:         f.Op,
+			Node:       f.Node,
+			Advice:     f.Advice,
+			Position:   f.Site.Call.String(),
+			Repairable: f.Repaired,
+			mention:    f.Mention,
+			cause:      f.Cause,
+		})
 	}
 	return draft, faults, err
 }

@@ -14,7 +14,9 @@ import (
 	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/amend"
 	"github.com/gradcheck/gradcheck/internal/backprop"
+	"github.com/gradcheck/gradcheck/internal/callsite"
 	"github.com/gradcheck/gradcheck/internal/draw"
+	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/known"
 )
@@ -33,12 +35,27 @@ type Finding struct {
 	Cause, Advice     string // the second starts with the first
 	Repaired          bool   // in the draft
 
+	// At is the node in the user's graph. It is nil for a node that Repair itself would add.
+	At   *G.Node
+	Site callsite.Site // the call that made At, where that is known
+
 	position int
 }
 
 // Plan returns what is wrong in g, and a draft in which that is repaired. The draft is nil if there
 // is nothing to change.
-func Plan(ctx context.Context, g *G.ExprGraph, job Job) (*Draft, []Finding, error) {
+func Plan(ctx context.Context, g *G.ExprGraph, job Job) (draft *Draft, findings []Finding, err error) {
+	err = failure.Catch(func() (err error) {
+		draft, findings, err = makePlan(ctx, g, job)
+		return err
+	})
+	if failure.IsPanic(err) && !failure.HasKind(err) {
+		err = failure.Crash("an op of the graph panicked when it was asked about itself; try CheckOp on your own ops: %w", err)
+	}
+	return draft, findings, err
+}
+
+func makePlan(ctx context.Context, g *G.ExprGraph, job Job) (*Draft, []Finding, error) {
 	d, err := newDraft(g)
 	if err != nil {
 		return nil, nil, err
@@ -300,7 +317,7 @@ func (p *plan) fix(g *known.Graph, i int, fault *known.Fault) error {
 }
 
 func (p *plan) record(i int, n *graph.Node, cause, advice string, repaired bool) {
-	p.findings = append(p.findings, Finding{
+	found := Finding{
 		Op:       adapter.OpName(n.Op),
 		Node:     n.Label(),
 		Mention:  n.Mention(),
@@ -308,7 +325,12 @@ func (p *plan) record(i int, n *graph.Node, cause, advice string, repaired bool)
 		Advice:   advice,
 		Repaired: repaired,
 		position: i,
-	})
+	}
+	if !p.draft.isNew(i) {
+		found.At = p.draft.actual[i]
+		found.Site = callsite.Of(found.At)
+	}
+	p.findings = append(p.findings, found)
 	if repaired {
 		p.changed = true
 	}
