@@ -64,6 +64,7 @@ func TestWhatAPackageMayNotDependOn(t *testing.T) {
 		{"gradcheck", `^testing$`},
 		{"gradcheck/ops_extra", `^(testing|gradcheck|gradcheck/internal/.*)$`},
 		{"gradcheck/models", `^(testing|gradcheck|gradcheck/internal/.*)$`},
+		{"gradcheck/internal/stack", `^(gradcheck|gorgonia\.org)`},          // which is why any package may use it
 		{"gradcheck/internal/diff", `^gorgonia`},                            // it sees only numbers and a function
 		{"gradcheck/internal/replay", `^gradcheck/internal/backprop$`},      // it never uses an op's gradient
 		{"gradcheck/internal/testkit/oracle", `^(gradcheck|gorgonia\.org)`}, // it is an independent witness
@@ -71,7 +72,9 @@ func TestWhatAPackageMayNotDependOn(t *testing.T) {
 		if len(dependencies[rule.of]) == 0 {
 			t.Errorf("there is no package %s", rule.of)
 		}
-		if at := slices.IndexFunc(dependencies[rule.of], regexp.MustCompile(rule.forbidden).MatchString); at >= 0 {
+		forbidden := regexp.MustCompile(rule.forbidden)
+		isForbidden := func(path string) bool { return path != "gradcheck/internal/stack" && forbidden.MatchString(path) }
+		if at := slices.IndexFunc(dependencies[rule.of], isForbidden); at >= 0 {
 			t.Errorf("%s depends on %s", rule.of, dependencies[rule.of][at])
 		}
 	}

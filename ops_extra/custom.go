@@ -7,6 +7,8 @@ import (
 
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
+
+	"github.com/gradcheck/gradcheck/internal/stack"
 )
 
 // Args is what the functions of an [Op] work on. Every slice holds the elements
@@ -35,18 +37,39 @@ type Op struct {
 	name              string
 	forward, backward func(Args) error
 	shape             func([]tensor.Shape) (tensor.Shape, error)
+	defined           sourceLine // the call of NewOp
 }
+
+// sourceLine is a line of the user's program. The zero value is an unknown one.
+type sourceLine struct {
+	file string
+	line int
+}
+
+// DefinedAt tells a gradient checker which call of [NewOp] made the op. For any other op the file is empty.
+func (o *op) DefinedAt() (file string, line int) { return o.defined.file, o.defined.line }
 
 // NewOp returns an op that runs on both machines and in both float dtypes.
 // Errors and reports call it by name, so put any parameters in the name.
+// Reports also give the file and line of this call.
 //
 // forward fills Args.Out from Args.In. backward fills Args.Grads. An error or a
-// panic in either becomes an error of the machine's RunAll.
+// panic in either becomes an error of the machine's RunAll. That of a panic
+// gives its line.
 //
 // The inputs and the output all have one shape, unless [Op.WithShape] says
 // otherwise. The op has no second derivatives.
 func NewOp(name string, forward, backward func(Args) error) *Op {
-	return &Op{name: name, forward: forward, backward: backward}
+	file, line := stack.Caller()
+	return &Op{name: name, forward: forward, backward: backward, defined: sourceLine{file, line}}
+}
+
+// call runs a forward or a backward function, and turns its panic into an error that gives the line.
+func call(f func(Args) error, args Args) (err error) {
+	if caught := stack.Catch(func() { err = f(args) }); caught != nil {
+		return fmt.Errorf("panic: %v", caught)
+	}
+	return err
 }
 
 // WithShape returns a copy of c that calls shape, when the graph is built, to
@@ -56,7 +79,9 @@ func (c *Op) WithShape(shape func(in []tensor.Shape) (tensor.Shape, error)) *Op 
 	if c == nil {
 		return nil // for Apply to report
 	}
-	return &Op{name: c.name, forward: c.forward, backward: c.backward, shape: shape}
+	shaped := *c
+	shaped.shape = shape
+	return &shaped
 }
 
 // Apply adds the op to the graph of its inputs, as a node that never merges
@@ -66,7 +91,7 @@ func (c *Op) Apply(inputs ...*G.Node) (*G.Node, error) {
 	if c == nil || c.name == "" || c.forward == nil || c.backward == nil {
 		return nil, errors.New("ops_extra: the op is incomplete; give NewOp a name, a forward function and a backward function")
 	}
-	o := &op{name: c.name, key: uniqueKey(), impure: true}
+	o := &op{name: c.name, key: uniqueKey(), impure: true, defined: c.defined}
 	o.again = func(in G.Nodes) (*G.Node, error) { return c.Apply(in...) }
 	var floats G.Nodes
 	for i, n := range inputs {
@@ -92,7 +117,7 @@ func (c *Op) Apply(inputs ...*G.Node) (*G.Node, error) {
 		return nil, invalid(c.name, "%w", err)
 	}
 	o.forward = func(out []float64, in [][]float64) error {
-		return c.forward(Args{In: cloneAll(in), Shapes: cloneAll(o.in), Out: out})
+		return call(c.forward, Args{In: cloneAll(in), Shapes: cloneAll(o.in), Out: out})
 	}
 	o.gradient = c.rule(o)
 	return apply(o, inputs...)
@@ -107,12 +132,10 @@ func (c *Op) outputShape(in []tensor.Shape) (out tensor.Shape, err error) {
 		}
 		return in[0], nil
 	}
-	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("panic in the shape function: %v", r)
-		}
-	}()
-	if out, err = c.shape(cloneAll(in)); err != nil {
+	if caught := stack.Catch(func() { out, err = c.shape(cloneAll(in)) }); caught != nil {
+		return nil, fmt.Errorf("panic in the shape function: %v", caught)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if slices.ContainsFunc(out, func(length int) bool { return length < 1 }) {
@@ -139,7 +162,8 @@ func (c *Op) rule(o *op) rule {
 			for i := range grads {
 				grads[i] = out[starts[i]:starts[i+1]:starts[i+1]]
 			}
-			if err := c.backward(Args{In: in[:n:n], Shapes: cloneAll(o.in), Out: in[n], Upstream: in[n+1], Grads: grads}); err != nil {
+			args := Args{In: in[:n:n], Shapes: cloneAll(o.in), Out: in[n], Upstream: in[n+1], Grads: grads}
+			if err := call(c.backward, args); err != nil {
 				return err
 			}
 			// The function may have put slices of its own in Grads.

@@ -48,6 +48,8 @@ type op struct {
 	stops  bool // see StopsGradient
 	impure bool // see Stateless
 
+	defined sourceLine // see DefinedAt
+
 	// goFormat spells the op in Go, with %[1]s for the first operand and so on.
 	goFormat string
 	// again does what goFormat says, to operands that may have other shapes.

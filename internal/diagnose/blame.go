@@ -31,6 +31,7 @@ func (d *Diagnosis) blame(ctx context.Context, c *verify.Check, result verify.Re
 	for k := range d.Faults {
 		f := &d.Faults[k]
 		f.Advice = Advice(f.At.Program, f.Node, c.Job)
+		f.Place = f.At.Program.Place(f.Node)
 		f.Around = around(f.At.Program.Nodes, f.Node)
 	}
 	d.Path = path(c.Program, result.Inputs, d.Faults)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+
+	"github.com/gradcheck/gradcheck/internal/stack"
 )
 
 // The kinds, which the root package exports.
@@ -49,9 +51,10 @@ func IsNil[T any](argument T) bool {
 }
 
 // Panic is a recovered panic.
-type Panic struct{ Value any }
+type Panic stack.Panic
 
-func (p *Panic) Error() string { return fmt.Sprintf("panic: %v", p.Value) }
+// Error gives the panic's value, and the user's line if their code was running.
+func (p *Panic) Error() string { return "panic: " + (*stack.Panic)(p).String() }
 
 // Unwrap returns the panic's value if that is an error, as it is after G.Must.
 func (p *Panic) Unwrap() error {
@@ -67,12 +70,10 @@ func IsPanic(err error) bool {
 
 // Catch calls f and returns its error, or its panic as a *Panic.
 func Catch(f func() error) (err error) {
-	defer func() {
-		if v := recover(); v != nil {
-			err = &Panic{v}
-		}
-	}()
-	return f()
+	if caught := stack.Catch(func() { err = f() }); caught != nil {
+		return (*Panic)(caught)
+	}
+	return err
 }
 
 // OpError is an error that one op is the cause of.

@@ -7,6 +7,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/adapter"
+	"github.com/gradcheck/gradcheck/internal/callsite"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
@@ -141,7 +142,7 @@ func Flatten(order G.Nodes, convert func(*G.Node) (Node, error)) ([]Node, Positi
 
 // NodeOf returns what n says of itself, with its op and its value as they are, and no operands.
 func NodeOf(n *G.Node) (Node, error) {
-	node := Node{Name: adapter.GivenName(n), ID: n.ID(), Type: n.Type()}
+	node := Node{Name: adapter.GivenName(n), ID: n.ID(), Type: n.Type(), Site: callsite.Of(n)}
 	if err := adapter.Validate(n.Op()); err != nil {
 		return node, err
 	}

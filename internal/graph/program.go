@@ -9,6 +9,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/adapter"
+	"github.com/gradcheck/gradcheck/internal/callsite"
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/values"
 )
@@ -38,6 +39,8 @@ type Node struct {
 
 	ID   int64   // in the graph that it was read from
 	Type hm.Type // in that graph
+	// Site is the user's call that made the node, if the gradcheck command has recorded it.
+	Site callsite.Site
 	// ConstantOp is the op of a scalar constant, which Gorgonia's rewrites know by identity.
 	ConstantOp G.Op
 	// IsRandom marks a Constant that is one of Gorgonia's random nodes.
