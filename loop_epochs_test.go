@@ -28,6 +28,8 @@ type epochLoop struct {
 	vm     G.VM
 	solved G.Nodes // the learnables that the solver gets
 	noRun  bool    // the next step lacks its Reset
+	// secondRun says that the graph's last run was that of a second machine, and its gradients are still there.
+	secondRun bool
 }
 
 // habit is something that a loop does, on each step or at the end of some epochs.
@@ -47,9 +49,10 @@ var rightHabits = []habit{
 	{name: "a prefetched batch", do: (*epochLoop).nextBatch},
 	{name: "a prediction", do: func(l *epochLoop) { l.runForward(l.recent().node) }},
 	{name: "a validation cost", do: func(l *epochLoop) { l.runForward(l.cost) }},
-	{name: "validation on a second machine", afterStep: true, needsDual: true, do: func(l *epochLoop) {
+	{name: "validation on a second machine", afterStep: true, do: func(l *epochLoop) {
 		l.nextBatch()
 		must(l.t, G.NewTapeMachine(l.g).RunAll())
+		l.secondRun = true
 	}},
 	{name: "validation, and then clearing", afterStep: true, do: func(l *epochLoop) {
 		l.validate()
@@ -64,7 +67,7 @@ var wrongHabits = []habit{
 	{name: "validation", afterStep: true, do: (*epochLoop).validate},
 	{name: "no Reset", afterStep: true, do: func(l *epochLoop) { l.noRun = true }},
 	{name: "a prediction on the training machine", needsDual: true, do: (*epochLoop).validate},
-	{name: "clearing too soon", needsDual: true, do: func(l *epochLoop) { clearGradients(l.solved) }},
+	{name: "clearing too soon", do: func(l *epochLoop) { clearGradients(l.solved) }},
 	{name: "scaling", needsDual: true, do: func(l *epochLoop) {
 		addScaled(gradientOf(l.solved[0]), 4*l.rng.Float64()-3, gradientOf(l.solved[0]))
 	}},
@@ -81,6 +84,7 @@ func (l *epochLoop) nextBatch() { must(l.t, G.Let(l.x, tape64.value(l.draw(4), 2
 func (l *epochLoop) run() {
 	l.vm.Reset()
 	must(l.t, l.vm.RunAll())
+	l.secondRun = false
 }
 
 func (l *epochLoop) validate() {
@@ -210,7 +214,12 @@ func (l *epochLoop) train(p plan, tally map[string]int) error {
 			clearGradients(l.learnables[1:])
 		}
 		err := w.Step(G.NodesToValueGrads(l.solved))
+		// See TestAMissingResetCanLeaveTheGraphOfARightLoop.
+		cannotBeSeen := l.secondRun && !p.dual
+		l.secondRun = false
 		switch {
+		case cannotBeSeen && distance > 1e-5 && err == nil:
+			tally["wrong steps that were applied, since they leave the graph of a right loop"]++
 		case distance < 1e-7 && err != nil:
 			return fmt.Errorf("step %d is right: %w", step, err)
 		case distance > 1e-5 && !errors.Is(err, gradcheck.ErrWrongGradient):

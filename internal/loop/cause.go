@@ -20,7 +20,8 @@ import (
 const oldMachineText = "The machine was made before Repair changed the graph, so it still runs the old ops. " +
 	"Make the machine after Repair."
 
-// causes explains a comparison that has failed at the values of the run.
+// causes explains a comparison that has failed at the values of the run. It returns nil if no cause
+// can be verified.
 func (c *stepCheck) causes(ctx context.Context, outcome *check.Outcome) []finding.Finding {
 	k := max(outcome.FirstFailing(), 0)
 	if cause := c.miswired(k); cause != "" {
@@ -50,7 +51,7 @@ func (c *stepCheck) causes(ctx context.Context, outcome *check.Outcome) []findin
 	if same(c.judged[k], c.copy.Grads[k]) { // so the fault is in the graph, and not in the loop
 		return append(inLoop(c.graphEvidence(k)), outcome.Guesses...)
 	}
-	return inLoop(c.loopEvidence(k))
+	return nil
 }
 
 func inLoop(cause string) []finding.Finding {

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
 	"gorgonia.org/tensor"
 
@@ -34,6 +35,27 @@ func isClipped(given, right G.Value) bool {
 		return factor > 0 && factor <= 1+values.Rounding(given.Dtype())
 	}
 	return isScaledAndCut(given, right, 1, largest(given))
+}
+
+// looksEdited reports whether given is right after one of the usual edits: scaling, clipping, weight
+// decay, or a change to a few elements. The gradient of another batch is none of these.
+func looksEdited(given, right, weight G.Value) bool {
+	if !canCompare(given, right) {
+		return true
+	}
+	got := values.Floats(given)
+	if len(got) == 1 { // any single number is some other one scaled
+		return false
+	}
+	change := floats.SubTo(make([]float64, len(got)), got, values.Floats(right))
+	var unchanged int
+	for j := range got {
+		if got[j] != 0 && change[j] == 0 {
+			unchanged++
+		}
+	}
+	isDecay := !values.IsZero(weight) && multiple(values.FormOf(given).New(change), weight) != 0
+	return isDecay || 2*unchanged >= len(got) || multiple(given, right) != 0 || isClipped(given, right)
 }
 
 // wholeMultiple returns the whole number by which given is right, or 0 if there is none.

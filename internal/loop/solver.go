@@ -26,23 +26,24 @@ func (f *solverFacts) identify(solver G.Solver) {
 	}
 }
 
-// learnFrom looks at what a solver that is not Gorgonia's has done with a gradient that two learnables
-// share. If it has cleared the gradient, moved the first and never moved the second, it clears at once.
-func (f *solverFacts) learnFrom(s *step) {
-	if f.clearsAtOnce {
+// observeSolver looks at what a solver that is not Gorgonia's has done with a gradient that two
+// learnables share. If it has cleared the gradient, moved the first and never moved the second, it clears
+// at once. If the second has moved, weight decay alone may have done that, so the question stays open.
+func (w *Watcher) observeSolver(pt *part) {
+	if w.solver.clearsAtOnce || pt.group.steps > patience {
 		return
 	}
-	for _, pt := range s.Parts {
-		if pt.group.steps > patience {
-			continue
-		}
-		hasMoved := func(t *Track) bool { return t.Update.Peak > 0 }
-		for _, n := range pt.sharingMemory() {
-			k := slices.IndexFunc(pt.Params, func(p param) bool { return p.Node == n })
-			wasLeftOut := !hasMoved(pt.group.tracks[k]) && slices.ContainsFunc(pt.group.tracks[:k], hasMoved)
-			if wasLeftOut && live.IsZero(pt.Params[k].Grad) {
-				f.clearsAtOnce = true
-			}
+	hasMoved := func(t *Track) bool { return t.Update.Peak > 0 }
+	for _, n := range pt.sharingMemory() {
+		k := slices.IndexFunc(pt.Params, func(p param) bool { return p.Node == n })
+		switch {
+		case !live.IsZero(pt.Params[k].Grad): // the solver does not clear it
+		case hasMoved(pt.group.tracks[k]):
+			w.History.warn(finding.SharedGradient, "The gradient of %s is the same memory as another learnable's, and "+
+				"the solver clears it. If it does so as soon as it has used it, as Gorgonia's solvers do, this learnable "+
+				"gets zeros. Make the machine with G.BindDualValues, which gives each its own.", live.LabelOf(n))
+		case slices.ContainsFunc(pt.group.tracks[:k], hasMoved):
+			w.solver.clearsAtOnce = true
 		}
 	}
 }

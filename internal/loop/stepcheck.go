@@ -107,7 +107,13 @@ func (c *stepCheck) judge(ctx context.Context) (*check.Outcome, error) {
 	if why := c.whyVoid(ctx); why != "" {
 		return c.checkCopy(ctx, why)
 	}
-	return outcome.With(c.causes(ctx, outcome)...), nil
+	if causes := c.causes(ctx, outcome); len(causes) > 0 {
+		return outcome.With(causes...), nil
+	}
+	if learnable, batch := c.unrecordedBatch(outcome); batch != nil {
+		return c.leaveOpen(ctx, learnable, batch)
+	}
+	return outcome.With(inLoop(c.loopEvidence(max(outcome.FirstFailing(), 0)))...), nil
 }
 
 // statesItsCause reports whether a check that fails has found the fault in the graph's own ops.
@@ -175,20 +181,24 @@ func (c *stepCheck) readLeftovers(ctx context.Context) *live.Leftovers {
 }
 
 // ranForwardAgain reports whether the forward results are of the present values, and the backward
-// results of others. A machine that Repair has outdated looks the same, so a repaired graph must have
-// passed once.
+// results of others.
 func (c *stepCheck) ranForwardAgain(ctx context.Context) bool {
 	if c.settings.Lisp {
 		return live.RanForwardOnly(c.part.Cost) && !c.part.allZero()
 	}
-	mayBeOutdated := live.WasRepaired(c.part.Graph) && !c.part.group.verified
-	if mayBeOutdated || c.leftovers == nil {
+	if c.mayBeOutdated() || c.leftovers == nil {
 		return false
 	}
 	differs, err := check.Await(ctx, func() (bool, error) {
 		return c.leftovers.BackwardDiffers(ctx, gradientsOf(c.part.Params)), nil
 	})
 	return err == nil && differs
+}
+
+// mayBeOutdated reports whether the machine may be older than a repair. Its results then look like
+// those of a forward pass that was run again, so a repaired graph must pass once to rule that out.
+func (c *stepCheck) mayBeOutdated() bool {
+	return live.WasRepaired(c.part.Graph) && !c.part.group.verified
 }
 
 // checkJudged compares the solver's gradients with differences.

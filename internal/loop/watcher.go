@@ -86,7 +86,9 @@ func (w *Watcher) Step(ctx context.Context, model []G.ValueGrad) (*Fault, error)
 	if err := w.History.record(s, func() error { return w.apply(model) }); err != nil {
 		return fault, err
 	}
-	w.solver.learnFrom(s)
+	for _, pt := range s.Parts {
+		w.observeSolver(pt)
+	}
 	return fault, nil
 }
 
