@@ -129,6 +129,9 @@ func (f *Fault) Fix(s Site, seed draw.Seed) (Fix, error) {
 	}
 	if f.amendment != nil {
 		amendment := f.amendment(s)
+		if s.Lisp && isDeadEnd(s) {
+			amendment.OftenUnused = true
+		}
 		return Fix{Amendment: &amendment}, nil
 	}
 	operands, build := f.Replacement(s)

@@ -98,8 +98,22 @@ func (r opReaders) negationWasRewritten(s Site) bool {
 	if !r.hasLater(x, "", s) {
 		return false
 	}
-	// The negation of a scalar may be the user's cost, unless it is one that Log(Sigmoid(x)) builds.
-	return !s.isScalar() || x.caller() == "Softplus"
+	if !s.isScalar() || x.caller() == "Softplus" {
+		return true
+	}
+	// The negation of a scalar may be the user's cost. It is taken for a leftover only if they have
+	// shown no interest in it, and x leads to another cost through a later reader.
+	leadsToCost := func(reader int) bool {
+		later := s.At(reader)
+		return later.node().ID > s.node().ID && !isDeadEnd(later)
+	}
+	return !isWatched(s) && slices.ContainsFunc(x.gradientReaders(), leadsToCost)
+}
+
+// isWatched reports whether the user has named the node, or given it to G.Read.
+func isWatched(s Site) bool {
+	readsIt := func(n graph.Node) bool { return n.Kind == graph.Read && slices.Contains(n.Operands, s.at) }
+	return s.node().Name != "" || slices.ContainsFunc(s.Nodes, readsIt)
 }
 
 // calling returns the readers of s that apply a function.

@@ -171,6 +171,14 @@ var lispFaults = []*Fault{
 		witnesses: []witness{{inputs: shaped(shape{1, 1, 2, 2}), build: chain(upsample)}},
 	},
 	{
+		Funcs: slices.Concat(singularFuncs, nonlinearFuncs), On: Lisp, when: isSingularDeadEnd,
+		Cause: "The LispMachine also differentiates ops that no gradient reaches, such as those before a comparison " +
+			"or a StopGradient. Where the slope of such an op is not finite, the gradient of its input becomes NaN or infinite.",
+		Needs:   "a division by 0, or a root or a logarithm of 0 or less",
+		Instead: "the TapeMachine, or ops_extra.StopGradient on the op's inputs,", amendment: symbolic,
+		witnesses: []witness{{inputs: counting(2), build: chain(maskedByNorm)}},
+	},
+	{
 		On: Lisp, when: lacksDoDiff,
 		Cause:   "The op has a SymDiff and no DoDiff, so the LispMachine gives it a gradient of 0.",
 		Instead: "the TapeMachine, or a method DoDiff,", amendment: symbolic,

@@ -17,7 +17,26 @@ type Graph struct {
 	Lisp     bool
 	Training *bool // nil if each op stays in its mode
 
-	readers [][]int // made when first needed
+	// These are made when they are first needed.
+	readers                            [][]int // the sources of the terms of each node's gradient
+	isRead                             []bool  // some op reads the node, with a gradient or without
+	masked, deadEnds, singularDeadEnds answers
+}
+
+// answers remembers a property of each node that is defined through the node's neighbours.
+type answers map[int]bool
+
+// of returns the answer for a site, and calls compute only the first time.
+func (a *answers) of(s Site, compute func() bool) bool {
+	if *a == nil {
+		*a = answers{}
+	}
+	answer, isKnown := (*a)[s.at]
+	if !isKnown {
+		answer = compute()
+		(*a)[s.at] = answer
+	}
+	return answer
 }
 
 // Site is one node of a Graph.
@@ -91,6 +110,7 @@ func (g *Graph) findReaders() {
 		return
 	}
 	g.readers = make([][]int, len(g.Nodes))
+	g.isRead = make([]bool, len(g.Nodes))
 	count := func(i int) {
 		n := &g.Nodes[i]
 		if n.Kind != graph.Apply {
@@ -98,6 +118,7 @@ func (g *Graph) findReaders() {
 		}
 		wrt := adapter.DiffWRT(n.Op, len(n.Operands))
 		for k, operand := range n.Operands {
+			g.isRead[operand] = true
 			if wrt[k] || adapter.KindOf(n.Op) == adapter.OpAt { // which passes one once it is repaired
 				g.readers[operand] = append(g.readers[operand], i)
 			}

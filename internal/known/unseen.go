@@ -63,10 +63,29 @@ var unseenFaults = []*Fault{
 	},
 	{
 		Funcs: []string{"Neg"}, On: Lisp,
-		Cause: "Neg(Neg(x)) of a scalar leaves the inner Neg with no reader, and a LispMachine of the whole graph " +
-			"takes it for a second cost.",
+		Cause: "If the cost itself is Neg(Neg(x)) or Neg(Log(Sigmoid(z))) of a scalar, Gorgonia leaves the inner Neg " +
+			"as the graph's root, so a LispMachine of the whole graph gives the gradient the wrong sign.",
 		Instead: "a machine of SubgraphRoots(cost)",
-		Unseen:  "The negation of a scalar may really be a cost.",
+		Unseen:  "It is the graph of a cost of -x. The same goes for an inner Neg that has a name or a G.Read.",
+	},
+	{
+		Funcs: []string{"Softplus"}, Effect: WrongValue,
+		Cause:   "Gorgonia's Softplus gives x itself above 16. In float64 that is too small by up to 1.2e-7.",
+		Instead: "x + Softplus(-x) for large x",
+		Unseen:  "It takes both such a value and a reader that needs those digits.",
+	},
+	{
+		Funcs: []string{"Rectify", "LeakyRelu"}, Effect: WrongValue,
+		Cause:   "Gorgonia's Rectify and LeakyRelu give NaN for -Inf.",
+		Instead: "a mask of -1e30",
+		Unseen:  "They build a product with a comparison, for which 0 times an infinity is rightly NaN.",
+	},
+	{
+		Funcs: []string{"MaxPool1D", "MaxPool2D"},
+		Cause: "The gradient of a max pool panics on a window that holds only NaN or -Inf, as when training has " +
+			"diverged or a mask is set after Repair.",
+		Instead: "a mask of -1e30, or Repair after the mask is set",
+		Unseen:  "A pool is listed only if an input or a constant before it already holds such a mask.",
 	},
 	{
 		Funcs: []string{"Sub", "Add"}, Effect: WrongValue,

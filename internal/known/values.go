@@ -33,12 +33,34 @@ var valueFaults = []*Fault{
 		},
 	},
 	{
+		Funcs: []string{"MaxPool2D"}, Effect: WrongValue, when: poolsOnlyPadding,
+		Cause: "For a window that holds only padding, Gorgonia's MaxPool2D gives the lowest finite number, and its " +
+			"gradient panics.",
+		Instead: "pads that are smaller than the kernel", replace: rightMaxPool,
+		unrepairable: "such a window has no maximum",
+		witnesses: []witness{
+			{inputs: counting(1, 1, 1, 2), build: chain(pool(G.MaxPool2D, 0, 2), G.Exp)},
+		},
+	},
+	{
 		Funcs: []string{"MaxPool2D"}, Effect: WrongValue, when: padsUnevenly, gradientIsRight: true,
 		Cause:   "Given four pads, Gorgonia's MaxPool2D swaps the top with the bottom, and the left with the right.",
 		Instead: "equal pads on opposite sides", replace: rightMaxPool,
 		witnesses: []witness{
 			{inputs: counting(1, 1, 1, 4), build: chain(pool(G.MaxPool2D, 0, 0, 0, 1)), want: []float64{1, 2, 3, 3}},
 		},
+	},
+	{
+		Funcs: []string{"MaxPool2D"}, Effect: WrongValue, when: dependsOnMask,
+		Cause: "For a window in which every element is masked with -Inf or with the lowest finite number, Gorgonia's " +
+			"MaxPool2D gives that number, and its gradient panics.",
+		Needs:   "a window that is masked completely",
+		Instead: "a mask of -1e30", amendment: maskedMaxPool,
+		witnesses: []witness{{
+			inputs: holding(shape{1, 1, 1, 3}, math.Inf(-1), math.Inf(-1), 0),
+			build:  chain(pool(G.MaxPool2D, 0, 0), G.Exp),
+			want:   []float64{0, 1},
+		}},
 	},
 	{
 		Funcs: []string{"SoftMax", "LogSoftMax"}, Effect: WrongValue, when: normalisesSeveralRows, gradientIsRight: true,
@@ -274,23 +296,6 @@ func rightAveragePool(s Site, in G.Nodes) (*G.Node, error) {
 		pad = []int{pool.Pad.North, pool.Pad.South, pool.Pad.West, pool.Pad.East}
 	}
 	return ops_extra.AveragePool2D(in[0], pool.Kernel, pad, pool.Stride)
-}
-
-func padsUnevenly(s Site) bool {
-	pad := s.args().Pad
-	return pad.North != pad.South || pad.West != pad.East
-}
-
-// rightMaxPool swaps the pads, so that Gorgonia swaps them back. The Amendment marks the op, which
-// a second Repair would otherwise swap again.
-func rightMaxPool(s Site, in G.Nodes) (*G.Node, error) {
-	pool := s.args()
-	swapped := []int{pool.Pad.South, pool.Pad.North, pool.Pad.East, pool.Pad.West}
-	pooled, err := G.MaxPool2D(apart(in[0]), pool.Kernel, swapped, pool.Stride)
-	if err != nil {
-		return nil, err
-	}
-	return amend.Amendment{FixesValue: true}.Apply(pooled.Op(), in[0])
 }
 
 func reducesWrongly(s Site) bool { return wrongAlong(s.in(0).shape(), s.args().Axes) }

@@ -14,6 +14,7 @@ import (
 	"github.com/gradcheck/gradcheck"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/ops_extra"
 )
 
 var drawn = flag.Int("drawn", 40, "how many random contractions, and failed calls of G.Grad, to repair")
@@ -70,6 +71,7 @@ func TestWhatARewriteLeavesIsNoSecondCost(t *testing.T) {
 		{"Log1p of an Exp that overflows", []step{G.Exp, G.Log1p}, 900, 1},
 		{"Log1p of Neg of Sigmoid", []step{G.Sigmoid, G.Neg, G.Log1p}, 0.5, -sigmoid(0.5)},
 		{"a squared log-likelihood", []step{G.Sigmoid, G.Log, G.Neg, G.Square}, 0.5, 2 * math.Log(sigmoid(0.5)) * (1 - sigmoid(0.5))},
+		{"Square of Neg of Neg", []step{G.Neg, G.Neg, G.Square}, 0.75, 1.5},
 		{"BinaryXent of Sigmoid", []step{G.Sigmoid, crossEntropyWithOnes}, 0.5, sigmoid(0.5) - 1},
 	} {
 		for _, shape := range [][]int{nil, {2}} {
@@ -111,6 +113,68 @@ func TestACostThatLooksLikeALeftoverIsLeftAlone(t *testing.T) {
 		cost := must(last(must(G.Softplus(sum(wave(G.NewGraph(), G.Float64, "x", 2))))))
 		repair(t, cost.Graph(), 0, gradcheck.WithMachine(gradcheck.Lisp))
 	}
+}
+
+func TestANegationThatMayBeTheCostIsLeftAlone(t *testing.T) {
+	for name, build := range map[string]func(logLikelihood *G.Node){
+		"named, beside a metric": func(x *G.Node) {
+			G.WithName("cost")(must(G.Neg(x)))
+			must(G.Exp(x))
+		},
+		"read, beside a metric": func(x *G.Node) {
+			G.Read(must(G.Neg(x)), new(G.Value))
+			must(G.Exp(x))
+		},
+		"beside a metric with no gradient": func(x *G.Node) {
+			must(G.Neg(x))
+			must(G.Gt(must(G.Exp(x)), G.NewConstant(0.5), true))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			x := sum(wave(G.NewGraph(), G.Float64, "x", 2))
+			build(x)
+			repair(t, x.Graph(), 0, gradcheck.WithMachine(gradcheck.Lisp))
+		})
+	}
+}
+
+// Each cost is Σ x·f(x) with no gradient through f, so its gradient is f(x).
+func TestAnInfiniteSlopeThatNoGradientReaches(t *testing.T) {
+	isNegative := func(x *G.Node) *G.Node { return must(G.Lt(x, G.NewConstant(0.0), true)) }
+	for _, c := range []struct {
+		name string
+		f    func(x *G.Node) *G.Node
+		want []float64 // at 2, 0 and -1
+	}{
+		{"a division by 0", func(x *G.Node) *G.Node {
+			return isNegative(must(G.HadamardDiv(x, variable(x.Graph(), "zeros", []float64{0, 0, 0}))))
+		}, []float64{0, 0, 1}},
+		{"a logarithm of 0 and of -1", func(x *G.Node) *G.Node {
+			return isNegative(must(G.Log2(x)))
+		}, []float64{0, 1, 0}},
+		{"a root of 0", func(x *G.Node) *G.Node {
+			return must(ops_extra.StopGradient(must(G.Sqrt(must(G.Square(x))))))
+		}, []float64{2, 0, 1}},
+		{"a product with an infinity", func(x *G.Node) *G.Node {
+			power := must(G.Exp(must(G.HadamardProd(must(G.Log(must(G.Abs(x)))), must(G.Cos(x))))))
+			return must(ops_extra.StopGradient(power))
+		}, []float64{math.Pow(2, math.Cos(2)), 0, 1}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			inEverySetting(t, func(t *testing.T, s setting) {
+				x := variable(G.NewGraph(), "x", []float64{2, 0, -1})
+				s.repairAll(t, sum(must(G.HadamardProd(x, c.f(x)))), x)
+				s.runTwice(t, G.Nodes{x}, func() { wantGradient(t, x, c.want...) })
+			})
+		})
+	}
+}
+
+func TestAFiniteSlopeThatNoGradientReachesIsLeftAlone(t *testing.T) {
+	x := variable(G.NewGraph(), "x", []float64{2, 0, -1})
+	scale := must(G.Sqrt(must(G.Exp(x))))
+	sum(must(G.HadamardProd(must(G.Log(x)), must(ops_extra.StopGradient(scale)))))
+	repair(t, x.Graph(), 0, gradcheck.WithMachine(gradcheck.Lisp))
 }
 
 func TestRandomContractions(t *testing.T) {

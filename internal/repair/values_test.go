@@ -169,6 +169,50 @@ func TestPoolsWithFourPads(t *testing.T) {
 	}
 }
 
+func TestAMaxPoolWindowThatIsMaskedCompletely(t *testing.T) {
+	for dt, lowest := range map[tensor.Dtype]float64{G.Float32: -math.MaxFloat32, G.Float64: -math.MaxFloat64} {
+		for _, pad := range [][]int{{0, 0}, {0, 0, 0, 1}} {
+			t.Run(fmt.Sprint(dt, pad), func(t *testing.T) {
+				inEverySetting(t, func(t *testing.T, s setting) {
+					g := G.NewGraph()
+					x := typed(g, dt, "x", []float64{1, 2, 3, 4, 5, 6}, 1, 1, 1, 6)
+					mask := typed(g, dt, "mask", []float64{-inf, -inf, -inf, lowest, -inf, 0}, 1, 1, 1, 6)
+					pooled := must(G.MaxPool2D(must(G.Add(x, mask)), tensor.Shape{1, 2}, pad, []int{1, 2}))
+					var maxima G.Value
+					G.Read(pooled, &maxima)
+					s.prepare(t, sum(pooled), G.Nodes{x}, 1)
+					s.runTwice(t, G.Nodes{x}, func() {
+						wantNear(t, "the maxima", maxima, []float64{-inf, lowest, 6})
+						wantGradient(t, x, 1, 0, 0, 1, 0, 1) // on a tie, the first element gets it
+					})
+				})
+			})
+		}
+	}
+}
+
+func TestAMaxPoolWindowOfPaddingIsListed(t *testing.T) {
+	for _, c := range []struct {
+		pad    []int
+		stride int
+		listed bool
+	}{
+		{[]int{0, 1}, 1, false},
+		{[]int{0, 2}, 1, true},
+		{[]int{0, 0, 0, 2}, 1, true},
+		{[]int{0, 0, 0, 2}, 3, false}, // the last window starts inside the image
+		{[]int{2, 0, 0, 0}, 1, true},
+	} {
+		x := wave(G.NewGraph(), G.Float64, "x", 1, 1, 2, 4)
+		must(G.MaxPool2D(x, tensor.Shape{2, 2}, c.pad, []int{1, c.stride}))
+		faults, err := gradcheck.Scan(x.Graph())
+		ok(t, err)
+		if listed := len(faults) == 1 && !faults[0].Repairable; listed != c.listed {
+			t.Errorf("pad %v, stride %d: got %v", c.pad, c.stride, faults)
+		}
+	}
+}
+
 func TestPowAtZero(t *testing.T) {
 	constant := func(x *G.Node, data ...float64) *G.Node {
 		return x.Graph().AddNode(G.NewConstant(gradcheck.NewTensor(data), G.WithName("constant")))

@@ -20,10 +20,11 @@ func foundBySearch() map[string][]trial {
 		"HadamardProd": {rowTimesVector()},
 		"Log":          {logOfSigmoid()},
 		"LogSoftMax":   {rowsFarApart(G.LogSoftMax, anywhere)},
-		"MaxPool2D":    {fourPads()},
+		"MaxPool2D":    {fourPads(), maskedWindow(), windowOfPadding()},
 		"Pow":          {powerOfZero()},
 		"Sign":         {signOfScalarZero()},
 		"SoftMax":      {rowsFarApart(G.SoftMax, math.Exp)},
+		"Sqrt":         {rootInAMask()},
 		"Sum":          {sumOfSum()},
 		"Tensordot": {
 			contraction(shape{2, 3, 2}, shape{2, 3}, []int{0, 1}, []int{0, 1}),
@@ -88,6 +89,34 @@ func fourPads() trial {
 			x := in[0].Data
 			return vector(max(x[0], x[1]), max(x[1], x[2]), x[2])
 		})
+}
+
+// maskedWindow takes the exponential of the maxima, since the formulas cannot judge an infinity.
+func maskedWindow() trial {
+	mask := array{Shape: shape{1, 1, 1, 3}, Data: []float64{math.Inf(-1), math.Inf(-1), 0}}
+	return call("kernel [1 2] on x + [-Inf -Inf 0], then Exp", sample(mask.Shape),
+		func(in G.Nodes) (*G.Node, error) {
+			masked := G.Must(G.Add(in[0], constantLike(in[0], mask)))
+			return G.Exp(G.Must(G.MaxPool2D(masked, tensor.Shape{1, 2}, none, ones)))
+		},
+		func(in []array) array { return vector(0, math.Exp(in[0].Data[2])) })
+}
+
+func windowOfPadding() trial {
+	return call("kernel [1 2], pad [0 2], stride [1 2], then Exp", sample(shape{1, 1, 1, 2}),
+		func(in G.Nodes) (*G.Node, error) {
+			return G.Exp(G.Must(G.MaxPool2D(in[0], tensor.Shape{1, 2}, []int{0, 2}, []int{1, 2})))
+		},
+		func(in []array) array { return vector(0, math.Exp(floats.Max(in[0].Data)), 0) })
+}
+
+func rootInAMask() trial {
+	return call("of x² at 0, in the mask √(x²) < 2", []array{vector(0, 3)},
+		func(in G.Nodes) (*G.Node, error) {
+			norm := G.Must(G.Sqrt(G.Must(G.Square(in[0]))))
+			return G.HadamardProd(in[0], G.Must(G.Lt(norm, constantLike(in[0], array{Data: []float64{2}}), true)))
+		},
+		func(in []array) array { return vector(in[0].Data[0], 0) })
 }
 
 func powerOfZero() trial {

@@ -75,6 +75,14 @@ var wrongValues = map[string]struct {
 		dtype: G.Float64,
 		want:  1,
 	},
+	"Softplus": {op: G.Softplus, x: vector(17, 0), dtype: G.Float64, want: 17 + math.Log1p(math.Exp(-17))},
+	"Rectify":  {op: G.Rectify, x: vector(math.Inf(-1), 0), dtype: G.Float64, want: 0},
+	"MaxPool1D": {
+		op:    func(x *G.Node) (*G.Node, error) { return G.MaxPool1D(x, 2, 0, 2) },
+		x:     array{Shape: shape{1, 1, 1, 4}, Data: []float64{math.Inf(-1), math.Inf(-1), 0, 0}},
+		dtype: G.Float64,
+		want:  math.Inf(-1),
+	},
 	"Sigmoid": {op: G.Sigmoid, x: vector(20, 0), dtype: G.Float64, want: 1 / (1 + math.Exp(-20))},
 	"Sin":     {op: G.Sin, x: vector(1e9, 0), dtype: G.Float32, want: math.Sin(1e9)},
 }
@@ -83,7 +91,7 @@ var wrongValues = map[string]struct {
 var rewrites = map[string]func(x, y *G.Node) bool{
 	"Neg": func(x, _ *G.Node) bool {
 		inner := G.Must(G.Neg(x))
-		G.Must(G.Exp(G.Must(G.Neg(inner))))
+		G.Must(G.Neg(inner))
 		return x.Graph().Roots().Contains(inner)
 	},
 	"Sub": func(x, y *G.Node) bool {
@@ -138,7 +146,7 @@ func TestEachUnseenWrongValueShows(t *testing.T) {
 			t.Fatal(err)
 		}
 		got := golden.Elements(y.Value())
-		if math.Abs(got[0]-c.want) <= golden.Tolerance(c.dtype) {
+		if got[0] == c.want || math.Abs(got[0]-c.want) <= golden.Tolerance(c.dtype) {
 			t.Errorf("%s gives %v, which is right", name, got[0])
 		}
 	}

@@ -15,7 +15,7 @@ var (
 	lastAxisOfColumn = onThePage("SoftMax")
 	earlyOne         = onThePage("Sigmoid")
 	hugeAngle        = onThePage("Sin")
-	doubleNegation   = onThePage("Neg")
+	shortSoftplus    = onThePage("Softplus")
 	freedNode        = onThePage("Sub")
 	mergedSoftMax    = onThePage("LogSoftMax")
 	mergedSparsemax  = onThePage("Sparsemax")

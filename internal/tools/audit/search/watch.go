@@ -2,11 +2,13 @@ package search
 
 import (
 	"iter"
+	"math"
+	"slices"
 	"strings"
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/known"
 )
 
@@ -65,8 +67,8 @@ func (w *watch) afterStep(s step) {
 			w.note(fault)
 		}
 	}
-	if w.leavesSecondCost(s) {
-		w.note(doubleNegation)
+	if w.cutsSoftplusShort(s) {
+		w.note(shortSoftplus)
 	}
 }
 
@@ -110,14 +112,18 @@ func (w *watch) damageTo(s step) *known.Fault {
 	return nil
 }
 
-// leavesSecondCost reports whether the step undoes the negation of a scalar that nothing else reads,
-// in a graph that the LispMachine gets whole.
-func (w *watch) leavesSecondCost(s step) bool {
-	t := w.trial
-	if s.function != "Neg" || t.setting != (setting{machine: gradcheck.Lisp}) {
+// cutsSoftplusShort reports whether the step gives ±Softplus(x), as called or as rewritten, at an x
+// for which Gorgonia drops a term that float64 can hold.
+func (w *watch) cutsSoftplusShort(s step) bool {
+	node := w.trial.nodes[s.results[0]]
+	if adapter.Decode(node.Op()).Func == "Neg" {
+		node = adapter.Operands(node)[0]
+	}
+	if adapter.Decode(node.Op()).Func != "Softplus" || w.trial.network.isFloat32 {
 		return false
 	}
-	inner := t.nodes[s.operands[0]]
-	isUndone := t.nodes[s.results[0]].ID() < inner.ID()
-	return isUndone && inner.IsScalar() && t.network.uses(s.operands[0]) == 1
+	return slices.ContainsFunc(w.grids[s.results[0]].data, func(y number) bool {
+		size := math.Abs(y.value)
+		return size > 16 && size+math.Exp(-size) > size
+	})
 }
