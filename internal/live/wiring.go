@@ -93,15 +93,15 @@ func gradientPaths(nodes []graph.Node, inputs []int, cost int) []bool {
 }
 
 func (w *Wiring) findRoots(cost *G.Node, wrt G.Nodes) {
-	w.OtherRoots = otherRoots(cost, wrt)
+	w.OtherRoots = otherRoots(cost.Graph(), G.Nodes{cost}, wrt)
 	if len(w.OtherRoots) == 0 && adapter.ReaderCount(cost) > 1 && cost.Deriv() == nil {
 		w.Overread = G.Nodes{cost}
 	}
 }
 
-// otherRoots returns the results besides the cost that depend on an input, and that no op reads.
-func otherRoots(cost *G.Node, wrt G.Nodes) G.Nodes {
-	all := cost.Graph().AllNodes()
+// otherRoots returns the results besides the outputs that depend on an input, and that no op reads.
+func otherRoots(g *G.ExprGraph, outputs, wrt G.Nodes) G.Nodes {
+	all := g.AllNodes()
 	// The machine refuses G.Grad's nodes unless all are scalars, so such a graph is not run on it.
 	for _, n := range all {
 		if n.Deriv() != nil && adapter.IsLeaf(n) && !n.IsScalar() {
@@ -123,6 +123,18 @@ func otherRoots(cost *G.Node, wrt G.Nodes) G.Nodes {
 	}
 	return filter(all, func(n *G.Node) bool {
 		isResult := n.Type() != nil && !adapter.IsLeaf(n)
-		return isResult && n != cost && varies[n] && !isRead[n]
+		return isResult && varies[n] && !isRead[n] && !slices.Contains(outputs, n)
 	})
+}
+
+// ModelRoots returns the scalars that a model made beside its outputs, and that a LispMachine of the
+// whole graph would add to the cost without an error. It is nil if p was not read from a model:
+// [Wiring] covers other graphs.
+func ModelRoots(p *graph.Program) G.Nodes {
+	if !p.Source.IsModel || p.Source.Graph == nil {
+		return nil
+	}
+	outputs := slices.DeleteFunc(slices.Clone(p.Outputs), func(i int) bool { return i == graph.None })
+	roots := otherRoots(p.Source.Graph, graph.Pick(p.Source.Nodes, outputs), graph.Pick(p.Source.Nodes, p.FloatInputs()))
+	return filter(roots, (*G.Node).IsScalar)
 }
