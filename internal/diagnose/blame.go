@@ -31,6 +31,9 @@ func (d *Diagnosis) blame(ctx context.Context, c *verify.Check, result verify.Re
 	for k := range d.Faults {
 		f := &d.Faults[k]
 		f.Advice = Advice(f.At.Program, f.Node, c.Job)
+		if f.Advice == "" && hasUsersBackward(f.node(), c.Job) {
+			f.Remedy = f.alone.pattern.remedy
+		}
 		f.Place = f.At.Program.Place(f.Node)
 		f.Around = around(f.At.Program.Nodes, f.Node)
 	}
@@ -61,6 +64,7 @@ func describeFaults(ctx context.Context, suspects []verify.Suspect) []Fault {
 		earlier, seen := examined[key]
 		if seen && position >= maxExamined {
 			earlier.Suspect = suspect
+			earlier.OwnError = nil // it was measured at the other node's values
 			faults = append(faults, earlier)
 			continue
 		}
@@ -68,6 +72,7 @@ func describeFaults(ctx context.Context, suspects []verify.Suspect) []Fault {
 		f := Fault{Suspect: suspect, Reproducer: earlier.Reproducer}
 		f.alone = f.examine(ctx)
 		f.Pattern = f.alone.pattern.text
+		f.OwnError = f.alone.ownError
 		if f.alone.isRight && len(f.At.Trace().Clobbers) > 0 {
 			continue // it only read a value that another op had changed
 		}

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/finding"
-	"github.com/gradcheck/gradcheck/internal/oprule"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/verify"
 )
@@ -73,7 +72,7 @@ func nearlyEqual(a, b float64) bool {
 func (d *Diagnosis) deliberateGradients() []finding.Finding {
 	var found []finding.Finding
 	for _, f := range d.Faults {
-		if !oprule.IsCustom(f.node()) && !f.At.Job.Overrides.Has(f.node().Op) {
+		if !hasUsersBackward(f.node(), f.At.Job) {
 			continue
 		}
 		var note finding.Finding

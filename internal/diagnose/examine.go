@@ -7,6 +7,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/backprop"
+	"github.com/gradcheck/gradcheck/internal/evidence"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/verify"
 )
@@ -27,6 +28,7 @@ type examination struct {
 	worst         []int      // the index of a wrong element in its first wrong operand
 	errorSize     float64    // see sizeOfError; 0 if the error is a plain mistake, or was not measured
 	deliberate    deliberate // what it would be if it were meant
+	ownError      *evidence.OwnError
 }
 
 // examine checks the op alone, in ever more of its circumstances until it fails.
@@ -82,10 +84,14 @@ func (f *Fault) examineIn(ctx context.Context, try circumstances) (examination, 
 	}
 	if try.shared {
 		found.pattern = mistake("overwrites its input's gradient where it should add to it, " +
-			"so what other readers gave is lost")
+			"so what other readers gave is lost").withRemedy("In DoDiff, add to the input's gradient: write += in place of =.")
 		return found, true
 	}
 	found.pattern = localPattern(ctx, alone, inputs, k)
+	if op := newLoneOp(ctx, inputs[k], k); op != nil {
+		found.pattern = op.pattern(found.pattern)
+		found.ownError = op.ownError()
+	}
 	found.deliberate = deliberateOf(alone, inputs, k)
 	isIdentity := found.deliberate.factor != 0 // which has nothing to approximate
 	if !found.pattern.isMistake && !isIdentity {
@@ -103,12 +109,14 @@ func localPattern(ctx context.Context, alone *verify.Point, inputs []verify.Inpu
 	op := p.Nodes[p.Outputs[0]].Op
 	_, hasDoDiff := op.(G.ADOp)
 	if alone.Job.Lisp && !hasDoDiff && !alone.Job.Overrides.Has(op) {
-		return mistake("is all zeros: the op has no DoDiff, which the LispMachine needs")
+		return mistake("is all zeros: the op has no DoDiff, which the LispMachine needs").
+			withRemedy("Give the op a DoDiff method, or use the TapeMachine.")
 	}
 	in := inputs[k]
 	isPlainFailure := in.Tie == nil && in.At == alone && in.Norm != 0
 	if isPlainFailure && ignoresUpstream(ctx, alone, k) {
-		return mistake("ignores its upstream gradient: the result is the same whatever comes in")
+		return mistake("ignores its upstream gradient: the result is the same whatever comes in").
+			withRemedy("Multiply the op's derivative by the upstream gradient.")
 	}
 	return patternOf(p, inputs, k)
 }

@@ -14,12 +14,23 @@ import (
 // pattern describes an error.
 type pattern struct {
 	text string // completes "The gradient"; empty if no pattern fits
+	// remedy says, in whole sentences, what to change in a backward pass with this error. It may be empty.
+	remedy string
 	// isMistake says that no approximation has an error of this kind, however small it is.
 	isMistake bool
+	// isSpecific says that the text tells how the elements are wrong, and not only which.
+	isSpecific bool
+	// factor is the ratio of the gradient to the true one, if the pattern is that this is constant.
+	factor float64
 }
 
 func mistake(format string, args ...any) pattern {
-	return pattern{text: fmt.Sprintf(format, args...), isMistake: true}
+	return pattern{text: fmt.Sprintf(format, args...), isMistake: true, isSpecific: true}
+}
+
+func (p pattern) withRemedy(remedy string) pattern {
+	p.remedy = remedy
+	return p
 }
 
 // patternOf describes the k-th input's error. A pattern must fit every element that was compared,
@@ -31,32 +42,36 @@ func patternOf(p *graph.Program, inputs []verify.Input, k int) pattern {
 	s.input = values.NumbersOf(p.Nodes[p.Inputs[k]].Value)
 	switch {
 	case in.Misshapen != nil:
-		return mistake("has shape %s for an input of shape %s", values.ShapeString(in.Misshapen), values.ShapeString(shape))
+		return mistake("has shape %s for an input of shape %s", values.ShapeString(in.Misshapen), values.ShapeString(shape)).
+			withRemedy("Give the gradient the shape of its input. If the forward pass broadcasts, sum over the axes that it adds.")
 	case in.NonFinite:
-		return mistake("gives NaN or Inf where the true gradient is finite")
+		return mistake("gives NaN or Inf where the true gradient is finite").
+			withRemedy("Look for a division by 0 or an overflow in the backward pass.")
 	case len(s.wrong) == 0 && len(in.Kinks) > 0:
 		return mistake("is wrong on a kink or a tie: no point nearby has the slope that it gives there")
 	case len(s.wrong) == 0:
 		return pattern{}
 	case in.Norm == 0:
-		return mistake("is all zeros where the true gradient is not")
+		return mistake("is all zeros where the true gradient is not").
+			withRemedy("Check that the backward pass writes this input's gradient, and not a copy of it.")
 	}
 	for j, other := range inputs {
 		if j != k && s.isSwappedWith(other) {
-			return mistake("is swapped between inputs %d and %d", min(j, k), max(j, k))
+			return mistake("is swapped between inputs %d and %d", min(j, k), max(j, k)).
+				withRemedy("Return the gradients in the order of the inputs.")
 		}
 	}
 	if s.isFlipped() {
-		return mistake("has a flipped sign")
+		return mistake("has a flipped sign").withRemedy("Look for a missing or an extra minus sign.")
 	}
 	if scaled := s.constantFactor(); scaled.text != "" {
 		return scaled
 	}
 	switch {
 	case s.isTransposed(shape):
-		return mistake("is transposed")
+		return mistake("is transposed").withRemedy("Transpose the result, or swap the row and column indices.")
 	case s.isMisplaced():
-		return mistake("has the right values, but misplaced")
+		return mistake("has the right values, but misplaced").withRemedy("Check the index that each element is written to.")
 	}
 	return s.someElements()
 }
@@ -130,7 +145,12 @@ func (s sample) constantFactor() pattern {
 		// At one value of the input, any error is a factor.
 		first := s.input.At(scaled[0].Position)
 		atOtherValue := func(e verify.Comparison) bool { return s.input.At(e.Position) != first }
-		return pattern{text: text, isMistake: slices.ContainsFunc(scaled, atOtherValue)}
+		isCertain := slices.ContainsFunc(scaled, atOtherValue)
+		found := pattern{text: text, isMistake: isCertain, isSpecific: true, factor: factor}
+		if isCertain && math.Abs(factor-1) > maxSmallError {
+			found.remedy = "Look for a constant factor that the backward pass leaves out, gets wrong or applies twice."
+		}
+		return found
 	case s.fits(func(e verify.Comparison) float64 { return cmp.Or(e.Analytic/factor, e.Numeric) }):
 		return mistake("%s, where it is not wrongly zero", text)
 	}
@@ -155,15 +175,20 @@ func (s sample) isTransposed(shape []int) bool {
 	}
 	fitsAs := func(rows, cols int) bool {
 		return s.fits(func(e verify.Comparison) float64 {
-			within := e.Position % (rows * cols)
-			row := within / cols
-			col := within % cols
-			return s.analytic.At(e.Position - within + col*rows + row)
+			return s.analytic.At(transposedPosition(e.Position, rows, cols))
 		})
 	}
 	rows := shape[len(shape)-2]
 	cols := shape[len(shape)-1]
 	return fitsAs(rows, cols) || fitsAs(cols, rows)
+}
+
+// transposedPosition returns where an element of some matrices lies after each is transposed.
+func transposedPosition(position, rows, cols int) int {
+	within := position % (rows * cols)
+	row := within / cols
+	col := within % cols
+	return position - within + col*rows + row
 }
 
 func isDropped(e verify.Comparison) bool   { return e.Analytic == 0 }
