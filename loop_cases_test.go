@@ -258,7 +258,7 @@ var mistakes = []struct {
 	}, 1, unseen, []string{"clipped", "WithClippedGradients"}},
 	{"one element a little off", onBoth, func(m *mistake) {
 		m.editGradient(func(grad numbers) { grad[1] *= 1.001 })
-	}, 1, unseen, []string{"w[0 1]", "code that changes them"}},
+	}, 1, unseen, []string{"w[0 1]", "code that changes the gradient"}},
 	{"a wrong op", onBoth, func(m *mistake) { m.cost = sumOfSquares(G.Must(testop.Scale(2).Apply(m.w))) }, 1, unseen, []string{"faulty op", "scaled"}},
 }
 

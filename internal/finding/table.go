@@ -5,7 +5,7 @@ var table = [...]Row{
 		Name:     "not-finite",
 		Severity: Failure,
 		Meaning:  "A gradient that the solver gets holds a NaN or an infinity.",
-		Cure:     "Fix the op or the input that the finding names as its origin.",
+		Cure:     "Fix the op or the input where it first appears. The finding names it.",
 	},
 	SolverGradient: {
 		Name:     "solver-gradient",
@@ -16,19 +16,19 @@ var table = [...]Row{
 	DisturbedRun: {
 		Name:     "disturbed-run",
 		Severity: Failure,
-		Meaning:  "A machine that runs the whole graph gets a wrong gradient from right ops, as when an op misreads a view.",
-		Cure:     "Follow the finding; `Repair` fixes most causes.",
+		Meaning:  "Each op is right alone, but a run of the whole graph gives a wrong gradient. For example, an op misreads a sliced tensor.",
+		Cure:     "Follow the advice in the finding. `Repair` fixes most causes.",
 	},
 	OverwrittenWeight: {
 		Name:     "overwritten-weight",
 		Severity: Failure,
-		Meaning:  "Each run writes over a weight or a constant.",
+		Meaning:  "Each run overwrites a weight or a constant.",
 		Cure:     "Call `Repair`, or use `ops_extra.Reshape`.",
 	},
 	OpRule: {
 		Name:     "op-rule",
 		Severity: Failure,
-		Meaning:  "An op breaks a rule that the machines rely on, such as leaving its inputs alone.",
+		Meaning:  "An op breaks a rule that the machines rely on, such as not changing its inputs.",
 		Cure:     "Change the method that the finding names.",
 	},
 	OpGradient: {
@@ -40,49 +40,49 @@ var table = [...]Row{
 	KinksMeet: {
 		Name:     "kinks-meet",
 		Severity: Failure,
-		Meaning:  "Several ops sit on kinks that cancel. Together they have a derivative there, and backprop gives another.",
-		Cure:     "Use one op for the whole formula, or start from values off the kink.",
+		Meaning:  "Several ops are exactly at kinks that cancel. The whole formula has a derivative there, and backprop gives a different value.",
+		Cure:     "Use one op for the whole formula, or start from values away from the kink.",
 	},
 	WrongDirection: {
 		Name:     "wrong-direction",
 		Severity: Failure,
-		Meaning:  "The gradient is wrong, and the check was stopped before it found in which input.",
+		Meaning:  "The gradient is wrong, and the check was stopped before it found the input.",
 		Cure:     "Give the check more time.",
 	},
 	MachineFault: {
 		Name:     "machine-fault",
 		Severity: Failure,
-		Meaning:  "The gradient is wrong, and no single op can be blamed.",
+		Meaning:  "The gradient is wrong, but no single op was found to be wrong.",
 		Cure:     "Try the other machine, and `CheckOp` on your own ops.",
 	},
 	KnownSuspect: {
 		Name:     "known-suspect",
 		Severity: Failure,
-		Meaning:  "No op can be blamed, but a known fault of Gorgonia lies on the gradient's path.",
+		Meaning:  "No single op was found to be wrong, but the gradient passes through an op with a known fault.",
 		Cure:     "Call `Repair`.",
 	},
 	ExploredFailure: {
 		Name:     "explored-failure",
 		Severity: Failure,
 		Meaning:  "`Explore` found inputs at which the check fails.",
-		Cure:     "Make a test of those inputs.",
+		Cure:     "Fix the fault, and keep those inputs as a test.",
 	},
 	NotChecked: {
 		Name:     "not-checked",
 		Severity: Doubt,
-		Meaning:  "A Watcher has not been able to check a step.",
+		Meaning:  "A Watcher could not check a step.",
 		Cure:     "The finding says why.",
 	},
 	TooFewPoints: {
 		Name:     "too-few-points",
 		Severity: Doubt,
-		Meaning:  "`Explore` was stopped, or could check under a tenth of its points.",
+		Meaning:  "`Explore` was stopped, or could check less than a tenth of its points.",
 		Cure:     "Give inputs further inside the domain, or more time.",
 	},
 	Stopped: {
 		Name:     "stopped",
 		Severity: Doubt,
-		Meaning:  "The context ended before the check did.",
+		Meaning:  "The context was cancelled or timed out before the check finished.",
 		Cure:     "Give the check more time.",
 	},
 	WeightsNotMoved: {
@@ -94,13 +94,13 @@ var table = [...]Row{
 	GradientStaysZero: {
 		Name:     "gradient-stays-zero",
 		Severity: Warning,
-		Meaning:  "A learnable's gradient is zero step after step.",
+		Meaning:  "A learnable's gradient has been zero for many steps.",
 		Cure:     "Look for dead units, or weights that all start at zero.",
 	},
 	GradientVanishes: {
 		Name:     "gradient-vanishes",
 		Severity: Warning,
-		Meaning:  "A learnable's gradient is negligible beside the others or the cost.",
+		Meaning:  "A learnable's gradient is negligible compared with the other gradients or the cost.",
 		Cure:     "Look for saturated units; residual connections and normalisation help.",
 	},
 	GradientExplodes: {
@@ -118,7 +118,7 @@ var table = [...]Row{
 	UntrainedLearnable: {
 		Name:     "untrained-learnable",
 		Severity: Warning,
-		Meaning:  "An input has a gradient, but no solver is given it.",
+		Meaning:  "An input has a gradient, but it is not passed to a solver.",
 		Cure:     "Add it to the learnables, or leave it out of `G.Grad`.",
 	},
 	RepeatedLearnable: {
@@ -142,8 +142,8 @@ var table = [...]Row{
 	EvalMode: {
 		Name:     "eval-mode",
 		Severity: Warning,
-		Meaning:  "An op such as BatchNorm or Dropout has gone from train mode to eval mode, and training goes on.",
-		Cure:     "Validate on a graph of its own, or put the op back in train mode.",
+		Meaning:  "An op such as BatchNorm or Dropout has gone from train mode to eval mode, and training continues.",
+		Cure:     "Validate on a separate graph, or put the op back in train mode.",
 	},
 	OldMachine: {
 		Name:     "old-machine",
@@ -154,13 +154,13 @@ var table = [...]Row{
 	SolverFault: {
 		Name:     "solver-fault",
 		Severity: Warning,
-		Meaning:  "With the options that it has, the solver does not follow its formula.",
+		Meaning:  "With these options, the solver does not follow its formula.",
 		Cure:     "Use `G.NewAdamSolver` or `G.NewVanillaSolver`.",
 	},
 	LowResolution: {
 		Name:     "low-resolution",
 		Severity: Warning,
-		Meaning:  "An input passes, but a larger error than promised could have passed too.",
+		Meaning:  "An input passes, but rounding could have hidden a larger error than the check normally detects.",
 		Cure:     "The finding gives the size, the cause and what to try.",
 	},
 	RoundedGradient: {
@@ -172,8 +172,8 @@ var table = [...]Row{
 	SlopeOutsideKinks: {
 		Name:     "slope-outside-kinks",
 		Severity: Warning,
-		Meaning:  "Several ops sit on kinks that meet, and backprop's slope is not between the two one-sided slopes.",
-		Cure:     "Use one op for the whole formula, or start from values off the kink.",
+		Meaning:  "Several ops are exactly at kinks, and backprop's slope is not between the slopes on the two sides.",
+		Cure:     "Use one op for the whole formula, or start from values away from the kink.",
 	},
 	UnusedInput: {
 		Name:     "unused-input",
@@ -184,13 +184,13 @@ var table = [...]Row{
 	ZeroGradient: {
 		Name:     "zero-gradient",
 		Severity: Warning,
-		Meaning:  "An input's gradient is rightly all zeros, so a wrong factor could not show.",
+		Meaning:  "An input's true gradient is all zeros, so the check could not detect a wrong factor.",
 		Cure:     "Look for dead or saturated units.",
 	},
 	ModeNotRestored: {
 		Name:     "mode-not-restored",
 		Severity: Warning,
-		Meaning:  "An op of your own was put in a mode, and its old mode cannot be read.",
+		Meaning:  "The check set a custom op's train or eval mode, and could not read the old mode to restore it.",
 		Cure:     "Make a machine, or call `SetTraining`, before you run it again.",
 	},
 	MergedInputs: {
@@ -208,7 +208,7 @@ var table = [...]Row{
 	SharedLogSoftMax: {
 		Name:     "shared-log-softmax",
 		Severity: Warning,
-		Meaning:  "A log-softmax has several readers. `G.Log` rewrites a SoftMax for all its readers, and the graph does not record that, so a true `LogSoftMax` is warned of too.",
+		Meaning:  "Several ops read a log-softmax. `G.Log` turns a `SoftMax` into one for all its readers. The graph does not record that, so a real `LogSoftMax` gets this warning too.",
 		Cure:     "Take `LogSoftMax` of a copy of the logits.",
 	},
 	OtherMachine: {
@@ -220,7 +220,7 @@ var table = [...]Row{
 	UnfilledGradient: {
 		Name:     "unfilled-gradient",
 		Severity: Warning,
-		Meaning:  "An input holds a gradient of its own, which the TapeMachine does not fill by default.",
+		Meaning:  "An input was made with `G.WithGrad` and so holds its own gradient, which the TapeMachine does not fill by default.",
 		Cure:     "Make the machine with `G.BindDualValues`.",
 	},
 	MachineValue: {
@@ -232,7 +232,7 @@ var table = [...]Row{
 	OverwrittenGradient: {
 		Name:     "overwritten-gradient",
 		Severity: Warning,
-		Meaning:  "The TapeMachine writes over a gradient after computing it.",
+		Meaning:  "The TapeMachine overwrites a gradient after computing it.",
 		Cure:     "Make the machine with `G.BindDualValues`.",
 	},
 	WrongValue: {
@@ -256,8 +256,8 @@ var table = [...]Row{
 	FragileRun: {
 		Name:     "fragile-run",
 		Severity: Warning,
-		Meaning:  "A run of the whole graph goes wrong in some loops, such as on its second step.",
-		Cure:     "Follow the finding; `Repair` fixes most causes.",
+		Meaning:  "A run of the whole graph goes wrong in some loops, for example on the second step.",
+		Cure:     "Follow the advice in the finding. `Repair` fixes most causes.",
 	},
 	OmittedLearnable: {
 		Name:     "omitted-learnable",
@@ -286,7 +286,7 @@ var table = [...]Row{
 	SecondRoot: {
 		Name:     "second-root",
 		Severity: Warning,
-		Meaning:  "The graph has a second root, which the LispMachine adds to the cost.",
+		Meaning:  "The graph has a second root (a result that no op reads), and the LispMachine adds it to the cost.",
 		Cure:     "Run the machine on `g.SubgraphRoots(cost)`.",
 	},
 	CostReadTwice: {
@@ -298,14 +298,14 @@ var table = [...]Row{
 	ModeNotSet: {
 		Name:     "mode-not-set",
 		Severity: Warning,
-		Meaning:  "No machine has set the mode of an op of your own.",
+		Meaning:  "No machine has set a custom op's train or eval mode.",
 		Cure:     "Pass `WithTraining(true)`.",
 	},
 	ExploredCrash: {
 		Name:     "explored-crash",
 		Severity: Warning,
-		Meaning:  "In another dtype, shape or layout the forward works, but a run stops.",
-		Cure:     "Fix that, or refuse such inputs.",
+		Meaning:  "With another dtype, shape or memory layout, the forward pass works but the run ends in an error or a panic.",
+		Cure:     "Fix the op, or make it return an error for such inputs.",
 	},
 	UnusedOption: {
 		Name:     "unused-option",
@@ -316,7 +316,7 @@ var table = [...]Row{
 	Explored: {
 		Name:     "explored",
 		Severity: Note,
-		Meaning:  "How many points `Explore` tried, and which one the report is about.",
+		Meaning:  "Says how many points `Explore` tried, and which one the report is about.",
 	},
 	TermsCancel: {
 		Name:     "terms-cancel",
@@ -326,13 +326,13 @@ var table = [...]Row{
 	SmallError: {
 		Name:     "small-error",
 		Severity: Note,
-		Meaning:  "A culprit's error is as small as that of an approximation, such as an iteration that stops at a tolerance.",
+		Meaning:  "An op's error is small enough to come from an approximation, such as an iteration that stops at a tolerance.",
 		Cure:     "Tighten the approximation, or accept it with `WithRelError`.",
 	},
 	DeliberateGradient: {
 		Name:     "deliberate-gradient",
 		Severity: Note,
-		Meaning:  "A culprit's gradient looks like one that differs on purpose.",
+		Meaning:  "An op's gradient looks like one that differs on purpose.",
 		Cure:     "Use `ops_extra.StraightThrough` or `ops_extra.ScaleGradient`.",
 	},
 	RebuiltGradient: {
@@ -343,8 +343,8 @@ var table = [...]Row{
 	Float32Differences: {
 		Name:     "float32-differences",
 		Severity: Note,
-		Meaning:  "An op could be differenced only in float32.",
-		Cure:     "Give it a method `Widen`.",
+		Meaning:  "Finite differences of an op could be taken only in float32.",
+		Cure:     "Give the op a `Widen` method.",
 	},
 	RandomWeights: {
 		Name:     "random-weights",
@@ -355,7 +355,7 @@ var table = [...]Row{
 	OpUses: {
 		Name:     "op-uses",
 		Severity: Note,
-		Meaning:  "The other uses in which `CheckOp` found the op right.",
+		Meaning:  "Lists the other ways in which `CheckOp` used the op and found it right.",
 	},
 	CopyChecked: {
 		Name:     "copy-checked",
@@ -365,7 +365,7 @@ var table = [...]Row{
 	OneStep: {
 		Name:     "one-step",
 		Severity: Note,
-		Meaning:  "A check's warning that is normal at one step of training, such as rounding near convergence.",
+		Meaning:  "A Watcher's check gave a warning that is normal at a single step of training, such as rounding near convergence.",
 	},
 	FrozenLearnables: {
 		Name:     "frozen-learnables",

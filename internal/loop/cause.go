@@ -176,8 +176,8 @@ func (c *stepCheck) rootsThatRan() G.Nodes {
 func (c *stepCheck) misrun(k int) string {
 	switch {
 	case !adapter.HoldsGradient(c.part.Nodes[k]) && slices.Contains(c.copy.Overwritten, k):
-		return fmt.Sprintf("The TapeMachine writes over the gradient of %s after computing it. "+
-			"Make the machine with G.BindDualValues, which saves it in time.", c.name(k))
+		return fmt.Sprintf("The TapeMachine overwrites the gradient of %s after computing it. "+
+			"Make the machine with G.BindDualValues, which copies it first.", c.name(k))
 	case same(c.judged[k], c.copy.Grads[k]), c.isAsComputed(k), len(c.rootsThatRan()) > 0:
 		return ""
 	}
@@ -195,14 +195,14 @@ func (c *stepCheck) whyZero(k int) string {
 		return fmt.Sprintf("The gradient of %s is all zeros, and the last run had no backward pass. ", c.name(k)) + lispAdvice
 	}
 	return fmt.Sprintf("The gradient of %s is all zeros, so it has been cleared since the last run that computed it. "+
-		"Make a run before each Step, after the TapeMachine's Reset or on a new LispMachine, and clear gradients "+
+		"Before each Step, call the TapeMachine's Reset and RunAll, or run a new LispMachine. Clear gradients "+
 		"only after Step.", c.name(k))
 }
 
 // graphEvidence says what is known when the graph's own gradient is wrong.
 func (c *stepCheck) graphEvidence(k int) string {
 	if c.wasDifferentiatedBefore() {
-		return fmt.Sprintf("The gradient nodes of %s give this wrong gradient by themselves. G.Grad had already been called "+
+		return fmt.Sprintf("The gradient nodes of %s compute this wrong gradient. G.Grad had already been called "+
 			"on this graph when the cost was made, and a second G.Grad keeps the gradient nodes of the first. For a "+
 			"gradient penalty, write the inner gradient with ordinary ops, and call G.Grad once.", c.name(k))
 	}
@@ -225,13 +225,13 @@ func (c *stepCheck) loopEvidence(k int) string {
 		"%.4g at the same values.", c.name(k), normOf(c.judged[k]), normOf(c.copy.Grads[k]))
 	switch {
 	case c.isAsComputed(k):
-		return evidence + " It is what the last run computed, so that run did not do what the graph says."
+		return evidence + " The last run computed this gradient, so the machine does not run the graph as it is now."
 	case len(c.rootsThatRan()) > 0:
 		return evidence + " Earlier costs of this graph have been differentiated too."
 	}
-	return evidence + " Look for another run since the last step, as for validation, since gradients add up until a " +
-		"solver clears them, or for code that changes them. Only if you sum or edit them on purpose, pass " +
-		"WithSummedGradients() to Watch, which then cannot check them."
+	return evidence + " Look for another run since the last step, such as validation: gradients add up until a " +
+		"solver clears them. Also look for code that changes the gradient. Only if you sum or edit gradients on " +
+		"purpose, pass WithSummedGradients() to Watch, which then cannot check them."
 }
 
 func normOf(grad G.Value) float64 {

@@ -60,7 +60,7 @@ func (w *Watcher) findCost(ctx context.Context, settings check.Settings, pt *par
 	costs := live.Costs(pt.Nodes, pt.state.firstNew)
 	switch len(costs) {
 	case 0:
-		return fmt.Errorf("no one scalar of the graph is the cost of %s; give Watch the cost", names(pt.Nodes))
+		return fmt.Errorf("the cost of %s cannot be found in the graph; give Watch the cost", names(pt.Nodes))
 	case 1:
 		pt.setCost(costs[0])
 		return nil

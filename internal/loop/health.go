@@ -47,7 +47,7 @@ var ailments = []struct {
 		kind:  finding.WeightsNotMoved,
 		holds: func(t *Track) bool { return t.state.notMoved && !t.cancels },
 		text: "The solver does not move %s, though the gradient is not zero. Either the update is too small for the " +
-			"dtype, so raise the learn rate, or the solver does not write it.",
+			"dtype, so raise the learn rate, or the solver does not write to the weights.",
 	},
 	{
 		kind:  finding.GradientStaysZero,
@@ -59,7 +59,7 @@ var ailments = []struct {
 		kind:  finding.GradientVanishes,
 		holds: func(t *Track) bool { return t.state.vanishes && !t.cancels },
 		text: "The gradient of %s vanishes: it is negligible beside the others or beside the cost, and so is the update. " +
-			"Look for saturated units or too small first weights; residual connections and normalisation help.",
+			"Look for saturated units or very small initial weights; residual connections and normalisation help.",
 	},
 	{
 		kind:  finding.UncheckedLearnable,

@@ -121,7 +121,7 @@ func (h *History) record(s *step, apply func() error) error {
 		h.Cost.Add(h.Steps, floats.Sum(costs))
 	}
 	if len(s.Twice) > 0 {
-		h.warn(finding.RepeatedLearnable, "The solver is given %s more than once, and so takes a second step there "+
+		h.warn(finding.RepeatedLearnable, "The solver is given %s more than once, so it makes a second update "+
 			"with a gradient of zero. List each learnable once.", words.Enumerate(s.Twice))
 	}
 	return nil

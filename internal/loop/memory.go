@@ -27,8 +27,8 @@ func roomForCheck(pt *part) error {
 		return nil
 	}
 	const megabyte = 1 << 20
-	return fmt.Errorf("a check needs about %.0f MB, and GOMEMLIMIT leaves %.0f MB; the tests of every step go on, "+
-		"so raise the limit or check a smaller model", math.Ceil(needed/megabyte), max(room, 0)/megabyte)
+	return fmt.Errorf("a check needs about %.0f MB, and GOMEMLIMIT leaves %.0f MB, so only the cheap tests are made; "+
+		"raise the limit or check a smaller model", math.Ceil(needed/megabyte), max(room, 0)/megabyte)
 }
 
 // checkMemory estimates the bytes that a check of a part adds.

@@ -36,7 +36,7 @@ type symptom struct {
 // What is said of a gradient that is not the run's. Each option is offered only where the evidence
 // fits it.
 const (
-	resetAdvice = "Call the TapeMachine's Reset before each RunAll, which otherwise does nothing, and Step once for each run."
+	resetAdvice = "Call the TapeMachine's Reset before each RunAll; without it, RunAll does nothing. Call Step once for each run."
 	lispAdvice  = "Make a new LispMachine for each step, without ExecuteFwdOnly; its Reset does not start it again."
 	sumAdvice   = " Gradients add up until a solver clears them. Run validation on a graph of its own, or clear the " +
 		"gradients after it with G.ZeroValue."
@@ -166,14 +166,14 @@ func (o Options) allows(pt *part, p *param) bool {
 func notComputedText(p *param) string {
 	if p.Norm == 0 {
 		return fmt.Sprintf("The last run computed a gradient of %s, but the solver gets all zeros. Either it was cleared "+
-			"after the run, or the machine does not fill it. An input that holds a gradient of its own, as G.WithGrad "+
-			"makes one, is filled only by a machine made with G.BindDualValues(learnables...).", p.name())
+			"after the run, or the machine does not fill it. If the node was made with G.WithGrad, "+
+			"make the machine with G.BindDualValues(learnables...).", p.name())
 	}
 	if text := rescaledText(p.name(), p.Grad, p.Computed); text != "" {
 		return text
 	}
 	return fmt.Sprintf("The gradient of %s is not the one that the last run computed: its norm is %.4g, and that of its "+
-		"gradient node %.4g. So the gradients hold another run since the last step, or there is code that changes them.",
+		"gradient node %.4g. Either there was another run since the last step, or there is code that changes the gradient.",
 		p.name(), p.Norm, values.Norm(p.Computed)) + sumAdvice + sumOption
 }
 

@@ -69,13 +69,13 @@ func (h *History) untrainedFindings() (found []finding.Finding) {
 		}
 	}
 	if len(forgotten) > 0 {
-		found = append(found, finding.New(finding.UntrainedLearnable, "There is a gradient for %s, which the solver is not "+
-			"given and which did not change in the first %d steps. Add it to the solver's learnables, or leave it out of G.Grad.",
+		found = append(found, finding.New(finding.UntrainedLearnable, "There is a gradient for %s, but the solver is not "+
+			"given it, and it did not change in the first %d steps. Add it to the solver's learnables, or leave it out of G.Grad.",
 			words.Enumerate(forgotten), patience))
 	}
 	if len(frozen) > 0 {
 		found = append(found, finding.New(finding.FrozenLearnables, "This solver does not train %s. "+
-			"If that is meant, leaving them out of G.Grad saves time.", words.Enumerate(frozen)))
+			"If you intend that, leave them out of G.Grad to save time.", words.Enumerate(frozen)))
 	}
 	return found
 }

@@ -279,7 +279,7 @@ func (w *Watcher) countUndecided(outcome *check.Outcome) {
 }
 
 func (w *Watcher) warnOfEvalMode(number int, pt *part) {
-	w.History.warn(finding.EvalMode, "At step %d, training goes on with %s in eval mode, after train mode before. "+
+	w.History.warn(finding.EvalMode, "At step %d, training continues with %s in eval mode, after steps in train mode. "+
 		"Making a machine with G.EvalMode sets the mode for every machine of the graph. Validate on a graph of its own, "+
 		"or call SetTraining(true) on those ops afterwards, which resets a BatchNorm's statistics.",
 		number, names(live.InEvalMode(pt.Graph)))

@@ -13,20 +13,23 @@ import (
 const (
 	omittedText = "G.Grad was not given %s, so the solver gets no gradient there. " +
 		"Pass every learnable to G.Grad, in one call."
-	foreignText = "The gradient node of %s belongs to another cost, and that is what the solver gets: a node has one " +
-		"gradient, and the first G.Grad fills it. Differentiate the sum of the costs, or give each cost its own graph."
-	presetText = "Before any run there is already a gradient in %s, as G.WithGrad makes one. The solver gets that " +
-		"one, which a TapeMachine fills only if it is made with G.BindDualValues; see that it is."
+	foreignText = "The gradient node of %s belongs to another cost, so the solver gets that cost's gradient. A node has " +
+		"one gradient, which the first G.Grad sets. Differentiate the sum of the costs, or give each cost its own graph."
+	presetText = "Before any run there is already a gradient in %s, as when a node is made with G.WithGrad. The solver " +
+		"gets that gradient, and a TapeMachine does not fill it by default. Make the machine with G.BindDualValues."
 	unrunText = "The cost has been computed but not the gradient of %s, so the machine leaves out the gradient nodes. " +
-		"Make it after G.Grad, and give SubgraphRoots or CompileFunction the nodes that G.Grad returns as well as the cost."
-	conflatedText = "The gradient of %s is the same memory as another learnable's, which the solver clears after " +
-		"using it. Make the machine with G.BindDualValues, which gives each its own."
-	otherRootsText = "The graph has a second root, %s. A LispMachine on the whole graph adds it to the cost, even if " +
-		"it is only read. Run the machine on g.SubgraphRoots(cost), and compute metrics on another."
-	overreadText = "The cost %s is read more than once, so a LispMachine takes it for no root, and every gradient is " +
-		"zero. Call G.Read on it once."
-	unsetText = "No machine has run this graph, so %s may not be in the mode that it trains in, and was checked as " +
-		"it is. Pass WithTraining(true)."
+		"Make the machine after G.Grad. If you use SubgraphRoots or CompileFunction, pass the nodes that G.Grad returns " +
+		"as well as the cost."
+	conflatedText = "The gradient of %s is the same memory as another learnable's. The solver clears that memory after " +
+		"its first use, so this learnable gets zeros. Make the machine with G.BindDualValues, which gives each " +
+		"learnable its own gradient."
+	otherRootsText = "The graph has a second root, %s: a result that no op reads. A LispMachine on the whole graph adds " +
+		"it to the cost, even if it is only a metric. Run the machine on g.SubgraphRoots(cost), and compute metrics on " +
+		"another machine."
+	overreadText = "The cost %s is read more than once with G.Read. A LispMachine then does not differentiate it, and " +
+		"every gradient is zero. Call G.Read on the cost only once."
+	unsetText = "No machine has run this graph, so %s may not be in train mode. It was checked in its present mode. " +
+		"Pass WithTraining(true)."
 )
 
 // wiringWarnings returns one warning, with its remedy, for each kind of mistake in w.
