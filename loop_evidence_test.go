@@ -102,17 +102,45 @@ func TestAMissingResetCanLeaveTheGraphOfARightLoop(t *testing.T) {
 	}
 }
 
-func TestASharedGradientUnderAHiddenSolverWithWeightDecay(t *testing.T) {
-	m := newMistake(gradcheck.Tape, func(m *mistake) {
-		v := m.input("v", 1, 2, 3, 4)
-		m.learnables = G.Nodes{m.w, v}
-		m.cost = sumOfSquares(G.Must(G.Add(m.w, v)))
-		m.newVM = func(G.Nodes) G.VM { return G.NewTapeMachine(m.g) }
-	})
-	m.differentiate(t)
-	hidden := solverFunc(G.NewVanillaSolver(G.WithLearnRate(0.01), G.WithL2Reg(0.1)).Step)
-	var log journal
-	_, err := m.train(t, gradcheck.Watch(hidden, m.cost, log.option()), 1)
-	must(t, err)
-	wantWords(t, log.String(), "WARN", "gradient of v is the same memory", "G.BindDualValues")
+func TestASharedGradientUnderAHiddenSolverIsReportedOnTheFirstStep(t *testing.T) {
+	clearsLast := func(model []G.ValueGrad) error {
+		var learnables G.Nodes
+		for _, n := range model {
+			learnables = append(learnables, n.(*G.Node))
+			addScaled(n.Value(), -0.01, gradientOf(n.(*G.Node)))
+		}
+		clearGradients(learnables)
+		return nil
+	}
+	for name, c := range map[string]struct {
+		solver  solverFunc
+		warning string
+		isRight bool
+	}{
+		"plain descent": {solver: descent(0.01).Step, warning: "Step 1 did not train v"},
+		"weight decay": {
+			solver:  G.NewVanillaSolver(G.WithLearnRate(0.01), G.WithL2Reg(0.1)).Step,
+			warning: "gradient of v is the same memory",
+		},
+		"one that clears last": {solver: clearsLast, warning: "If it does so as soon as", isRight: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMistake(gradcheck.Tape, func(m *mistake) {
+				v := m.input("v", 1, 2, 3, 4)
+				m.learnables = G.Nodes{m.w, v}
+				m.cost = sumOfSquares(G.Must(G.Add(m.w, v)))
+				m.newVM = func(G.Nodes) G.VM { return G.NewTapeMachine(m.g) }
+			})
+			m.differentiate(t)
+			var log journal
+			w := gradcheck.Watch(c.solver, m.cost, log.option())
+			_, err := m.train(t, w, 1)
+			must(t, err)
+			wantWords(t, log.String(), "WARN", c.warning, "G.BindDualValues")
+			if c.isRight {
+				_, err = m.train(t, w, 5)
+				must(t, err)
+			}
+		})
+	}
 }

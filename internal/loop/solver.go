@@ -29,6 +29,9 @@ func (f *solverFacts) identify(solver G.Solver) {
 // observeSolver looks at what a solver that is not Gorgonia's has done with a gradient that two
 // learnables share. If it has cleared the gradient, moved the first and never moved the second, it clears
 // at once. If the second has moved, weight decay alone may have done that, so the question stays open.
+//
+// This cannot be known before the solver's first step. A trial on other values would change the solver's
+// state, and refusing every shared gradient would stop a solver that clears gradients last, or never.
 func (w *Watcher) observeSolver(pt *part) {
 	if w.solver.clearsAtOnce || pt.group.steps > patience {
 		return
@@ -41,9 +44,13 @@ func (w *Watcher) observeSolver(pt *part) {
 		case hasMoved(pt.group.tracks[k]):
 			w.History.warn(finding.SharedGradient, "The gradient of %s is the same memory as another learnable's, and "+
 				"the solver clears it. If it does so as soon as it has used it, as Gorgonia's solvers do, this learnable "+
-				"gets zeros. Make the machine with G.BindDualValues, which gives each its own.", live.LabelOf(n))
+				"gets zeros. Make the machine with G.BindDualValues, which gives each learnable its own gradient.",
+				live.LabelOf(n))
 		case slices.ContainsFunc(pt.group.tracks[:k], hasMoved):
 			w.solver.clearsAtOnce = true
+			w.History.warn(finding.SharedGradient, "Step %d did not train %s. Its gradient is the same memory as another "+
+				"learnable's, and the solver cleared that memory after its first use. Make the machine with "+
+				"G.BindDualValues, which gives each learnable its own gradient.", w.History.Steps, live.LabelOf(n))
 		}
 	}
 }
