@@ -2,6 +2,7 @@ package gradcheck
 
 import (
 	"context"
+	"flag"
 	"time"
 
 	G "gorgonia.org/gorgonia"
@@ -12,7 +13,8 @@ import (
 )
 
 // TB is the part of testing.TB that the assertions need. If it also has Logf, the warnings
-// of a passing check are logged. If it has Deadline, a check stops in time to report.
+// of a passing check are logged, and under go test -v so is a test that reproduces a failure with
+// the faulty op alone. If it has Deadline, a check stops in time to report.
 type TB interface {
 	Helper()
 	Errorf(format string, args ...any)
@@ -92,12 +94,46 @@ func assert(t TB, opts []Option, run func(...Option) (*Report, error)) {
 	case err != nil:
 		t.Errorf("%v", err)
 	case r.Verdict != Pass:
-		t.Errorf("%v", r)
+		failWith(t, r)
 	case len(r.Warnings) > 0:
-		if logger, ok := t.(interface{ Logf(string, ...any) }); ok {
+		if logger, ok := t.(testLogger); ok {
 			logger.Logf("%v", r)
 		}
 	}
+}
+
+// testLogger is a TB that has a log.
+type testLogger interface {
+	Logf(format string, args ...any)
+}
+
+// failWith fails the test with a report. The caller of an assertion has no Report to ask for a
+// reproducer, so it logs the reproducers or says how to get them.
+func failWith(t TB, r *Report) {
+	t.Helper()
+	page := r.describe()
+	reproducers := page.Reproducers()
+	logger, canLog := t.(testLogger)
+	switch {
+	case len(reproducers) == 0:
+		t.Errorf("%v", r)
+	case !canLog:
+		t.Errorf("%s", page.TextEndingWith("For a test that reproduces this with the op alone, "+
+			"call Check, CheckGraph or CheckOp, and print Report.BugReport()."))
+	case !isVerboseTest():
+		t.Errorf("%s", page.TextEndingWith("For a test that reproduces this with the op alone, run go test -v."))
+	default:
+		t.Errorf("%s", page.TextEndingWith(""))
+		for _, source := range reproducers {
+			logger.Logf("This test reproduces the failure with the op alone:\n\n%s", source)
+		}
+	}
+}
+
+// isVerboseTest reports what testing.Verbose does. Importing testing would link it into users' programs.
+func isVerboseTest() bool {
+	verbose := flag.Lookup("test.v")
+	return verbose != nil && verbose.Value.String() != "false"
 }
 
 func deadlineOf(t TB) (deadline time.Time, ok bool) {

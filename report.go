@@ -119,5 +119,22 @@ type Culprit struct {
 	// left to complete.
 	Reproducer string
 
-	around evidence.Sketch // the culprit and its neighbours
+	// Position is "file.go:42" where that is known. Under the gradcheck command it is the line that
+	// made the node. Otherwise, for an op from ops_extra.NewOp, it is the line that made the op.
+	Position string `json:",omitempty"`
+
+	wording culpritWording
+	slopes  *evidence.Slopes // for the plot of an elementwise op; may be nil
+	around  evidence.Sketch  // the culprit and its neighbours
+}
+
+// culpritWording is what the text of a report says of a culprit besides its fields. It is stored in JSON,
+// so that a report which is read back prints as it did. render.Culprit explains the fields.
+type culpritWording struct {
+	Func       string   `json:",omitempty"`
+	Defined    string   `json:",omitempty"`
+	CalledFrom []string `json:",omitempty"`
+	Neighbours string   `json:",omitempty"`
+	OwnError   string   `json:",omitempty"`
+	Remedy     string   `json:",omitempty"`
 }

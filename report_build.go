@@ -73,7 +73,7 @@ func newInputReport(outcome *check.Outcome, k int) InputReport {
 }
 
 func newCulprit(c check.Culprit) Culprit {
-	return Culprit{
+	culprit := Culprit{
 		Op:         c.Op,
 		Node:       c.Node,
 		Operands:   c.Operands,
@@ -81,6 +81,21 @@ func newCulprit(c check.Culprit) Culprit {
 		Pattern:    c.Pattern,
 		Advice:     c.Advice,
 		Reproducer: c.Reproducer,
+		Position:   c.Place.Position(),
 		around:     c.Around,
+		wording: culpritWording{
+			Func:       c.Func,
+			Defined:    c.Place.Defined.String(),
+			Neighbours: c.Place.Neighbours(),
+			Remedy:     c.Remedy,
+		},
 	}
+	for _, caller := range c.Place.Site.Callers {
+		culprit.wording.CalledFrom = append(culprit.wording.CalledFrom, caller.String())
+	}
+	if c.OwnError != nil {
+		culprit.wording.OwnError = c.OwnError.Text
+		culprit.slopes = c.OwnError.Slopes
+	}
+	return culprit
 }

@@ -34,9 +34,9 @@ func parseHTML(t *testing.T, fragment string) parsedHTML {
 	if len(fragment) > 199_000 {
 		t.Errorf("the fragment has %d bytes, want room for a page around it in 200,000", len(fragment))
 	}
-	tags := strings.Fields("div span table tr th td details summary pre img br")
+	tags := strings.Fields("div span table tr th td details summary pre img b")
 	attributes := strings.Fields("style class open src alt title width height")
-	asXML := strings.NewReplacer("<br>", "<br/>", "<details open>", `<details open="">`).Replace(fragment)
+	asXML := strings.NewReplacer("<details open>", `<details open="">`).Replace(fragment)
 	asXML = regexp.MustCompile(`(<img [^>]*)>`).ReplaceAllString(asXML, "$1/>")
 
 	var p parsedHTML
@@ -97,6 +97,11 @@ func (p parsedHTML) want(t *testing.T, phrases ...string) {
 	}
 }
 
+// heatMaps returns the images that have a colour scale.
+func (p parsedHTML) heatMaps() []string {
+	return slices.DeleteFunc(slices.Clone(p.images), func(svg string) bool { return !strings.Contains(svg, "linearGradient") })
+}
+
 // log2Report checks Gorgonia's Log2, whose gradient is wrong, on a named matrix.
 func log2Report(t *testing.T, name string, rows, cols int) *gradcheck.Report {
 	t.Helper()
@@ -114,20 +119,29 @@ func log2Report(t *testing.T, name string, rows, cols int) *gradcheck.Report {
 
 func TestHTMLShowsTheEvidenceOnAMillionParameters(t *testing.T) {
 	p := parseHTML(t, log2Report(t, "embedding", 1000, 1000).HTML())
-	p.want(t, "✗ Fail", "TapeMachine", "embedding", "(1000, 1000)", "ops_extra.Log2", "func Test", "Shown is the part [")
+	p.want(t, "✗ Fail", "TapeMachine", "embedding", "(1000, 1000)", "ops_extra.Log2", "func Test", "Only the part [")
 	wantWords(t, strings.Join(p.images, ""), ">Backprop<", ">Numerical<", ">Difference", ">axis 0<", ">axis 1<", ">Error against step size<", ">step<")
 }
 
-func TestTheSizeOfAnErrorComesFirst(t *testing.T) {
-	for factor, words := range map[float64]string{
-		81: "81 times too large", 0.25: "4 times too small", 1.02: "off by 2%", 1 + 4e-6: "off by 4e-6 of its size",
-		-1: "of the wrong sign", -2: "off by 300%", 0: "zero where it should not be", math.Inf(1): "NaN or infinite",
+func TestAnErrorHasOneMeasureOfSize(t *testing.T) {
+	for factor, size := range map[float64]string{
+		81: "81 times", 0.25: "0.25 times", 1.02: "1.02 times", 1 + 4e-6: "1.000004 times", -2: "-2 times",
 	} {
 		r := tape64.check(t, fail, unary(apply(testop.Scale(factor))), tape64.waves(1, 3), gradcheck.WithRelError(1e-7))
-		if text := parseHTML(t, r.HTML()).text; !strings.HasPrefix(text, "✗ FailThe gradient of input0 is "+words) {
-			t.Errorf("for a factor of %v the page starts with %.80q", factor, text)
+		for _, text := range []string{r.String(), parseHTML(t, r.HTML()).text} {
+			wantWords(t, text, size+" the true value at its worst element")
+			wantNoWords(t, text, "too large", "too small")
 		}
-		wantWords(t, r.String(), "Fail, "+words)
+		parseHTML(t, r.HTML()).want(t, "backprop gives "+size+" the true value") // over the bars
+	}
+}
+
+func TestAGradientOfNaNsGetsNoHeatMap(t *testing.T) {
+	r := tape64.check(t, fail, unary(apply(testop.Scale(math.NaN()))), tape64.waves(1, 3, 4))
+	p := parseHTML(t, r.HTML())
+	p.want(t, "NaN in place of")
+	if len(p.images) > 0 {
+		t.Errorf("got %d images", len(p.images))
 	}
 }
 
@@ -136,7 +150,9 @@ func TestFiltersAreDrawnAsAGridOnOneScale(t *testing.T) {
 	ones := gradcheck.WithUpstreams(tape64.value(slices.Repeat(numbers{1}, 72), shape...))
 	p := parseHTML(t, tape64.check(t, fail, unary(apply(testop.Scale(81))), tape64.waves(1, shape...), ones).HTML())
 	p.want(t, "Each 3×3 tile", "The ring marks the worst element")
-	wantWords(t, p.images[0], ">Backprop<", ">Numerical<", ">-81<", ">81<")
+	maps := p.heatMaps()
+	wantWords(t, maps[0], ">Backprop<", ">-81<", ">81<")
+	wantWords(t, maps[1], ">Numerical<", ">-81<", ">81<")
 }
 
 func TestAPassShowsTheGradient(t *testing.T) {
@@ -145,9 +161,22 @@ func TestAPassShowsTheGradient(t *testing.T) {
 }
 
 func TestEveryShapeIsDrawn(t *testing.T) {
-	for _, shape := range [][]int{{}, {1}, {7}, {50}, {700}, {1, 30}, {30, 1}, {2, 3, 4}, {40, 1, 3, 3}, {9, 9, 1, 1}, {1, 1, 30, 30}, {2, 2, 2, 2, 2}} {
-		if p := parseHTML(t, tape64.check(t, fail, unary(doubled), tape64.waves(1, shape...)).HTML()); len(p.images) != 3 {
-			t.Errorf("the shape %v has %d images, want the gradients, their difference and the curve", shape, len(p.images))
+	for _, shape := range [][]int{{7}, {50}, {700}, {1, 30}, {30, 1}, {2, 3, 4}, {40, 1, 3, 3}, {9, 9, 1, 1}, {1, 1, 30, 30}, {2, 2, 2, 2, 2}} {
+		p := parseHTML(t, tape64.check(t, fail, unary(doubled), tape64.waves(1, shape...)).HTML())
+		if len(p.heatMaps()) != 3 {
+			t.Errorf("the shape %v has %d heat maps, want the two gradients and their difference", shape, len(p.heatMaps()))
+		}
+	}
+}
+
+func TestOneCellGetsNoHeatMap(t *testing.T) {
+	for _, shape := range [][]int{{}, {1}, {1, 1}} {
+		failing := tape64.check(t, fail, unary(doubled), tape64.waves(1, shape...))
+		passing := tape64.check(t, pass, unary(G.Exp), tape64.waves(1, shape...))
+		for _, r := range []*gradcheck.Report{failing, passing} {
+			if len(parseHTML(t, r.HTML()).heatMaps()) > 0 {
+				t.Errorf("the shape %v has a heat map in a %v", shape, r.Verdict)
+			}
 		}
 	}
 }
@@ -183,16 +212,16 @@ func TestHTMLOfReportsThatNoCheckMade(t *testing.T) {
 		Verdict: 9, Machine: 7, Seed: 4242,
 		Inputs: []gradcheck.InputReport{
 			{Name: "first", Verdict: gradcheck.Pass, Directions: 3, Resolution: 1.5e-7, Kinks: []string{"kinked"}},
-			{Name: "second", Verdict: gradcheck.Pass, AbsResolution: 2.5e-9},
+			{Name: "second", Verdict: gradcheck.Pass, Checked: 1, AbsResolution: 2.5e-9},
 			{Name: "third", Verdict: gradcheck.Fail, Checked: 31, Wrong: 17, Pattern: "is odd", Reason: "a reason",
 				Mismatches: []gradcheck.Mismatch{{Index: []int{5, 6}, Analytic: math.NaN(), Numeric: math.Inf(-1)}}},
 		},
-		Culprits: []gradcheck.Culprit{{Op: "myOp", Node: "myNode", Operands: []int{1}, Shapes: [][]int{{7, 8}},
+		Culprits: []gradcheck.Culprit{{Op: "myOp", Node: "myNode", Operands: []int{1}, Shapes: [][]int{{2}, {7, 8}},
 			Pattern: "is strange", Advice: "some advice", Reproducer: "package repro"}},
 		Problems: []string{"a problem"}, Warnings: []string{"a warning"}, Notes: []string{"a note"},
 	}
-	wantWords(t, report.HTML(), "Verdict(9)", "Machine(7)", "4242", "first", "3 directions", "1.5e-7", "kinked", "2.5e-9",
-		"17 wrong of 31", "is odd", "a reason", "[5, 6]", "NaN", "-Inf", "myOp", "myNode", "input 1", "(7, 8)",
+	wantWords(t, report.HTML(), "Verdict(9)", "Machine(7)", "4242", "first", "3 random directions", "1.5e-7", "kinked", "2.5e-9",
+		"31 elements checked, 17 wrong", "is odd", "a reason", "[5, 6]", "NaN", "-Inf", "myOp", "myNode", "input 1", "(7, 8)",
 		"is strange", "some advice", "package repro", "a problem", "a warning", "a note")
 }
 

@@ -84,3 +84,26 @@ func (in *InputReport) UnmarshalJSON(data []byte) error {
 	in.Kinks, in.kinks, in.evidence = fields.Kinks, nil, nil
 	return err
 }
+
+// culpritFields is a Culprit without its methods.
+type culpritFields Culprit
+
+// jsonCulprit puts a Culprit's wording after its fields.
+type jsonCulprit struct {
+	*culpritFields
+	*culpritWording
+}
+
+func (c *Culprit) forJSON() *jsonCulprit { return &jsonCulprit{(*culpritFields)(c), &c.wording} }
+
+// MarshalJSON writes the fields, and the other facts that the text of a report gives for the culprit.
+func (c Culprit) MarshalJSON() ([]byte, error) { return marshalFields(c.forJSON()) }
+
+// UnmarshalJSON reads what MarshalJSON writes.
+func (c *Culprit) UnmarshalJSON(data []byte) error {
+	c.Position = ""
+	c.wording = culpritWording{}
+	c.slopes = nil
+	c.around = nil
+	return json.Unmarshal(data, c.forJSON())
+}

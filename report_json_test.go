@@ -19,7 +19,7 @@ func TestAStoredReportOpensAndIsWrittenAsItWas(t *testing.T) {
 	var r gradcheck.Report
 	must(t, json.Unmarshal(stored, &r))
 	wantVerdicts(t, &r, fail, pass, gradcheck.Skipped, pass, pass)
-	wantWords(t, r.String(), "Culprit: log2", "Relu #", "2.08 times too small")
+	wantWords(t, r.String(), "Culprit: log2", "Relu #", "0.4805 times the true value")
 	parseHTML(t, r.HTML()).want(t, "Worst elements", "ops_extra.Log2")
 	for _, report := range []any{r, &r} {
 		if again, err := json.Marshal(report); err != nil || string(again) != string(stored) {

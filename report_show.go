@@ -5,16 +5,19 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
+	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/render"
 )
 
-// String returns the report as plain text, with long lists cut.
+// String returns the report as plain text of at most 30 lines. It starts with the faulty op: where it
+// is, what is wrong and what to do. Many inputs are summarised, and other long lists are cut.
 func (r *Report) String() string { return r.describe().Text() }
 
-// HTML returns the report as a fragment of HTML, which gophernotes shows by itself. A
-// failure comes with the size of the error, heat maps of the gradient, the error against the
-// step size, and the path through the graph to the culprit. A pass shows the gradient.
+// HTML returns the report as a fragment of HTML, which gophernotes shows by itself. It starts
+// as String does. A failure comes with a plot of the faulty op's slope, the path through the graph,
+// heat maps of the gradient, and the error against the step size. A pass shows the gradient.
 //
 // The fragment has no script and loads nothing, and it takes the text colour of
 // the page around it. Long lists and names are cut to keep it under 200 KB.
@@ -33,20 +36,21 @@ func (r *Report) BugReport() string { return r.describe().Markdown() }
 
 // Err returns nil for a Pass, and an error that is [ErrWrongGradient] for a Fail. For an
 // Inconclusive or nil report it returns another error, so that nothing passes by default.
-func (r *Report) Err() error { return r.errorAt("") }
-
-// errorAt is Err, with the place of a failure after its first words.
-func (r *Report) errorAt(place string) error {
+// The error's text has several lines, and gives the cause as String does.
+func (r *Report) Err() error {
 	switch {
 	case r == nil:
 		return errors.New("gradcheck: no report")
 	case r.Verdict == Pass:
 		return nil
 	case r.Verdict == Fail:
-		return fmt.Errorf("%w%s%s", ErrWrongGradient, place, r.describe().Grounds(render.Fail))
+		return r.explain(ErrWrongGradient)
 	}
-	return fmt.Errorf("gradcheck: inconclusive%s", r.describe().Grounds(render.Inconclusive))
+	return r.explain(errors.New("gradcheck: inconclusive"))
 }
+
+// explain returns err, followed by the cause that the report gives.
+func (r *Report) explain(err error) error { return fmt.Errorf("%w%s", err, r.describe().ErrorText()) }
 
 // ProgressBar returns a function for [WithProgress] that draws a bar on one line of a
 // terminal, and ends the line when the work is done. It serves one check at a time, and
@@ -70,7 +74,13 @@ func (r *Report) describe() *render.Report {
 		Path:     r.path,
 		Problems: r.Problems,
 		Warnings: r.Warnings,
-		Notes:    r.Notes,
+	}
+	for _, note := range r.Notes {
+		if r.isOnCulprit(note) {
+			page.CulpritNotes = append(page.CulpritNotes, note)
+		} else {
+			page.Notes = append(page.Notes, note)
+		}
 	}
 	for _, in := range r.Inputs {
 		page.Inputs = append(page.Inputs, in.describe())
@@ -79,6 +89,12 @@ func (r *Report) describe() *render.Report {
 		page.Culprits = append(page.Culprits, c.describe())
 	}
 	return page
+}
+
+// isOnCulprit reports whether a note is of a kind which says that a culprit's error may be intended.
+func (r *Report) isOnCulprit(note string) bool {
+	return slices.Contains(r.Findings, Finding{Kind: finding.SmallError.String(), Text: note}) ||
+		slices.Contains(r.Findings, Finding{Kind: finding.DeliberateGradient.String(), Text: note})
 }
 
 func (in *InputReport) describe() render.Input {
@@ -114,6 +130,14 @@ func (c Culprit) describe() render.Culprit {
 		Pattern:    c.Pattern,
 		Advice:     c.Advice,
 		Reproducer: c.Reproducer,
+		Position:   c.Position,
+		Func:       c.wording.Func,
+		Defined:    c.wording.Defined,
+		CalledFrom: c.wording.CalledFrom,
+		Neighbours: c.wording.Neighbours,
+		OwnError:   c.wording.OwnError,
+		Remedy:     c.wording.Remedy,
+		Slopes:     c.slopes,
 		Around:     c.around,
 	}
 }

@@ -53,8 +53,14 @@ func TestPassText(t *testing.T) {
 func TestTextCutsLongListsButShowsTheFailure(t *testing.T) {
 	last := func(in G.Nodes) (G.Nodes, error) { return G.Nodes{G.Must(doubled(in[99]))}, nil }
 	text := tape64.check(t, fail, last, tape64.waves(100, 30)).String()
-	wantWords(t, text, "input99 (30): Fail", "25 more elements", "80 more inputs")
-	if lines := strings.Count(text, "\n"); lines > 50 {
+	wantWords(t, text, "input99 (30): Fail", "input99 fails; input0 to input98 pass")
+	wantShortText(t, text)
+}
+
+// wantShortText requires that a text has at most 30 lines.
+func wantShortText(t *testing.T, text string) {
+	t.Helper()
+	if lines := strings.Count(text, "\n") + 1; lines > 30 {
 		t.Errorf("the text has %d lines:\n%s", lines, text)
 	}
 }
@@ -99,8 +105,15 @@ func TestNamesCannotBreakTheText(t *testing.T) {
 	forHostileNames(t, func(t *testing.T, hostile, tame *gradcheck.Report) {
 		text := hostile.String()
 		drives := func(c rune) bool { return c != '\n' && (unicode.IsControl(c) || unicode.Is(unicode.Bidi_Control, c)) }
-		if strings.Count(text, "\n") != strings.Count(tame.String(), "\n") || strings.ContainsFunc(text, drives) || !utf8.ValidString(text) || len(text) > 4000 {
+		if strings.ContainsFunc(text, drives) || !utf8.ValidString(text) || len(text) > 6000 {
 			t.Errorf("got %q", text)
+		}
+		for _, line := range strings.Split(text, "\n") {
+			// Every line that is not indented starts with the report's own words.
+			label, _, _ := strings.Cut(line, " ")
+			if label != "" && !strings.Contains(tame.String(), label) {
+				t.Errorf("the name starts the line %q", line)
+			}
 		}
 	})
 }

@@ -98,11 +98,11 @@ func (w *Watcher) Step(model []G.ValueGrad) error {
 
 // errorOf returns the error that tells of a fault.
 func (w *Watcher) errorOf(fault *loop.Fault) error {
-	report := w.cfg.newReport(fault.Outcome)
+	kind := ErrWrongGradient
 	if fault.NotFinite {
-		return fmt.Errorf("%w at step %d. %s", ErrNotFinite, fault.Step, render.OneLine(report.Problems[0]))
+		kind = ErrNotFinite
 	}
-	return report.errorAt(fmt.Sprint(" at step ", fault.Step))
+	return w.cfg.newReport(fault.Outcome).explain(fmt.Errorf("%w at step %d", kind, fault.Step))
 }
 
 // Report returns the latest check, with the warnings on the training so far. With [WarnOnly],

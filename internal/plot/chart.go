@@ -13,6 +13,8 @@ type Chart struct {
 	Title, XLabel, YLabel string
 	// A point that is not finite, or not positive on a logarithmic axis, leaves a gap.
 	LogX, LogY bool
+	WholeX     bool     // x counts something, so only whole numbers get a tick
+	Dots       bool     // each point gets a dot, since nothing is known of the line between two
 	Series     []Series // the first MaxSeries are drawn
 	Marks      []Mark
 	Width      int // in pixels; 560 if it is 0
@@ -85,6 +87,9 @@ func (c Chart) Draw() Image {
 	c.drawMarks(&svg, a)
 	for i, runs := range slices.Backward(lines) { // the first on top
 		drawLine(&svg, a, runs, i)
+		if c.Dots {
+			drawDots(&svg, a, slices.Concat(runs...), i)
+		}
 	}
 	height := c.drawLegend(&svg, hidden)
 	return svg.image(c.Width, height, fmt.Sprintf("%s: %s against %s", c.Title, c.YLabel, c.XLabel))
@@ -115,7 +120,8 @@ func (c Chart) area(points []point) area {
 	for _, m := range c.Marks {
 		xs = append(xs, coordinate(m.X, c.LogX))
 	}
-	a := area{x: newScale(xs, c.LogX), y: newScale(ys, c.LogY)}
+	a := area{x: newScale(xs, c.LogX), y: newScale(ys, c.LogY).withMargin()}
+	a.x.whole = c.WholeX
 	for _, t := range a.y.ticks() {
 		a.left = max(a.left, 30+charWidth*len(t.label))
 	}
@@ -133,7 +139,8 @@ func (c Chart) drawAxes(svg *canvas, a area) {
 		fmt.Fprintf(&grid, "M%d %.1fh%d", a.left, a.down(t.fraction), a.width)
 		svg.text(a.left-5, int(a.down(t.fraction))+4, right, t.label)
 	}
-	svg.printf(`<path stroke="%s" d="%s"/>`, gridline, grid.String())
+	fmt.Fprintf(&grid, "M%d %dh%dv%dh-%[3]dz", a.left, areaTop, a.width, areaHeight)
+	svg.printf(`<path fill="none" stroke="%s" d="%s"/>`, gridline, grid.String())
 	svg.text(a.left+a.width/2, areaTop+areaHeight+31, centred, c.XLabel)
 	svg.upright(17, areaTop+areaHeight/2, c.YLabel)
 }
@@ -169,6 +176,15 @@ func drawLine(svg *canvas, a area, runs [][]point, series int) {
 		if len(run) == 1 {
 			svg.printf("m-1 0h2") // a dot
 		}
+	}
+	svg.printf(`"/>`)
+}
+
+// drawDots marks each point with a stroke of no length, which has only its round ends.
+func drawDots(svg *canvas, a area, points []point, series int) {
+	svg.printf(`<path stroke="%s" stroke-width="5" stroke-linecap="round" d="`, lineColours[series%len(lineColours)])
+	for _, p := range points {
+		svg.printf("M%.1f %.1fh0", a.across(a.x.fraction(p.x)), a.down(a.y.fraction(p.y)))
 	}
 	svg.printf(`"/>`)
 }

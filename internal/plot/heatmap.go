@@ -3,6 +3,7 @@ package plot
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -23,27 +24,24 @@ type Axis struct {
 	Prefix       string // goes before each number
 }
 
-// Panel is one heat map.
-type Panel struct {
+// HeatMap shows values as colours. Each map is an image of its own, so that a narrow page can stack several.
+type HeatMap struct {
 	Title  string
-	Values []float64
-}
-
-// HeatMaps is a row of heat maps that share one colour scale, and so one colour bar.
-type HeatMaps struct {
 	Grid   Grid
-	Panels []Panel
-	Marked int // the position of a cell to ring in each panel, or -1
+	Values []float64
+	Limit  float64 // the size that gets the full colour; maps with the same Limit share a scale
+	Marked int     // the position of a cell to ring, or -1
 }
 
 // The layout, in pixels.
 const (
-	mapSide  = 228 // the most across or down a panel
+	mapSide  = 228 // the most across or down a map
 	maxCell  = 30
 	tileGap  = 4
 	mapTop   = 30
 	mapLeft  = 48 // room for the title and numbers of the rows
-	barWidth = 150
+	mapRight = 14
+	barWidth = 160
 	// A grid of up to maxWrittenCols has its numbers written in cells of this size.
 	writtenWidth, writtenHeight    = 56, 24
 	maxWrittenRows, maxWrittenCols = 9, 4
@@ -88,39 +86,41 @@ func (l layout) corner(position int) (x, y int) {
 	return tile%l.Cols.Length*l.pitchX() + cell%l.TileCols*l.cellWidth, tile/l.Cols.Length*l.pitchY() + cell/l.TileCols*l.cellHeight
 }
 
-// Draw returns the heat maps, or the zero Image if the grid is empty.
-func (h HeatMaps) Draw() Image {
-	if len(h.Panels) == 0 || min(h.Grid.Rows.Length, h.Grid.Cols.Length, h.Grid.TileRows, h.Grid.TileCols) < 1 {
+// Draw returns the heat map, or the zero Image if the grid is empty.
+func (h HeatMap) Draw() Image {
+	if min(h.Grid.Rows.Length, h.Grid.Cols.Length, h.Grid.TileRows, h.Grid.TileCols) < 1 {
 		return Image{}
 	}
-	l, limit := h.Grid.layout(), h.limit()
-	pitch := mapLeft + max(l.width(), barWidth) + 6
+	l := h.Grid.layout()
 	var svg canvas
-	var titles []string
-	for i, p := range h.Panels {
-		svg.printf(`<g transform="translate(%d %d)">`, i*pitch+mapLeft, mapTop)
-		svg.text(0, -10, heading, p.Title)
-		l.drawCells(&svg, p.Values, limit)
-		l.drawAxes(&svg)
-		if h.Marked >= 0 {
-			l.drawRing(&svg, h.Marked)
-		}
-		svg.printf("</g>")
-		titles = append(titles, p.Title)
+	svg.printf(`<g transform="translate(%d %d)">`, mapLeft, mapTop)
+	svg.text(0, -10, heading, h.Title)
+	l.drawCells(&svg, h.Values, h.Limit)
+	l.drawAxes(&svg)
+	if h.Marked >= 0 {
+		l.drawRing(&svg, h.Marked)
 	}
-	width, barTop := len(h.Panels)*pitch+8, mapTop+l.height()+40
-	drawBar(&svg, mapLeft, barTop, (len(h.Panels)-1)*pitch+max(l.width(), barWidth), limit)
-	return svg.image(width, barTop+30, fmt.Sprintf("Heat map of %s, on one colour scale from %s to %s. Rows: %s. Columns: %s.",
-		strings.Join(titles, " and "), Number(-limit, 3), Number(limit, 3), h.Grid.Rows.Title, h.Grid.Cols.Title))
+	svg.printf("</g>")
+
+	width := max(l.width(), barWidth)
+	barTop := mapTop + l.height() + 40
+	drawBar(&svg, mapLeft, barTop, width, h.Limit)
+	alt := fmt.Sprintf("Heat map: %s, on a colour scale from %s to %s. Rows: %s. Columns: %s.",
+		h.Title, Number(-h.Limit, 3), Number(h.Limit, 3), h.Grid.Rows.Title, h.Grid.Cols.Title)
+	return svg.image(mapLeft+width+mapRight, barTop+30, alt)
 }
 
-// limit is the size that gets the full colour.
-func (h HeatMaps) limit() (size float64) {
-	for _, p := range h.Panels {
-		for _, v := range p.Values {
-			if finite(v) {
-				size = max(size, math.Abs(v))
-			}
+// HasCrosses reports whether the map marks a NaN or an infinity with a cross. A small one writes it out.
+func (h HeatMap) HasCrosses() bool {
+	return !h.Grid.layout().written && slices.ContainsFunc(h.Values, func(v float64) bool { return !finite(v) })
+}
+
+// Largest returns the largest size of the finite values in some lists, or 0 if there are none.
+func Largest(lists ...[]float64) float64 {
+	size := 0.0
+	for _, v := range slices.Concat(lists...) {
+		if finite(v) {
+			size = max(size, math.Abs(v))
 		}
 	}
 	return size

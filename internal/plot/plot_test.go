@@ -58,8 +58,38 @@ func TestChartPlacesPointsAndTitlesItsAxes(t *testing.T) {
 	img := Chart{Title: "Cost", XLabel: "step", YLabel: "cost", LogY: true, Width: 482, Marks: []Mark{{2, "stopped"}},
 		Series: []Series{{"train", []float64{0, 1, 2, 3, 4}, []float64{1, 0.1, 0, 0.01, 0.01}}}}.Draw()
 	wantTexts(t, img, "Cost", "step", "cost", "train", "stopped", "0.01", "0.1", "1", "4")
-	// The area is 400 by 190 from (58, 32), and the zero breaks the line.
-	wantShapes(t, img, `d="M58.0 32.0 158.0 127.0M358.0 222.0 458.0 222.0"`)
+	// The area is 400 by 190 from (58, 32), with a margin of 7 above and below the line. The zero breaks the line.
+	wantShapes(t, img, `d="M58.0 39.0 158.0 127.0M358.0 215.0 458.0 215.0"`)
+}
+
+func TestAxesFitTheData(t *testing.T) {
+	for name, c := range map[string]struct {
+		ys  []float64
+		log bool
+	}{
+		"a narrow range":           {[]float64{0.693, 0.691}, false},
+		"a narrow logarithmic one": {[]float64{0.693, 0.691}, true},
+		"just over a power of ten": {[]float64{1.1, 0.09}, true},
+		"many powers of ten":       {[]float64{3, 2e-9}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScale([]float64{coordinate(c.ys[0], c.log), coordinate(c.ys[1], c.log)}, c.log).withMargin()
+			used := s.fraction(coordinate(c.ys[0], c.log)) - s.fraction(coordinate(c.ys[1], c.log))
+			if used < 0.9 || used > 1 {
+				t.Errorf("the data take %.2f of the axis", used)
+			}
+			if ticks := s.ticks(); len(ticks) < 2 || len(ticks) > 9 {
+				t.Errorf("the ticks are %v", ticks)
+			}
+		})
+	}
+}
+
+func TestStepsGetWholeTicks(t *testing.T) {
+	img := Chart{WholeX: true, Series: []Series{{X: []float64{1, 2}, Y: []float64{100, 200}}}}.Draw()
+	if got := texts(t, img); slices.Contains(got, "1.2") || !slices.Contains(got, "2") {
+		t.Errorf("the labels are %q", got)
+	}
 }
 
 func TestChartWithNothingToShowIsEmpty(t *testing.T) {
@@ -78,7 +108,7 @@ func TestLongLinesKeepTheirSpikes(t *testing.T) {
 	s.Y[54_321] = 5
 	img := Chart{Series: slices.Repeat([]Series{s}, MaxSeries+2)}.Draw()
 	wantTexts(t, img, "2 more not drawn")
-	if wantShapes(t, img, "308.1 32.0"); len(img.SVG) > 60_000 {
+	if wantShapes(t, img, " 39.0 "); len(img.SVG) > 60_000 {
 		t.Errorf("the chart has %d bytes", len(img.SVG))
 	}
 }
@@ -92,7 +122,7 @@ func TestExtremeValuesStayOnThePage(t *testing.T) {
 			v := []float64{a, b}
 			texts(t, Chart{Series: []Series{{X: v, Y: v}}}.Draw())
 			texts(t, Chart{LogX: true, LogY: true, Series: []Series{{X: v, Y: v}}, Marks: []Mark{{X: a}}}.Draw())
-			texts(t, HeatMaps{Grid: matrix, Panels: []Panel{{Values: v}}}.Draw())
+			texts(t, HeatMap{Grid: matrix, Values: v, Limit: Largest(v)}.Draw())
 		}
 	}
 }
@@ -106,16 +136,12 @@ func TestNamesStayText(t *testing.T) {
 	}
 }
 
-func TestHeatMapsShareOneScale(t *testing.T) {
-	img := HeatMaps{Grid: matrix, Marked: 1, Panels: []Panel{{"large", []float64{81, -81}}, {"small", []float64{1, -1}}}}.Draw()
-	wantTexts(t, img, "large", "small", "rows", "columns", "-81", "0", "81")
-	for _, shade := range []int{shades, -shades, 1, -1} {
-		if n := strings.Count(img.SVG, `<path stroke="`+colour(shade)); n != 1 {
-			t.Errorf("shade %d is in %d panels, want 1", shade, n)
-		}
-	}
-	if n := strings.Count(img.SVG, `<rect x="55" y="-1"`); n != 2 {
-		t.Errorf("the second cell is ringed in %d panels, want 2", n)
+func TestAHeatMapIsShadedByItsLimit(t *testing.T) {
+	for size, shade := range map[float64]int{81: shades, 1: 1} {
+		img := HeatMap{Title: "map", Grid: matrix, Values: []float64{size, -size}, Limit: 81, Marked: 1}.Draw()
+		wantTexts(t, img, "map", "rows", "columns", "-81", "0", "81")
+		wantShapes(t, img, `<path stroke="`+colour(shade), `<path stroke="`+colour(-shade))
+		wantShapes(t, img, `<rect x="55" y="-1"`) // the ring round the second cell
 	}
 }
 

@@ -7,93 +7,85 @@ import (
 	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
-// errorSize is how wrong a gradient is, over the elements that a report lists.
-type errorSize struct {
-	words    string  // they complete "The gradient is"; empty if no element is listed
-	relative float64 // the norm of the error over that of the true gradient
-}
+// The size of an error has one measure: the ratio of backprop's value to the numerical one. For an
+// input, it is taken at the worst element. So the words agree with the bars, with the table of
+// elements, and with the pattern "off by a constant factor".
 
-const (
-	// Two gradients are aligned if the cosine of their angle is at least alignedCosine.
-	alignedCosine = 0.5
-	// An error is given as a factor, not a percentage, if the ratio of the two norms is at least
-	// alignedFactor for gradients that are aligned, or unalignedFactor for others.
-	alignedFactor   = 1.5
-	unalignedFactor = 5.0
-	// Within this relative distance of its negative, a gradient has only the wrong sign.
-	signTolerance = 0.05
-	// Below this relative error, a percentage is harder to read than a power of ten.
-	minPercentage = 1e-5
-	// Errors within this ratio count as equal, so that rounding does not choose the worst input.
-	tieRatio = 1.01
-)
-
-// comparison holds the Euclidean norms of backprop's values a and the numerical ones n, and their angle.
-type comparison struct {
-	analytic    float64 // |a|
-	numeric     float64 // |n|
-	difference  float64 // |a − n|
-	sum         float64 // |a + n|
-	uncertainty float64 // of the error bounds on n
-	cosine      float64 // a·n / (|a| |n|)
-}
-
-func compare(mismatches []Mismatch) comparison {
-	var c comparison
-	for _, m := range mismatches {
-		c.analytic = math.Hypot(c.analytic, m.Analytic)
-		c.numeric = math.Hypot(c.numeric, m.Numeric)
-		c.difference = math.Hypot(c.difference, m.Analytic-m.Numeric)
-		c.sum = math.Hypot(c.sum, m.Analytic+m.Numeric)
-		c.uncertainty = math.Hypot(c.uncertainty, m.Uncertainty)
+// ratio returns backprop's value over the numerical one. It is not finite if that has no meaning.
+func (m Mismatch) ratio() float64 {
+	if m.shouldBeZero() || !vec.Finite(m.Numeric) {
+		return math.NaN()
 	}
-	for _, m := range mismatches {
-		c.cosine += (m.Analytic / c.analytic) * (m.Numeric / c.numeric)
-	}
-	return c
+	return m.Analytic / m.Numeric
 }
 
-func (in *Input) errorSize() errorSize {
+// shouldBeZero reports whether the numerical value is zero, as far as it is known.
+func (m Mismatch) shouldBeZero() bool { return math.Abs(m.Numeric) <= m.Uncertainty }
+
+// ratioText writes the ratio with enough digits to tell it from 1.
+func (m Mismatch) ratioText() string {
+	const (
+		usual   = 4
+		most    = 15
+		extra   = 3    // shown from the first digit that differs
+		nearOne = 0.01 // the usual digits show a larger distance
+	)
+	ratio := m.ratio()
+	if !vec.Finite(ratio) {
+		return "–"
+	}
+	fromOne := math.Abs(ratio - 1)
+	if fromOne > 0 && fromOne < nearOne {
+		return plot.Number(ratio, min(extra+int(-math.Log10(fromOne)), most))
+	}
+	return plot.Number(ratio, usual)
+}
+
+// size compares backprop's value with the true one, in words that complete "Backprop gives".
+func (m Mismatch) size() string {
+	if m.Analytic != 0 && vec.Finite(m.ratio()) {
+		return m.ratioText() + " times the true value"
+	}
+	truth := plot.Number(m.Numeric, 4)
+	if m.shouldBeZero() {
+		truth = "0"
+	}
+	return plot.Number(m.Analytic, 4) + " in place of " + truth
+}
+
+// errorSize says how wrong an input's gradient is. It is empty if no wrong element is listed.
+func (in *Input) errorSize() string {
 	if len(in.Mismatches) == 0 {
-		return errorSize{}
+		return ""
 	}
-	c := compare(in.Mismatches)
-	relative := c.difference / c.numeric
-	factor := alignedFactor
-	if c.cosine < alignedCosine {
-		factor = unalignedFactor
+	worst := in.Mismatches[0]
+	if len(worst.Index) == 0 {
+		return worst.size()
 	}
-	switch {
-	case !vec.Finite(c.analytic):
-		return errorSize{"NaN or infinite", math.Inf(1)}
-	case !vec.Finite(c.numeric):
-		return errorSize{"wrong", 0}
-	case c.analytic == 0:
-		return errorSize{"zero where it should not be", 1}
-	case c.numeric <= c.uncertainty:
-		return errorSize{plot.Number(in.Mismatches[0].Analytic, 3) + " where it should be zero", math.MaxFloat64}
-	case c.analytic >= factor*c.numeric:
-		return errorSize{plot.Number(c.analytic/c.numeric, 3) + " times too large", relative}
-	case c.numeric >= factor*c.analytic:
-		return errorSize{plot.Number(c.numeric/c.analytic, 3) + " times too small", relative}
-	case c.sum <= signTolerance*c.numeric:
-		return errorSize{"of the wrong sign", relative}
-	case relative < minPercentage:
-		return errorSize{"off by " + plot.Number(relative, 2) + " of its size", relative}
-	default:
-		return errorSize{"off by " + plot.Number(100*relative, 3) + "%", relative}
-	}
+	return worst.size() + " at its worst element"
 }
 
-// WorstInput returns the input with the largest relative error, or nil if none lists a wrong element.
-func (r *Report) WorstInput() *Input {
+// gap is how far apart the two values are. That of a NaN is infinite. It orders wrong elements better
+// than the ratio does, which is huge wherever the true value happens to be near zero.
+func (m Mismatch) gap() float64 {
+	gap := math.Abs(m.Analytic - m.Numeric)
+	if math.IsNaN(gap) {
+		return math.Inf(1)
+	}
+	return gap
+}
+
+// worstInput returns the input with the worst element of all, or nil if none lists a wrong element.
+func (r *Report) worstInput() *Input {
+	// Errors within this ratio count as equal, so that rounding does not choose the input.
+	const tieRatio = 1.01
 	var worst *Input
 	for k := range r.Inputs {
 		in := &r.Inputs[k]
 		if len(in.Mismatches) == 0 {
 			continue
 		}
-		if worst == nil || in.errorSize().relative/tieRatio > worst.errorSize().relative {
+		if worst == nil || in.Mismatches[0].gap()/tieRatio > worst.Mismatches[0].gap() {
 			worst = in
 		}
 	}

@@ -1,9 +1,10 @@
 package render
 
 import (
-	"cmp"
 	"html/template"
-	"slices"
+
+	"github.com/gradcheck/gradcheck/internal/plot"
+	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
 // HTML returns the report as a fragment of HTML under 200 KB, which has no script and loads nothing.
@@ -12,15 +13,16 @@ func (r *Report) HTML() string { return string(execute("report", r.layOut())) }
 // Document returns what HTML does as a whole page.
 func (r *Report) Document() string { return string(execute("document", r.layOut())) }
 
-// The bytes that each part of a page may take. The evidence on failing inputs gets what
-// the others leave of the total.
+// The most bytes that each part of a page may take. The parts draw on the total in the order of their
+// importance, so a later one may get less.
 const (
-	totalBudget     = 190_000
-	tableBudget     = 50_000
-	culpritsBudget  = 42_000
+	totalBudget     = 188_000
+	faultsBudget    = 56_000
 	placesBudget    = 6_000 // for the nodes that share a fault
 	pathBudget      = 14_000
-	messagesBudget  = 9_000  // for each of the three kinds
+	messagesBudget  = 9_000 // for each kind
+	worstBudget     = 60_000
+	tableBudget     = 120_000
 	gradientsBudget = 40_000 // for the inputs that pass
 	// A part of a reproducer is of no use, so a longer one is left out.
 	maxReproducer = 24_000
@@ -33,16 +35,22 @@ const htmlMismatches = 6
 type layout struct {
 	Report   *Report
 	Headline string
-	Worst    *Mismatch // the worst element of the worst input, or nil
 
-	Rows      section
-	Faults    section
-	Path      section
-	Problems  section
-	Warnings  section
+	Faults       section
+	CulpritNotes section
+	Problems     section
+	Warnings     section
+	Path         section
+
+	// With many inputs, a summary and some examples stand for the table, which is folded away.
+	Summary  string
+	Examples section
+	Rows     section
+
+	Worst     section // the details of the worst input
+	Failures  section // those of the other inputs that fail
+	Gradients section // those of the inputs that pass
 	Notes     section
-	Failures  section // the details of inputs that fail
-	Gradients section // the details of inputs that pass
 }
 
 // section is as much of a list as fits in its budget.
@@ -65,44 +73,75 @@ func fit[T any](name string, items []T, budget int) section {
 	return s
 }
 
+// fitInRoom is fit within the bytes that are left of a page, from which it takes what it uses.
+func fitInRoom[T any](room *int, name string, items []T, budget int) section {
+	s := fit(name, items, min(budget, *room))
+	*room -= len(s.Items)
+	return s
+}
+
 func (r *Report) layOut() layout {
-	page := layout{
-		Report:   r,
-		Headline: r.headline(),
-		Rows:     r.rows(),
-		Faults:   fit("fault", r.faultCards(), culpritsBudget),
-		Path:     fit("box", r.Path, pathBudget),
-		Problems: fit("message", r.Problems, messagesBudget),
-		Warnings: fit("message", r.Warnings, messagesBudget),
-		Notes:    fit("message", r.Notes, messagesBudget),
-	}
-	worst := r.WorstInput()
-	if worst != nil {
-		page.Worst = &worst.Mismatches[0]
-	}
 	room := totalBudget
-	for _, s := range []section{page.Rows, page.Faults, page.Path, page.Problems, page.Warnings, page.Notes} {
-		room -= len(s.Items)
+	page := layout{Report: r, Headline: r.headline()}
+	page.Faults = fitInRoom(&room, "fault", r.faultCards(), faultsBudget)
+	page.CulpritNotes = fitInRoom(&room, "message", r.CulpritNotes, messagesBudget)
+	page.Problems = fitInRoom(&room, "message", r.Problems, messagesBudget)
+	page.Warnings = fitInRoom(&room, "message", r.Warnings, messagesBudget)
+	page.Notes = fitInRoom(&room, "message", r.Notes, messagesBudget)
+	page.Path = fitInRoom(&room, "box", r.Path, pathBudget)
+
+	worst, others := r.failureDetails()
+	page.Worst = fitInRoom(&room, "details", worst, worstBudget)
+	if r.hasManyInputs() {
+		page.Summary = r.inputSummary()
+		page.Examples = fitInRoom(&room, "row", r.exampleRows(), tableBudget)
 	}
-	page.Failures = fit("details", r.failureDetails(worst), room)
-	room -= len(page.Failures.Items)
-	page.Gradients = fit("details", r.passDetails(), min(room, gradientsBudget))
+	page.Rows = fitInRoom(&room, "row", r.rowsFor(min(tableBudget, room)), tableBudget)
+	page.Failures = fitInRoom(&room, "details", others, totalBudget)
+	page.Gradients = fitInRoom(&room, "details", r.passDetails(), gradientsBudget)
 	return page
 }
 
-// rows has a row for each input. If they do not all fit, those that failed come first,
-// and those with no answer next.
-func (r *Report) rows() section {
-	rows := fit("row", r.Inputs, tableBudget)
-	if rows.Left == 0 {
+// row is one input in the table.
+type row struct {
+	Input     *Input
+	Label     string   // why it is shown as an example
+	Result    string   // it follows the verdict
+	Sentences []string // they follow the result
+}
+
+func (r *Report) newRow(in *Input, label string) row {
+	sentences := withoutEmpty([]string{in.Reason, r.patternSentence(in)})
+	return row{Input: in, Label: label, Result: in.result(), Sentences: sentences}
+}
+
+// exampleRows has the rows that stand for many inputs.
+func (r *Report) exampleRows() []row {
+	var rows []row
+	for _, in := range r.examples() {
+		rows = append(rows, r.newRow(in, r.exampleLabel(in)))
+	}
+	if least := r.leastPrecise(); least != nil && r.Verdict == Pass {
+		rows = append(rows, r.newRow(least, leastPreciseLabel))
+	}
+	return rows
+}
+
+// rowsFor has a row for each input. If they do not all fit in a budget, the most urgent come first.
+func (r *Report) rowsFor(budget int) []row {
+	rowsOf := func(inputs []*Input) []row {
+		rows := make([]row, len(inputs))
+		for k, in := range inputs {
+			rows[k] = r.newRow(in, "")
+			rows[k].Sentences = withoutEmpty(append(rows[k].Sentences, kinkSentence(in.Kinks)))
+		}
 		return rows
 	}
-	urgency := map[Verdict]int{Fail: 2, Inconclusive: 1}
-	sorted := slices.Clone(r.Inputs)
-	slices.SortStableFunc(sorted, func(a, b Input) int {
-		return cmp.Compare(urgency[b.Verdict], urgency[a.Verdict])
-	})
-	return fit("row", sorted, tableBudget)
+	rows := rowsOf(r.inOrder())
+	if fit("row", rows, budget).Left == 0 {
+		return rows
+	}
+	return rowsOf(r.byUrgency())
 }
 
 // details is an input's pictures and worst elements, behind a fold.
@@ -114,81 +153,112 @@ type details struct {
 // Pictures draws the evidence. The template calls it, so that nothing is drawn once the budget is spent.
 func (d details) Pictures() pictures { return d.Input.pictures() }
 
+// bars compares the two values of an element.
+type bars struct {
+	Element Mismatch
+	Size    string // the words for the ratio that the bars show
+}
+
+// Bars returns those of the worst element, or nil if it has a value that no bar can show.
+func (d details) Bars() *bars {
+	if len(d.Input.Mismatches) == 0 {
+		return nil
+	}
+	worst := d.Input.Mismatches[0]
+	if !vec.Finite(worst.Analytic) || !vec.Finite(worst.Numeric) {
+		return nil
+	}
+	return &bars{Element: worst, Size: worst.size()}
+}
+
 // Listed returns the wrong elements that the page shows.
 func (d details) Listed() []Mismatch { return first(d.Input.Mismatches, htmlMismatches) }
 
 // Unlisted counts the other wrong elements.
 func (d details) Unlisted() int { return d.Input.wrongElements() - len(d.Listed()) }
 
-// failureDetails lists the inputs that have wrong elements. The worst comes first, and is open.
-func (r *Report) failureDetails(worst *Input) []details {
-	if worst == nil {
-		return nil
-	}
-	list := []details{{Input: worst, Open: true}}
-	for k := range r.Inputs {
-		in := &r.Inputs[k]
-		if in != worst && len(in.Mismatches) > 0 {
-			list = append(list, details{Input: in})
+// failureDetails lists the inputs that have wrong elements: the worst, if there is one, and the others.
+func (r *Report) failureDetails() (worst, others []details) {
+	worstInput := r.worstInput()
+	for _, in := range r.inOrder() {
+		switch {
+		case in == worstInput:
+			worst = append(worst, details{Input: in, Open: true})
+		case len(in.Mismatches) > 0:
+			others = append(others, details{Input: in})
 		}
 	}
-	return list
+	return worst, others
 }
 
-// passDetails lists the passing inputs that have a gradient to draw. The first is open if the whole check passed.
+// passDetails lists the passing inputs that have a gradient to draw. The first is open if a small check passed.
 func (r *Report) passDetails() []details {
 	var list []details
-	for k := range r.Inputs {
-		in := &r.Inputs[k]
-		if in.Verdict == Pass && in.Evidence != nil && len(in.Mismatches) == 0 {
+	for _, in := range r.inOrder() {
+		if in.Verdict == Pass && len(in.Mismatches) == 0 && len(in.heatMaps()) > 0 {
 			list = append(list, details{Input: in})
 		}
 	}
-	if r.Verdict == Pass && len(list) > 0 {
+	if r.Verdict == Pass && len(list) > 0 && !r.hasManyInputs() {
 		list[0].Open = true
 	}
 	return list
 }
 
-// fault is one op with one kind of error. Several culprits may share it.
-type fault struct {
-	Name    string
-	Pattern string
-	Advice  string
-}
-
-// faultCard stands for all the culprits that share a fault.
+// faultCard is what a page says of one faulty op.
 type faultCard struct {
-	Fault      fault
-	Index      int    // of the first of them in Culprits
-	Reproducer string // of the first of them
-	places     []string
+	Title    string
+	Where    string
+	Symptoms []string
+	Fix      string
+	Index    int // of the first of its culprits in Report.Culprits
+
+	fault *fault
 }
 
-// Places lists the nodes that have the fault.
-func (f *faultCard) Places() section { return fit("place", f.places, placesBudget) }
+func (r *Report) faultCards() []faultCard {
+	var cards []faultCard
+	for _, f := range r.faults() {
+		c := f.first()
+		cards = append(cards, faultCard{
+			Title:    f.title(),
+			Where:    c.where(),
+			Symptoms: c.symptoms(),
+			Fix:      c.fix(),
+			Index:    f.index,
+			fault:    f,
+		})
+	}
+	return cards
+}
+
+// OtherNodes counts the op's nodes after the first.
+func (f faultCard) OtherNodes() int { return len(f.fault.culprits) - 1 }
+
+// OtherPlaces lists those nodes, each with its pattern if that differs from the first's.
+func (f faultCard) OtherPlaces() section {
+	var places []string
+	for _, c := range f.fault.culprits[1:] {
+		place := c.where()
+		if c.Pattern != "" && c.Pattern != f.fault.first().Pattern {
+			place += ". There its gradient " + c.Pattern + "."
+		}
+		places = append(places, place)
+	}
+	return fit("place", places, placesBudget)
+}
+
+// Slopes plots the slope of an elementwise op.
+func (f faultCard) Slopes() plot.Image { return slopeChart(f.fault.first().Slopes) }
+
+// HasReproducer reports whether there is one, even if Source leaves it out.
+func (f faultCard) HasReproducer() bool { return f.fault.first().Reproducer != "" }
 
 // Source returns the reproducer, or "" if it is too long to show.
-func (f *faultCard) Source() string {
-	source := plainText(f.Reproducer, maxReproducer, "\n\t")
+func (f faultCard) Source() string {
+	source := plainText(f.fault.first().Reproducer, maxReproducer, "\n\t")
 	if len(template.HTMLEscapeString(source)) >= maxReproducer {
 		return ""
 	}
 	return source
-}
-
-func (r *Report) faultCards() []*faultCard {
-	var cards []*faultCard
-	cardOf := map[fault]*faultCard{}
-	for i, c := range r.Culprits {
-		f := fault{Name: c.funcName(), Pattern: c.Pattern, Advice: c.Advice}
-		card := cardOf[f]
-		if card == nil {
-			card = &faultCard{Fault: f, Index: i, Reproducer: c.Reproducer}
-			cardOf[f] = card
-			cards = append(cards, card)
-		}
-		card.places = append(card.places, c.place())
-	}
-	return cards
 }

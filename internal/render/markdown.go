@@ -13,9 +13,6 @@ import (
 	"github.com/gradcheck/gradcheck/internal/values"
 )
 
-// markdownCulprits is how many culprits get a reproducer and a graph.
-const markdownCulprits = 3
-
 // Markdown returns the report in the form of a bug report, ready to paste into an issue.
 func (r *Report) Markdown() string {
 	if r.Missing {
@@ -23,11 +20,14 @@ func (r *Report) Markdown() string {
 	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "# %s\n", r.markdownTitle())
-	fmt.Fprintf(&b, "\n## What happened\n\n%s", fenced("text", r.Text()))
+	fmt.Fprintf(&b, "\n## What happened\n\n%s", fenced("text", r.TextEndingWith("")))
 	fmt.Fprintf(&b, "\n## What was expected\n\n%s\n", r.expectation())
-	for _, c := range first(r.Culprits, markdownCulprits) {
+	for _, f := range first(r.faults(), reproducedFaults) {
+		c := f.first()
 		fmt.Fprintf(&b, "\n## Reproducer for %s\n\n%s", markdownText(c.funcName()), fenced("go", c.Reproducer))
-		fmt.Fprintf(&b, "\nThe graph around it:\n\n%s", fenced("dot", dot(c.Around)))
+		if len(c.Around) > 0 {
+			fmt.Fprintf(&b, "\nThe graph around it:\n\n%s", fenced("dot", dot(c.Around)))
+		}
 	}
 	b.WriteString("\n## Versions\n\n")
 	fmt.Fprintf(&b, "- Go: %s\n", runtime.Version())
@@ -43,18 +43,19 @@ func (r *Report) markdownTitle() string {
 	return fmt.Sprintf("Wrong gradient of %s on the %s", markdownText(r.Culprits[0].funcName()), r.Machine)
 }
 
-// expectation says what a right gradient is, with the first wrong element as an example.
+// expectation says what a right gradient is, with the worst element as an example.
 func (r *Report) expectation() string {
 	const rule = "Backprop's gradient equals the derivative of the forward pass."
-	for _, in := range r.Inputs {
-		if len(in.Mismatches) == 0 {
-			continue
-		}
-		m := in.Mismatches[0]
-		element := markdownText(in.Name) + " at " + markdownText(fmt.Sprint(m.Index))
-		return fmt.Sprintf("%s For %s, that is %.9g ± %.1g, not %.9g.", rule, element, m.Numeric, m.Uncertainty, m.Analytic)
+	in := r.worstInput()
+	if in == nil {
+		return rule
 	}
-	return rule
+	m := in.Mismatches[0]
+	element := markdownText(in.Name)
+	if len(m.Index) > 0 {
+		element += " at " + markdownText(fmt.Sprint(m.Index))
+	}
+	return fmt.Sprintf("%s For %s, that is %.9g ± %.1g, not %.9g.", rule, element, m.Numeric, m.Uncertainty, m.Analytic)
 }
 
 // markdownText escapes all that Markdown, or HTML within it, would act on.

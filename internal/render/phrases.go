@@ -3,7 +3,6 @@ package render
 import (
 	"fmt"
 	"math"
-	"strings"
 
 	"github.com/gradcheck/gradcheck/internal/plot"
 	"github.com/gradcheck/gradcheck/internal/values"
@@ -15,52 +14,98 @@ import (
 // phraseItems is how many items of a list a phrase shows.
 const phraseItems = 8
 
-// headline gives the outcome in a sentence without its full stop.
+// headline gives the outcome in a sentence without its full stop. It names the cause, if that is known.
 func (r *Report) headline() string {
+	faults := r.faults()
 	failed := r.countInputs(Fail)
 	unanswered := r.countInputs(Inconclusive)
 	judged := len(r.Inputs) - r.countInputs(Skipped)
-	worst := r.WorstInput()
 	switch {
-	case worst != nil && failed > 1:
-		return fmt.Sprintf("%s; %d of %d inputs fail", worst.headline(), failed, judged)
-	case worst != nil:
-		return worst.headline()
+	case len(faults) == 1:
+		return faultNames(faults) + " has a wrong gradient"
+	case len(faults) > 1:
+		return faultNames(faults) + " have wrong gradients"
 	case r.Verdict == Fail && failed > 0:
-		return fmt.Sprintf("Wrong gradient for %d of %s", failed, words.Count(judged, "input"))
+		return fmt.Sprintf("The gradient is wrong for %d of %s", failed, words.Count(judged, "input"))
 	case r.Verdict == Fail:
-		return "The check found a fault"
+		return "The check found a problem"
 	case judged == 0:
 		return "Nothing was compared"
+	case r.Verdict == Pass && len(r.Warnings) > 0:
+		return "The gradients are right, but see " + words.Count(len(r.Warnings), "warning")
 	case r.Verdict == Pass:
 		return "Backprop agrees with the numerical gradient"
 	case unanswered > 0 && judged > 1:
-		return fmt.Sprintf("No answer for %d of %d inputs", unanswered, judged)
+		return fmt.Sprintf("The check has no answer for %d of %d inputs", unanswered, judged)
 	}
-	return "The check reached no answer"
+	return "The check has no answer"
 }
 
-// headline says how wrong the gradient of an input with mismatches is.
-func (in *Input) headline() string {
-	line := fmt.Sprintf("The gradient of %s is %s", shortName(in.Name), in.errorSize().words)
-	if 0 < in.Wrong && in.Wrong < in.Checked {
-		line += fmt.Sprintf(", in %d of %s compared", in.Wrong, words.Count(in.Checked, "element"))
+// run names the machine and the seed, which are what it takes to repeat a check.
+func (r *Report) run() string { return fmt.Sprintf("on the %s, seed %d", r.Machine, r.Seed) }
+
+// result says how large the input's error is, how it was checked, and what came of that. It is empty
+// if nothing was compared.
+func (in *Input) result() string {
+	how := in.method()
+	switch {
+	case how == "":
+		return in.errorSize()
+	case len(in.Mismatches) > 0:
+		return in.errorSize() + "; " + how
+	case in.Verdict == Pass:
+		return how + "; " + in.resolution()
 	}
-	return line
+	return how
 }
 
-// resolution says what error a passing input's check would have caught.
+// method says how an input was checked and, if it fails, how many elements are wrong.
+func (in *Input) method() string {
+	elements := words.Count(values.Size(in.Shape), "element")
+	switch {
+	case in.Checked == 0 && in.Directions == 0:
+		return ""
+	case in.Wrong > 0 && in.Checked < values.Size(in.Shape):
+		return fmt.Sprintf("%d of %s checked, %d wrong", in.Checked, elements, in.Wrong)
+	case in.Wrong > 0:
+		return fmt.Sprintf("%s checked, %d wrong", words.Count(in.Checked, "element"), in.Wrong)
+	case in.Directions > 0:
+		return elements + " checked along " + words.Count(in.Directions, "random direction")
+	}
+	return words.Count(in.Checked, "element") + " checked"
+}
+
+// resolution says what error the check of a passing input can detect.
 func (in *Input) resolution() string {
 	const negligible = 1e-300
 	switch {
-	case in.Resolution > 0 && in.Resolution < 1:
-		return fmt.Sprintf("a relative error of %s would have been caught", plot.Number(in.Resolution, 2))
+	case in.hasRelativeResolution():
+		return "detects a relative error of " + plot.Number(in.Resolution, 2)
 	case in.AbsResolution < negligible:
-		return "the gradient is zero, and any error, absolute or relative, would have been caught"
+		return "the gradient is zero, so any error would be detected"
 	}
-	return fmt.Sprintf(
-		"the gradient is too near zero for a relative error, but an absolute one of %s would have been caught",
-		plot.Number(in.AbsResolution, 2))
+	return "the gradient is near zero; detects an absolute error of " + plot.Number(in.AbsResolution, 2)
+}
+
+// hasRelativeResolution is false if the gradient is too near zero for a relative error to mean anything.
+func (in *Input) hasRelativeResolution() bool { return in.Resolution > 0 && in.Resolution < 1 }
+
+// kinkSentence names the nodes that sit on a kink. It is empty if there are none.
+func kinkSentence(nodes []string) string {
+	if len(nodes) == 0 {
+		return ""
+	}
+	return "A kink was met at " + words.Enumerate(nodes) + "."
+}
+
+// patternSentence gives the shape of an input's error. It is empty if a culprit has the same, which
+// has then been said.
+func (r *Report) patternSentence(in *Input) string {
+	isSaid := len(r.Culprits) > 0 && r.Culprits[0].Pattern == in.Pattern
+	if in.Pattern == "" || isSaid {
+		return ""
+	}
+	return "The gradient " + in.Pattern + "."
 }
 
 // digits returns enough significant digits to see the two values differ.
@@ -77,36 +122,6 @@ func (m Mismatch) digits() int {
 		return min(shared+extra, most)
 	}
 	return usual
-}
-
-// funcName is the op as the user typed it. A report that was stored has only the op's String.
-func (c Culprit) funcName() string {
-	for _, n := range c.Around {
-		if n.Culprit {
-			return n.Label
-		}
-	}
-	return c.Op
-}
-
-// place says where the culprit is, and what it was given.
-func (c Culprit) place() string {
-	place := "node " + shortName(c.Node)
-	// A node with no name is called by its op, which has been given already, and a number.
-	number, unnamed := strings.CutPrefix(c.Node, c.Op+" #")
-	if unnamed {
-		place = "node #" + number
-	}
-	if len(c.Operands) > 0 {
-		place += fmt.Sprintf(", for its %s %s", words.Plural(len(c.Operands), "input"), shortList(c.Operands))
-	}
-	if len(c.Shapes) > 0 {
-		place += "; input " + words.Plural(len(c.Shapes), "shape")
-	}
-	for _, shape := range first(c.Shapes, phraseItems) {
-		place += " " + values.ShapeString(first(shape, phraseItems))
-	}
-	return place
 }
 
 // shortList writes the first numbers of a list, with commas.

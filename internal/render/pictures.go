@@ -12,43 +12,74 @@ import (
 	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
+// chartWidth is the width of a chart, in pixels. Two fit across a page, and one is legible on a phone.
+const chartWidth = 420
+
 // pictures are the drawings of one input's evidence. Any of them may be empty.
 type pictures struct {
-	Gradient   plot.Image
-	Difference plot.Image
-	Curve      plot.Image
-	Caption    string
+	Maps    []plot.Image
+	Caption string // of the maps
+	Curve   plot.Image
 }
 
 func (in *Input) pictures() pictures {
 	e := in.Evidence
-	if e == nil || len(e.Block.Shape) != len(in.Shape) {
+	if e == nil {
 		return pictures{}
 	}
-	gradients := plot.HeatMaps{
+	var p pictures
+	maps := in.heatMaps()
+	for _, m := range maps {
+		p.Maps = append(p.Maps, m.Draw())
+	}
+	if len(maps) > 0 {
+		p.Caption = caption(in.Shape, e.Block, maps)
+	}
+	if len(in.Mismatches) > 0 {
+		p.Curve = errorCurve(e.Curve, in.Mismatches[0])
+	}
+	return p
+}
+
+// heatMaps returns the maps that would show something. One cell shows no more than its number does, and
+// neither does a map with no colour in it.
+func (in *Input) heatMaps() []plot.HeatMap {
+	e := in.Evidence
+	if e == nil || len(e.Block.Shape) != len(in.Shape) || len(e.Analytic) < 2 || !slices.ContainsFunc(e.Analytic, vec.Finite) {
+		return nil
+	}
+	backprop := plot.HeatMap{
+		Title:  "Backprop",
 		Grid:   gridOf(e.Block),
-		Panels: []plot.Panel{{Title: "Backprop", Values: e.Analytic}},
+		Values: e.Analytic,
+		Limit:  plot.Largest(e.Analytic, e.Numeric),
 		Marked: -1,
 	}
+	if backprop.Limit == 0 {
+		return nil
+	}
 	if e.Numeric == nil || len(in.Mismatches) == 0 {
-		const ofWhat = " If the result is not one number, this is the gradient of its elements' weighted sum."
-		return pictures{Gradient: gradients.Draw(), Caption: caption(in.Shape, e.Block, gradients) + ofWhat}
+		return []plot.HeatMap{backprop}
 	}
+	backprop.Marked = e.Block.Find(in.Mismatches[0].Index)
 
-	worst := in.Mismatches[0]
-	gradients.Marked = e.Block.Find(worst.Index)
-	gradients.Panels = append(gradients.Panels, plot.Panel{Title: "Numerical", Values: e.Numeric})
-	difference := plot.HeatMaps{
-		Grid:   gradients.Grid,
-		Panels: []plot.Panel{{Title: "Difference, where wrong", Values: differenceWhereWrong(e)}},
-		Marked: gradients.Marked,
+	numerical := backprop
+	numerical.Title = "Numerical"
+	numerical.Values = e.Numeric
+
+	difference := backprop
+	difference.Title = "Difference, where wrong"
+	difference.Values = differenceWhereWrong(e)
+	difference.Limit = plot.Largest(difference.Values)
+
+	maps := []plot.HeatMap{backprop}
+	if slices.ContainsFunc(e.Numeric, vec.Finite) {
+		maps = append(maps, numerical)
 	}
-	return pictures{
-		Gradient:   gradients.Draw(),
-		Difference: difference.Draw(),
-		Curve:      errorCurve(e.Curve, worst),
-		Caption:    caption(in.Shape, e.Block, gradients),
+	if difference.Limit > 0 {
+		maps = append(maps, difference)
 	}
+	return maps
 }
 
 // differenceWhereWrong is backprop's value less the numerical one for each wrong element, and 0 for the others.
@@ -120,29 +151,47 @@ func wrap(a plot.Axis, width int) (rows, cols plot.Axis) {
 }
 
 // caption tells how to read the heat maps of a block of an input.
-func caption(shape []int, b evidence.Block, maps plot.HeatMaps) string {
+func caption(shape []int, b evidence.Block, maps []plot.HeatMap) string {
+	backprop := maps[0]
 	var sentences []string
 	if !slices.Equal(b.Shape, shape) {
 		ranges := make([]string, len(shape))
 		for axis, from := range b.Origin {
 			ranges[axis] = fmt.Sprintf("%d:%d", from, from+b.Shape[axis])
 		}
-		sentences = append(sentences, fmt.Sprintf("Shown is the part [%s].", strings.Join(ranges, ", ")))
+		sentences = append(sentences, fmt.Sprintf("Only the part [%s] is shown.", strings.Join(ranges, ", ")))
 	}
-	if maps.Grid.TileRows*maps.Grid.TileCols > 1 {
-		tile := fmt.Sprintf("%d×%d", maps.Grid.TileRows, maps.Grid.TileCols)
+	if backprop.Grid.TileRows*backprop.Grid.TileCols > 1 {
+		tile := fmt.Sprintf("%d×%d", backprop.Grid.TileRows, backprop.Grid.TileCols)
 		sentences = append(sentences, "Each "+tile+" tile spans the last two axes, as a filter does.")
 	}
-	if maps.Marked >= 0 {
+	if backprop.Marked >= 0 {
 		sentences = append(sentences, "The ring marks the worst element.")
 	}
-	if slices.ContainsFunc(maps.Panels, hasNonFinite) {
-		sentences = append(sentences, "A cross is NaN or infinite.")
+	if slices.ContainsFunc(maps, plot.HeatMap.HasCrosses) {
+		sentences = append(sentences, "A cross marks a NaN or an infinity.")
 	}
 	return strings.Join(sentences, " ")
 }
 
-func hasNonFinite(p plot.Panel) bool { return values.FirstNonFinite(p.Values) >= 0 }
+// slopeChart plots an elementwise op's slope against its input, as its backward pass gives it and as it is.
+func slopeChart(slopes *evidence.Slopes) plot.Image {
+	if slopes == nil {
+		return plot.Image{}
+	}
+	chart := plot.Chart{
+		Title:  "The op's slope",
+		XLabel: "x, the op's input",
+		YLabel: "slope",
+		Width:  chartWidth,
+		Dots:   true,
+		Series: []plot.Series{
+			{Name: "backward pass", X: slopes.X, Y: slopes.Given},
+			{Name: "true slope", X: slopes.X, Y: slopes.True},
+		},
+	}
+	return chart.Draw()
+}
 
 // errorCurve plots, against the step, how far the central difference of the worst element
 // lies from backprop's value and from the numerical one. The first line levels off at the
@@ -172,7 +221,7 @@ func errorCurve(differences []evidence.Rung, worst Mismatch) plot.Image {
 		YLabel: "distance of the central difference",
 		LogX:   true,
 		LogY:   true,
-		Width:  420,
+		Width:  chartWidth,
 		Series: []plot.Series{
 			distance("from backprop", worst.Analytic),
 			distance("from the numerical value", worst.Numeric),

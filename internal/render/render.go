@@ -1,4 +1,4 @@
-// Package render writes the result of a check as plain text, Markdown, HTML or the one line of an error.
+// Package render writes the result of a check as plain text, Markdown, HTML or the text of an error.
 //
 // All of them are made from one description, a [Report]. It is plain data. It may come from a file or have been
 // edited by a user, so no rendering assumes that its fields agree with each other, and none changes it.
@@ -32,6 +32,8 @@ type Report struct {
 	Problems []string
 	Warnings []string
 	Notes    []string
+	// CulpritNotes are the notes that may explain a culprit. They stand beside it, and not in Notes.
+	CulpritNotes []string
 }
 
 // Input describes the result for one input.
@@ -70,7 +72,17 @@ type Culprit struct {
 	Pattern    string
 	Advice     string
 	Reproducer string
-	Around     evidence.Sketch // the culprit and its neighbours; empty in a report that was stored
+	Position   string
+
+	// Any of the rest may be empty.
+	Func       string           // the op as a user writes it: "G.Log2"
+	Defined    string           // the line that made the op with NewOp
+	CalledFrom []string         // the lines that led to Position, innermost first
+	Neighbours string           // the nearest named nodes: "after w60, before logits"
+	OwnError   string           // a sentence that gives one wrong derivative of the op
+	Remedy     string           // what to change in the op's backward pass
+	Slopes     *evidence.Slopes // of an elementwise op
+	Around     evidence.Sketch  // the culprit and its neighbours
 }
 
 // countInputs returns how many inputs have a verdict.
@@ -83,6 +95,9 @@ func (r *Report) countInputs(v Verdict) int {
 	}
 	return n
 }
+
+// isUrgent reports whether an input keeps the check from passing.
+func (in *Input) isUrgent() bool { return in.Verdict == Fail || in.Verdict == Inconclusive }
 
 // wrongElements returns how many elements are wrong, whether they are listed or not.
 func (in *Input) wrongElements() int {

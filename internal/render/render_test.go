@@ -25,19 +25,17 @@ func failing(name string, analytic, numeric float64) Input {
 
 func TestErrorSizes(t *testing.T) {
 	for want, in := range map[string]Input{
-		"3 times too large":           failing("x", 6, 2),
-		"4 times too small":           failing("x", 0.5, 2),
-		"6 times too large":           failing("x", -12, 2),
-		"off by 300%":                 failing("x", -4, 2),
-		"off by 2%":                   failing("x", 2.04, 2),
-		"off by 4e-6 of its size":     failing("x", 2+8e-6, 2),
-		"of the wrong sign":           failing("x", -2, 2),
-		"zero where it should not be": failing("x", 0, 2),
-		"7 where it should be zero":   failing("x", 7, 1e-10),
-		"NaN or infinite":             failing("x", math.NaN(), 2),
-		"wrong":                       failing("x", 1, math.Inf(1)),
+		"3 times the true value":        failing("x", 6, 2),
+		"0.25 times the true value":     failing("x", 0.5, 2),
+		"-1 times the true value":       failing("x", -2, 2),
+		"1.02 times the true value":     failing("x", 2.04, 2),
+		"1.000004 times the true value": failing("x", 2+8e-6, 2),
+		"0 in place of 2":               failing("x", 0, 2),
+		"7 in place of 0":               failing("x", 7, 1e-10),
+		"NaN in place of 2":             failing("x", math.NaN(), 2),
+		"1 in place of +Inf":            failing("x", 1, math.Inf(1)),
 	} {
-		got := in.errorSize().words
+		got := in.Mismatches[0].size()
 		if got != want {
 			t.Errorf("%+v is %q, want %q", in.Mismatches[0], got, want)
 		}
@@ -46,18 +44,17 @@ func TestErrorSizes(t *testing.T) {
 
 func TestHeadlines(t *testing.T) {
 	pass := Input{Verdict: Pass}
-	nearTie := []Input{failing("a", 2, 1), failing("b", 2.001, 1), pass}
+	unanswered := Input{Verdict: Inconclusive}
 	for want, r := range map[string]Report{
-		"The gradient of a is 2 times too large; 2 of 3 inputs fail": {Verdict: Fail, Inputs: nearTie},
-		"The gradient of b is 9 times too large; 2 of 2 inputs fail": {
-			Verdict: Fail, Inputs: []Input{failing("a", 2, 1), failing("b", 9, 1), {Verdict: Skipped}},
-		},
-		"Wrong gradient for 1 of 2 inputs":            {Verdict: Fail, Inputs: []Input{{Verdict: Fail}, pass}},
-		"The check found a fault":                     {Verdict: Fail, Inputs: []Input{pass}},
+		"G.Log2 has a wrong gradient":                 {Verdict: Fail, Culprits: []Culprit{{Func: "G.Log2"}, {Func: "G.Log2"}}},
+		"a and b have wrong gradients":                {Verdict: Fail, Culprits: []Culprit{{Op: "a"}, {Op: "b"}}},
+		"The gradient is wrong for 1 of 2 inputs":     {Verdict: Fail, Inputs: []Input{{Verdict: Fail}, pass, {Verdict: Skipped}}},
+		"The check found a problem":                   {Verdict: Fail, Inputs: []Input{pass}},
 		"Nothing was compared":                        {Verdict: Inconclusive, Inputs: []Input{{Verdict: Skipped}}},
 		"Backprop agrees with the numerical gradient": {Verdict: Pass, Inputs: []Input{pass}},
-		"No answer for 1 of 2 inputs":                 {Verdict: Inconclusive, Inputs: []Input{{Verdict: Inconclusive}, pass}},
-		"The check reached no answer":                 {Verdict: Inconclusive, Inputs: []Input{{Verdict: Inconclusive}}},
+		"The gradients are right, but see 1 warning":  {Verdict: Pass, Inputs: []Input{pass}, Warnings: []string{"w"}},
+		"The check has no answer for 1 of 2 inputs":   {Verdict: Inconclusive, Inputs: []Input{unanswered, pass}},
+		"The check has no answer":                     {Verdict: Inconclusive, Inputs: []Input{unanswered}},
 	} {
 		got := r.headline()
 		if got != want {
@@ -70,8 +67,8 @@ func TestAFailureIsNotLostAmongManyInputs(t *testing.T) {
 	inputs := slices.Repeat([]Input{{Name: "fine", Verdict: Pass}}, 3000)
 	inputs = append(inputs, Input{Name: "doubtful", Verdict: Inconclusive}, Input{Name: "broken", Verdict: Fail})
 	r := Report{Verdict: Fail, Inputs: inputs}
-	wantWords(t, r.HTML(), "1 of 3002 inputs", "broken", "doubtful", "… and 29")
-	wantWords(t, r.Text(), "broken", "doubtful", "and 2982 more inputs")
+	wantWords(t, r.HTML(), "1 of 3002 inputs", "broken", "doubtful", "… and 2")
+	wantWords(t, r.Text(), "Of 3002 inputs, broken fails; doubtful is inconclusive")
 	if inputs[0].Name != "fine" {
 		t.Error("rendering reordered the report")
 	}
@@ -90,17 +87,27 @@ func TestNodesThatShareAFaultShareACard(t *testing.T) {
 	}
 }
 
-func TestGroundsStayOnOneLine(t *testing.T) {
-	r := Report{
-		Inputs:   []Input{failing("a\nb", 4, 2), {Name: "fine", Verdict: Pass}, failing("c", 1, 3)},
-		Culprits: []Culprit{{Op: "op", Node: "n"}},
-		Notes:    []string{"A note."},
+func TestAnErrorsFirstLineNamesTheCause(t *testing.T) {
+	inputs := []Input{failing("a\nb", 4, 2), {Name: "fine", Verdict: Pass}, failing("c", 1, 3)}
+	for want, r := range map[string]Report{
+		"; the faulty op is op":        {Verdict: Fail, Inputs: inputs, Culprits: []Culprit{{Op: "op"}, {Op: "op"}}},
+		"; the faulty ops are f and g": {Verdict: Fail, Inputs: inputs, Culprits: []Culprit{{Op: "f"}, {Op: "g"}}},
+		` for a\nb and c`:              {Verdict: Fail, Inputs: inputs},
+	} {
+		got, _, _ := strings.Cut(r.ErrorText(), "\n")
+		if got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
-	want := ` for a\nb and c. For a\nb[0] it is 4, where differences give 2. The faulty op is op, at node n`
-	if r.Grounds(Fail) != want {
-		t.Errorf("got %q, want %q", r.Grounds(Fail), want)
+}
+
+func TestAnErrorGivesNotesOnlyIfNothingElseExplainsIt(t *testing.T) {
+	r := Report{Verdict: Inconclusive, Notes: []string{"A note."}}
+	wantWords(t, r.ErrorText(), "A note.")
+	r.Problems = []string{"A problem."}
+	if strings.Contains(r.ErrorText(), "A note.") {
+		t.Errorf("got %s", r.ErrorText())
 	}
-	wantWords(t, r.Grounds(Inconclusive), "A note")
 }
 
 func TestBarsShareAScale(t *testing.T) {
@@ -127,7 +134,7 @@ func TestTrainingShowsBothEndsOfALongNetwork(t *testing.T) {
 	for i := range 50 {
 		page.Learnables = append(page.Learnables, Learnable{Name: fmt.Sprint("w", i), Gradient: curve, Update: curve})
 	}
-	wantWords(t, page.Text(), "2 steps, with 1 check", "from 4 to 3", "w0 ", "w49 ", "30 more learnables", "step 1:")
+	wantWords(t, page.Text(), "2 steps, with 1 check", "from 4 to 3", "w0 ", "w49 ", "38 more learnables", "Pass at step 1")
 	charts := strings.Count(page.HTML(), "<img")
 	if charts != 3 {
 		t.Errorf("got %d charts, want 3", charts)

@@ -22,24 +22,19 @@ var watchSource string
 // templates is parsed on first use, since most programs never ask for HTML.
 var templates = sync.OnceValue(func() *template.Template {
 	all := template.New("").Funcs(template.FuncMap{
-		"cut":        func(limit int, s string) string { return plainText(s, limit, "") },
-		"name":       shortName,
-		"sentence":   func(s string) string { return plainText(s, maxSentence, "\n\t") },
-		"count":      words.Count,
-		"enumerate":  words.Enumerate,
-		"ints":       shortList,
-		"number":     plot.Number,
-		"digits":     Mismatch.digits,
-		"ratio":      Mismatch.ratio,
-		"bar":        barOf,
-		"errorSize":  func(in Input) string { return in.errorSize().words },
-		"resolution": func(in Input) string { return in.resolution() },
+		"cut":      func(limit int, s string) string { return plainText(s, limit, "") },
+		"name":     shortName,
+		"sentence": func(s string) string { return plainText(s, maxSentence, "\n\t") },
+		"count":    words.Count,
+		"ints":     shortList,
+		"number":   plot.Number,
+		"digits":   Mismatch.digits,
+		"ratio":    Mismatch.ratioText,
+		"bar":      barOf,
 	})
-	// Line breaks and indentation in report.html are for its reader only.
-	compact := regexp.MustCompile(`\n\s*`).ReplaceAllString(reportSource, "")
-	template.Must(all.Parse(compact))
-	template.Must(all.New("watch").Parse(watchSource))
-	return all
+	// Line breaks and indentation in the sources are for their reader only.
+	compact := regexp.MustCompile(`\n\s*`).ReplaceAllString(reportSource+watchSource, "")
+	return template.Must(all.Parse(compact))
 })
 
 // execute runs one of the templates, which cannot fail on the data made for it.
@@ -50,15 +45,6 @@ func execute(name string, data any) template.HTML {
 		panic(err)
 	}
 	return template.HTML(b.String())
-}
-
-// ratio writes backprop's value over the numerical one.
-func (m Mismatch) ratio() string {
-	ratio := m.Analytic / m.Numeric
-	if !vec.Finite(ratio) {
-		return "–"
-	}
-	return plot.Number(ratio, m.digits()-1)
 }
 
 // bar is where a bar starts and how long it is, as percentages of its room.

@@ -2,147 +2,237 @@ package render
 
 import (
 	"fmt"
-	"strings"
-	"text/tabwriter"
+	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/values"
-	"github.com/gradcheck/gradcheck/internal/words"
 )
 
-// How many items of each list the text shows.
+// The most lines that each part of a block takes.
 const (
-	textInputs     = 20
-	textMismatches = 5
-	textItems      = 8 // culprits, problems, warnings and notes
+	textPlaces     = 2 // nodes of one faulty op
+	textMismatches = 3
+	paragraphLines = 5
 )
 
-// Text returns the report as plain text, with long lists cut.
+// reproducedFaults is how many faulty ops get a reproducer, in a bug report or a test's log.
+const reproducedFaults = 3
+
+// Text returns the report as plain text of at most maxLines lines.
 func (r *Report) Text() string {
 	if r.Missing {
 		return "(nil report)" // a notebook prints the error right after it
 	}
-	var b strings.Builder
-	fmt.Fprintf(&b, "gradcheck: %s on the %s, seed %d\n", r.Verdict, r.Machine, r.Seed)
-	if len(r.Inputs) > 1 && r.WorstInput() != nil {
-		writeLine(&b, "", r.headline(), ".")
+	if len(r.Reproducers()) == 0 {
+		return r.TextEndingWith("")
 	}
-	r.writeInputs(&b)
-	r.writeCulprits(&b)
-	writeMessages(&b, "Problem", r.Problems)
-	writeMessages(&b, "Warning", r.Warnings)
-	writeMessages(&b, "Note", r.Notes)
-	if len(r.Culprits) > 0 {
-		b.WriteString("Report.BugReport gives a test that reproduces this with the op alone.\n")
-	}
-	return strings.TrimSuffix(b.String(), "\n")
+	return r.TextEndingWith("For a test that reproduces this with the op alone, print Report.BugReport().")
 }
 
-// writeInputs writes inputs in their order. If there are too many, those that need attention get the room first.
-func (r *Report) writeInputs(b *strings.Builder) {
-	urgentRoom := textInputs
-	otherRoom := textInputs - r.countInputs(Fail) - r.countInputs(Inconclusive)
-	hidden := 0
-	for _, in := range r.Inputs {
-		urgent := in.Verdict == Fail || in.Verdict == Inconclusive
-		switch {
-		case urgent && urgentRoom > 0:
-			urgentRoom--
-			in.write(b)
-		case !urgent && otherRoom > 0:
-			otherRoom--
-			in.write(b)
-		default:
-			hidden++
-		}
-	}
-	writeMore(b, "  ", hidden, "input")
+// TextEndingWith is Text with another last line, which may be empty.
+func (r *Report) TextEndingWith(lastLine string) string {
+	head := block{fmt.Sprintf("gradcheck: %s %s", r.Verdict, r.run())}
+	var tail block
+	tail.add("", lastLine)
+
+	body := r.textBody()
+	body.fit(maxLines - len(head) - len(tail))
+	return slices.Concat(head, body.lead(), body.evidence(), tail).String()
 }
 
-func (in *Input) write(b *strings.Builder) {
-	fmt.Fprintf(b, "  %s %s: %s%s\n", textLine(in.Name), values.ShapeString(in.Shape), in.Verdict, in.summary())
-	if len(in.Mismatches) > 0 {
-		in.writeMismatches(b)
+// ErrorText returns the rest of an error, after first words such as "wrong gradient". It is the cause, as
+// Text gives it, and the inputs that do not pass.
+func (r *Report) ErrorText() string {
+	head := block{r.errorSubject()}
+	body := r.textBody()
+	body.warnings = &list{}
+	body.inputs = r.urgentInputs()
+	if len(body.inputs.items) == 0 {
+		body.summary = nil
 	}
-	writeLine(b, "    The gradient ", in.Pattern, ".")
-	writeLine(b, "    ", in.Reason, "")
-	writeLine(b, "    A kink was met at ", words.Enumerate(in.Kinks), ".")
+	isExplained := len(r.Culprits)+len(r.Problems)+len(body.inputs.items) > 0
+	if isExplained {
+		body.notes = &list{}
+	}
+	body.fit(maxLines - len(head))
+	return slices.Concat(head, body.lead(), body.evidence()).String()
 }
 
-// summary says how large the input's error is, how it was checked, and what came of that.
-func (in *Input) summary() string {
-	if in.Checked == 0 && in.Directions == 0 {
-		return ""
-	}
-	how := words.Count(in.Checked, "element") + " checked one by one"
-	if in.Directions > 0 {
-		elements := words.Count(values.Size(in.Shape), "element")
-		how = elements + " checked along " + words.Count(in.Directions, "random direction")
-	}
-	if len(in.Mismatches) > 0 {
-		how = in.errorSize().words + "; " + how
-	}
+// errorSubject ends the first line of an error, which is all that some logs show. It names the faulty
+// ops or, if none is known, the inputs that do not pass.
+func (r *Report) errorSubject() string {
+	faults := r.faults()
 	switch {
-	case in.Verdict == Fail && in.Directions > 0:
-		return fmt.Sprintf(", %s; of %d then compared singly, %d wrong", how, in.Checked, in.Wrong)
-	case in.Verdict == Fail:
-		return fmt.Sprintf(", %s, %d wrong", how, in.Wrong)
-	case in.Verdict == Pass:
-		return ", " + how + "; " + in.resolution()
+	case len(faults) == 1:
+		return "; the faulty op is " + faultNames(faults)
+	case len(faults) > 1:
+		return "; the faulty ops are " + faultNames(faults)
+	case r.Verdict != Pass && r.countInputs(r.Verdict) > 0:
+		return " for " + r.namesWith(r.Verdict)
 	}
-	return ", " + how
+	return ""
 }
 
-func (in *Input) writeMismatches(b *strings.Builder) {
-	const indent = "      "
-	rows := [][]string{{"index", "backprop", "numerical", "uncertainty"}}
+// Reproducers returns the reproducer of each of the first few faulty ops.
+func (r *Report) Reproducers() []string {
+	var sources []string
+	for _, f := range first(r.faults(), reproducedFaults) {
+		sources = append(sources, f.first().Reproducer)
+	}
+	return withoutEmpty(sources)
+}
+
+// textBody is all of a text but its first and last lines.
+type textBody struct {
+	faults       *list
+	culpritNotes *list
+	problems     *list
+	warnings     *list
+	summary      block
+	inputs       *list
+	notes        *list
+}
+
+func (r *Report) textBody() textBody {
+	body := textBody{
+		faults:       r.faultList(),
+		culpritNotes: paragraphList("Note: ", r.CulpritNotes, countRest("note", "Notes")),
+		problems:     paragraphList("Problem: ", r.Problems, countRest("problem", "Problems")),
+		warnings:     lineList("Warning: ", r.Warnings, countRest("warning", "Warnings")),
+		inputs:       r.inputList(),
+		notes:        lineList("Note: ", r.Notes, countRest("note", "Notes")),
+	}
+	if r.hasManyInputs() {
+		body.summary.add("", r.inputSummary())
+	} else if len(r.Inputs) > 0 {
+		body.summary.add("", "Inputs:")
+	}
+	return body
+}
+
+// fit cuts the body to some lines.
+func (b textBody) fit(room int) {
+	share(room-len(b.summary), b.faults, b.problems, b.warnings, b.inputs, b.culpritNotes, b.notes)
+}
+
+// lead is what the reader must act on.
+func (b textBody) lead() block { return linesOf(b.faults, b.culpritNotes, b.problems, b.warnings) }
+
+// evidence is what the check measured, and how it ran.
+func (b textBody) evidence() block { return slices.Concat(b.summary, linesOf(b.inputs, b.notes)) }
+
+func (r *Report) faultList() *list {
+	faults := r.faults()
+	l := &list{rest: func(n int) string { return "Also at fault: " + faultNames(faults[len(faults)-n:]) }}
+	for _, f := range faults {
+		l.items = append(l.items, f.text())
+	}
+	return l
+}
+
+func (f *fault) text() block {
+	lines := block{"Culprit: " + f.title()}
+	label := "  Where: "
+	for _, c := range first(f.culprits, textPlaces) {
+		lines.add(label, c.where())
+		label = blank(label)
+	}
+	label = "  Error: "
+	for _, sentence := range f.first().symptoms() {
+		lines.add(label, sentence)
+		label = blank(label)
+	}
+	lines.addParagraph("  Fix:   ", f.first().fix(), paragraphLines)
+	return lines
+}
+
+// paragraphList gives each message a few lines.
+func paragraphList(label string, messages []string, rest func(int) string) *list {
+	l := &list{items: make([]block, len(messages)), rest: rest}
+	for i, message := range messages {
+		l.items[i].addParagraph(label, message, paragraphLines)
+	}
+	return l
+}
+
+// lineList gives each message one line, so that many fit.
+func lineList(label string, messages []string, rest func(int) string) *list {
+	l := &list{items: make([]block, len(messages)), rest: rest}
+	for i, message := range messages {
+		l.items[i].add(label, message)
+	}
+	return l
+}
+
+// inputList has all of a few inputs, the most urgent first. Of many, it has some that stand for the others.
+func (r *Report) inputList() *list {
+	if !r.hasManyInputs() {
+		l := &list{rest: countRest("input", "Inputs")}
+		for _, in := range r.byUrgency() {
+			lines := r.inputText("", in)
+			lines.add("    ", kinkSentence(in.Kinks))
+			l.items = append(l.items, lines)
+		}
+		return l
+	}
+
+	l := &list{}
+	for _, in := range r.examples() {
+		l.items = append(l.items, r.inputText(r.exampleLabel(in), in))
+	}
+	if least := r.leastPrecise(); least != nil && r.Verdict == Pass {
+		l.items = append(l.items, r.inputText(leastPreciseLabel, least))
+	}
+	var kinks block
+	kinks.add("  ", kinkSentence(r.kinks()))
+	l.items = append(l.items, kinks)
+	return l
+}
+
+// urgentInputs has the inputs that an error tells of.
+func (r *Report) urgentInputs() *list {
+	inputs := r.examples()
+	if !r.hasManyInputs() {
+		inputs = slices.DeleteFunc(r.byUrgency(), func(in *Input) bool { return !in.isUrgent() })
+	}
+	l := &list{}
+	for _, in := range inputs {
+		l.items = append(l.items, r.inputText(r.exampleLabel(in), in))
+	}
+	return l
+}
+
+// inputText gives an input's result, with the worst elements if it is the worst input.
+func (r *Report) inputText(label string, in *Input) block {
+	const indent = "    "
+	line := fmt.Sprintf("  %s%s %s: %s", label, shortName(in.Name), values.ShapeString(in.Shape), in.Verdict)
+	if result := in.result(); result != "" {
+		line += ", " + result
+	}
+	lines := block{line}
+	lines.addParagraph(indent, in.Reason, paragraphLines)
+	lines.add(indent, r.patternSentence(in))
+	if in == r.worstInput() {
+		lines.addTable(indent, in.mismatchRows())
+	}
+	return lines
+}
+
+// mismatchRows is a table of the worst elements, with its heading.
+func (in *Input) mismatchRows() [][]string {
+	const longestName = 24
+	rows := [][]string{{"element", "backprop", "numerical", "ratio", "uncertainty"}}
 	for _, m := range first(in.Mismatches, textMismatches) {
+		element := plainText(in.Name, longestName, "")
+		if len(m.Index) > 0 {
+			element += fmt.Sprint(first(m.Index, phraseItems))
+		}
 		rows = append(rows, []string{
-			fmt.Sprint(m.Index),
+			element,
 			fmt.Sprintf("%.*g", m.digits(), m.Analytic),
 			fmt.Sprintf("%.*g", m.digits(), m.Numeric),
+			m.ratioText(),
 			fmt.Sprintf("±%.1g", m.Uncertainty),
 		})
 	}
-	writeTable(b, indent, rows)
-	writeMore(b, indent, in.wrongElements()-textMismatches, "element")
-}
-
-func (r *Report) writeCulprits(b *strings.Builder) {
-	for _, c := range first(r.Culprits, textItems) {
-		fmt.Fprintf(b, "Culprit: %s, at %s\n", textLine(c.funcName()), textLine(c.place()))
-		writeLine(b, "    Its gradient ", c.Pattern, ".")
-		writeLine(b, "    Known fault: ", c.Advice, "")
-	}
-	writeMore(b, "", len(r.Culprits)-textItems, "culprit")
-}
-
-func writeMessages(b *strings.Builder, label string, messages []string) {
-	for _, message := range first(messages, textItems) {
-		writeLine(b, label+": ", message, "")
-	}
-	writeMore(b, "", len(messages)-textItems, strings.ToLower(label))
-}
-
-// writeTable writes rows with their columns aligned.
-func writeTable(b *strings.Builder, indent string, rows [][]string) {
-	const columnGap = 2
-	table := tabwriter.NewWriter(b, 0, 0, columnGap, ' ', 0)
-	for _, row := range rows {
-		_, _ = fmt.Fprintln(table, indent+strings.Join(row, "\t")) // a Builder never fails
-	}
-	_ = table.Flush()
-}
-
-// writeLine writes text, which may be a user's, between two fixed strings. It writes nothing for empty text.
-func writeLine(b *strings.Builder, before, text, after string) {
-	if text != "" {
-		b.WriteString(before + textLine(text) + after + "\n")
-	}
-}
-
-// writeMore says how many items were left out, if any were.
-func writeMore(b *strings.Builder, indent string, n int, noun string) {
-	if n > 0 {
-		fmt.Fprintf(b, "%sand %s\n", indent, words.Count(n, "more "+noun))
-	}
+	return rows
 }

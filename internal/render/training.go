@@ -2,8 +2,7 @@ package render
 
 import (
 	"fmt"
-	"html/template"
-	"strings"
+	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/plot"
 	"github.com/gradcheck/gradcheck/internal/words"
@@ -38,70 +37,124 @@ type Curve struct {
 	Last   float64 // the value at the last single step
 }
 
-// tableLearnables is how many learnables the table shows.
-const tableLearnables = 20
+// The most and the fewest learnables that the table shows, if there are as many. The text shows fewer
+// than the most where the check needs the room.
+const (
+	mostLearnables   = 12
+	fewestLearnables = 2
+)
 
-// trainingLayout is what the text and the template "watch" show. The text has no Charts and no Report.
-type trainingLayout struct {
-	Summary string
-	Cost    string
-	Rows    [][]string // the heading first
-	Hidden  int        // learnables that have no row
-	Charts  []plot.Image
-	Latest  string // the title of the report
-	Report  template.HTML
+// chartLearnables is how many learnables a chart shows. More lines cannot be told apart.
+const chartLearnables = 6
+
+// Text returns the training as plain text of at most maxLines lines: the verdict and the warnings, the
+// training so far, and the evidence of the latest check.
+func (t *Training) Text() string {
+	head := block{fmt.Sprintf("gradcheck: %s; %s", t.verdict(), t.summary())}
+	var checkTitle block
+	checkTitle.add("", t.checkTitle())
+	room := maxLines - len(head) - len(checkTitle)
+
+	body := t.Report.textBody()
+	body.fit(room - len(t.progressText(fewestLearnables)))
+	room -= len(body.lead()) + len(body.evidence())
+
+	learnables := mostLearnables
+	for len(t.progressText(learnables)) > room {
+		learnables--
+	}
+	return slices.Concat(head, body.lead(), t.progressText(learnables), checkTitle, body.evidence()).String()
 }
 
-// Text returns the training as plain text.
-func (t *Training) Text() string {
-	page := t.layOut()
-	var b strings.Builder
-	writeLine(&b, "gradcheck: ", page.Summary, "")
-	writeLine(&b, "  ", page.Cost, "")
-	writeTable(&b, "  ", page.Rows)
-	writeMore(&b, "  ", page.Hidden, "learnable")
-	writeLine(&b, "", page.Latest, ":")
-	b.WriteString(t.Report.Text())
-	return b.String()
+// progressText gives the cost, and a table of at most some learnables.
+func (t *Training) progressText(learnables int) block {
+	var lines block
+	lines.add("", t.costSentence())
+	lines.addTable("  ", t.rows(learnables))
+	lines.add("  ", t.unlisted(learnables))
+	return lines
+}
+
+// trainingPage is what the template "watch" shows.
+type trainingPage struct {
+	Check      layout
+	CheckTitle string
+	Summary    string
+	Cost       string
+	Charts     []plot.Image
+	Rows       [][]string // the heading first
+	Unlisted   string
 }
 
 // HTML returns what Text does as a fragment of HTML, with charts.
 func (t *Training) HTML() string {
-	page := t.layOut()
-	page.Report = template.HTML(t.Report.HTML())
+	page := trainingPage{
+		Check:      t.Report.layOut(),
+		CheckTitle: t.checkTitle(),
+		Summary:    t.summary(),
+		Cost:       t.costSentence(),
+		Rows:       t.rows(mostLearnables),
+		Unlisted:   t.unlisted(mostLearnables),
+	}
 	if t.Steps > 0 {
 		page.Charts = t.charts()
 	}
 	return string(execute("watch", page))
 }
 
-func (t *Training) layOut() trainingLayout {
+func (t *Training) verdict() string {
+	if t.CheckedStep == 0 {
+		return string(t.Report.Verdict)
+	}
+	return fmt.Sprintf("%s at step %d", t.Report.Verdict, t.CheckedStep)
+}
+
+func (t *Training) summary() string {
 	if t.Missing {
-		return trainingLayout{Summary: "no Watcher"}
+		return "there is no Watcher"
 	}
-	var page trainingLayout
-	page.Summary = fmt.Sprintf("watched %s, with %s", words.Count(t.Steps, "step"), words.Count(t.Checks, "check"))
-	if t.CheckedStep > 0 {
-		page.Latest = fmt.Sprint("The check of step ", t.CheckedStep)
+	return fmt.Sprintf("watched %s, with %s", words.Count(t.Steps, "step"), words.Count(t.Checks, "check"))
+}
+
+// checkTitle is empty if no step has been checked.
+func (t *Training) checkTitle() string {
+	if t.CheckedStep == 0 {
+		return ""
 	}
-	if len(t.Cost.Values) > 0 {
-		page.Cost = fmt.Sprintf("The cost went from %s to %s.", plot.Number(t.Cost.First, 6), plot.Number(t.Cost.Last, 6))
+	return fmt.Sprintf("The check of step %d ran %s.", t.CheckedStep, t.Report.run())
+}
+
+// costSentence is empty if no cost has been seen.
+func (t *Training) costSentence() string {
+	if len(t.Cost.Values) == 0 {
+		return ""
 	}
+	return fmt.Sprintf("The cost went from %s to %s.", plot.Number(t.Cost.First, 6), plot.Number(t.Cost.Last, 6))
+}
+
+// rows is a table of at most n learnables, with its heading. It is empty before the first step.
+func (t *Training) rows(n int) [][]string {
 	if t.Steps == 0 {
-		return page
+		return nil
 	}
-	page.Rows = [][]string{{"learnable", "first gradient norm", "last gradient norm", "last update"}}
-	shown := spread(t.Learnables, tableLearnables)
-	for _, l := range shown {
-		page.Rows = append(page.Rows, []string{
+	rows := [][]string{{"learnable", "first gradient norm", "last gradient norm", "last update"}}
+	for _, l := range spread(t.Learnables, n) {
+		rows = append(rows, []string{
 			shortName(l.Name),
 			plot.Number(l.Gradient.First, 3),
 			plot.Number(l.Gradient.Last, 3),
 			plot.Number(l.Update.Last, 3),
 		})
 	}
-	page.Hidden = len(t.Learnables) - len(shown)
-	return page
+	return rows
+}
+
+// unlisted counts the learnables that a table of n leaves out. It is empty if there are none.
+func (t *Training) unlisted(n int) string {
+	if t.Steps == 0 || len(t.Learnables) <= n {
+		return ""
+	}
+	return fmt.Sprintf("… and %s between these", words.Count(len(t.Learnables)-n, "more learnable"))
 }
 
 // spread picks at most n learnables, evenly from the first to the last, since gradients that vanish or
@@ -121,7 +174,7 @@ func (t *Training) charts() []plot.Image {
 	cost := plot.Chart{Title: "Cost", LogY: t.Cost.positive(), Series: []plot.Series{t.Cost.series("cost")}}
 	gradients := plot.Chart{Title: "Gradient norm", LogY: true}
 	updates := plot.Chart{Title: "Size of update", LogY: true}
-	for _, l := range spread(t.Learnables, plot.MaxSeries) {
+	for _, l := range spread(t.Learnables, chartLearnables) {
 		gradients.Series = append(gradients.Series, l.Gradient.series(l.Name))
 		updates.Series = append(updates.Series, l.Update.series(l.Name))
 	}
@@ -129,7 +182,8 @@ func (t *Training) charts() []plot.Image {
 	var images []plot.Image
 	for _, chart := range []plot.Chart{cost, gradients, updates} {
 		chart.XLabel = "step"
-		chart.Width = 440
+		chart.WholeX = true
+		chart.Width = chartWidth
 		chart.Marks = t.marks()
 		image := chart.Draw()
 		if image.Width == 0 { // all zeros, which a logarithmic axis leaves out
