@@ -58,9 +58,21 @@ type refusal struct {
 	times   int
 }
 
+// Observer is told of each step of every Watcher, with the step's fault or nil. Only the gradcheck
+// command sets it, while the program initialises.
+var Observer func(ctx context.Context, w *Watcher, fault *Fault)
+
 // Step tests the gradients of model, and lets the solver apply them unless there is a fault. With
 // WarnOnly it does so even then. The error is the solver's, or says what is wrong with model.
 func (w *Watcher) Step(ctx context.Context, model []G.ValueGrad) (*Fault, error) {
+	fault, err := w.testAndApply(ctx, model)
+	if Observer != nil {
+		Observer(ctx, w, fault)
+	}
+	return fault, err
+}
+
+func (w *Watcher) testAndApply(ctx context.Context, model []G.ValueGrad) (*Fault, error) {
 	number := w.History.Steps + 1
 	s, err := readStep(w.Cost, model)
 	if err != nil && w.Options.WarnOnly {
