@@ -91,6 +91,20 @@ func TestWhatARewriteLeavesIsNoSecondCost(t *testing.T) {
 	}
 }
 
+// Gorgonia rewrites Log(w ⊙ SoftMax(x)), and Repair then reshapes the operands of the unread product.
+func TestALeftoverWithASecondFault(t *testing.T) {
+	inEverySetting(t, func(t *testing.T, s setting) {
+		g := G.NewGraph()
+		x := variable(g, "x", []float64{0, math.Log(3)})
+		w := variable(g, "w", []float64{2, 4}, 1, 2)
+		s.repairAll(t, sum(must(G.Log(must(G.HadamardProd(w, must(G.SoftMax(x))))))), x, w)
+		s.runTwice(t, G.Nodes{x, w}, func() {
+			wantGradient(t, x, 0.5, -0.5) // 1 − 2·SoftMax(x)
+			wantGradient(t, w, 0.5, 0.25)
+		})
+	})
+}
+
 func TestALeftoverKeepsItsValueAndCanBeACost(t *testing.T) {
 	lisp := setting{machine: gradcheck.Lisp}
 	z := G.NodeFromAny(G.NewGraph(), 0.0, G.WithName("z"))

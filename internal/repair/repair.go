@@ -85,6 +85,7 @@ type plan struct {
 	passes    *passes
 	upstreams map[int]int // of each node that backprop started from
 	readers   []int       // how many each node had
+	leftovers []int       // the nodes that Gorgonia's rewrites left unread; an edit can hide the signs of that
 
 	findings []Finding
 	changed  bool
@@ -106,6 +107,9 @@ func newPlan(d *Draft, job Job) *plan {
 		}
 	}
 	p.passes.findStops(d, order)
+	if job.Lisp {
+		p.leftovers = p.forwardSnapshot().Leftovers()
+	}
 	return p
 }
 
@@ -171,14 +175,17 @@ func (p *plan) repairReplacements() error {
 
 // repairLeftovers keeps the LispMachine from taking what a rewrite has left over for a cost.
 func (p *plan) repairLeftovers() error {
-	if !p.job.Lisp {
+	if len(p.leftovers) == 0 {
 		return nil
 	}
 	if p.changed {
 		p.prune(nil)
 	}
 	g := p.forwardSnapshot()
-	for _, i := range g.Leftovers() {
+	for _, i := range p.leftovers {
+		if p.draft.removed[i] {
+			continue
+		}
 		root, err := p.draft.buildOne([]int{i}, known.Absorb)
 		if err != nil {
 			p.report(g, i, known.Leftover, err)
