@@ -197,10 +197,16 @@ func sparsemax(all []number) []number {
 }
 
 // standardize takes out the mean and the variance.
+//
+// The variance's slope with respect to the mean is exactly 0, so the usual backward formula leaves
+// that term out. It is left out here too: otherwise it would cancel the noise in the mean, which in
+// a right program does reach the gradient.
 func standardize(all []number, epsilon float64) []number {
 	centre := mean(all)
 	centred := each(all, func(a number) number { return sub(a, centre) })
-	variance := dot(centred, centred).times(1 / float64(len(all)))
+	fixedCentre := centre.ledger.constant(centre.value)
+	deviations := each(all, func(a number) number { return sub(a, fixedCentre) })
+	variance := dot(deviations, deviations).times(1 / float64(len(all)))
 	scale := variance.plus(epsilon).toThe(-0.5)
 	return each(centred, func(a number) number { return mul(a, scale) })
 }

@@ -60,6 +60,18 @@ func TestACallThatDiffersFromItsFormulaIsFaulty(t *testing.T) {
 	}
 }
 
+// In this float32 case a BatchNorm's input has a mean that is 1,000 times its deviation.
+func TestTheRoundingOfALargeMeanIsAllowedFor(t *testing.T) {
+	n := newCase(5004860)
+	if !slices.ContainsFunc(n.steps, func(s step) bool { return s.function == "BatchNorm" }) {
+		t.Fatalf("the seed now gives another case:\n%v", n)
+	}
+	got := n.try(setting{machine: gradcheck.Tape}, n.expect(nil), func(outcome) {})
+	if got.Ending != right {
+		t.Errorf("the ending is %v: %s", got.Ending, got.Detail)
+	}
+}
+
 func TestEveryFunctionIsDrawn(t *testing.T) {
 	drawn := map[string]bool{}
 	for seed := range uint64(1000) {
