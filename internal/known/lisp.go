@@ -9,6 +9,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/amend"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/ops_extra"
 )
 
 const theTape = "the TapeMachine"
@@ -167,7 +168,7 @@ var lispFaults = []*Fault{
 	{
 		Funcs: []string{"Upsample2D"}, On: Lisp,
 		Cause:   "Gorgonia's Upsample2D has no DoDiff, so the LispMachine gives it a gradient of 0.",
-		Instead: theTape, amendment: symbolic,
+		Instead: theTape, amendment: rightUpsample,
 		witnesses: []witness{{inputs: shaped(shape{1, 1, 2, 2}), build: chain(upsample)}},
 	},
 	{
@@ -184,6 +185,18 @@ var lispFaults = []*Fault{
 		Instead: "the TapeMachine, or a method DoDiff,", amendment: symbolic,
 		witnesses: []witness{{inputs: shaped(shape{2}), build: chain(sinWithoutDoDiff)}},
 	},
+}
+
+// rightUpsample adds up each block of copies. The op's own SymDiff is right too, but it reads one
+// element at a time, which can double the time of a pass.
+func rightUpsample(Site) amend.Amendment {
+	return amend.Amendment{Gradient: func(in G.Nodes, out, up *G.Node) (G.Nodes, error) {
+		image := in[0].Shape()
+		scale := out.Shape()[3] / image[3]
+		blocks := G.Must(ops_extra.Reshape(up, shape{values.Size(image[:3]), scale, image[3], scale}))
+		grad, err := ops_extra.Reshape(G.Must(ops_extra.Sum(blocks, 1, 3)), image)
+		return G.Nodes{grad}, err
+	}}
 }
 
 func holdsOneElementMatrices(s Site) bool {

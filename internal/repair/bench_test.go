@@ -21,70 +21,25 @@ import (
 	"github.com/gradcheck/gradcheck/internal/testkit/networks"
 )
 
-// faultyLayers each take images shaped (16, 8, 16, 16), and have a fault on one machine or both.
-var faultyLayers = []struct {
-	name  string
-	apply func(x *G.Node) (*G.Node, error)
-}{
-	{"Dropout", func(x *G.Node) (*G.Node, error) { return G.Dropout(x, 0.2) }},
-	{"AveragePool2D", func(x *G.Node) (*G.Node, error) {
-		return G.AveragePool2D(x, tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2})
-	}},
-	// BLAS skips the zeros of which the pool's wrong gradient is mostly made. Here it has none.
-	{"AveragePool2D beside a skip", func(x *G.Node) (*G.Node, error) {
-		return G.Add(sum(must(G.AveragePool2D(x, tensor.Shape{2, 2}, []int{0, 0}, []int{2, 2}))), sum(x))
-	}},
-	{"Log2", G.Log2},
-	{"InverseSqrt", G.InverseSqrt},
-	{"Max", func(x *G.Node) (*G.Node, error) { return G.Max(x, 3) }},
-	{"Sum", func(x *G.Node) (*G.Node, error) {
-		return G.Sum(must(G.Reshape(x, tensor.Shape{16, 8, 4, 64})), 2)
-	}},
-	{"Broadcast", func(x *G.Node) (*G.Node, error) {
-		return G.BroadcastAdd(x, wave(x.Graph(), G.Float32, "rows", 16, 8, 1, 16), nil, []byte{2})
-	}},
-	{"Reshape", func(x *G.Node) (*G.Node, error) {
-		return G.HadamardProd(must(G.Ravel(x)), wave(x.Graph(), G.Float32, "gain", x.DataSize()))
-	}},
-	{"GroupNorm", func(x *G.Node) (*G.Node, error) {
-		return G.GroupNorm(x, wave(x.Graph(), G.Float32, "scale", x.Shape()...), wave(x.Graph(), G.Float32, "bias", x.Shape()...), 2, 8, 1e-5)
-	}},
-	{"SoftMax", func(x *G.Node) (*G.Node, error) { return G.SoftMax(x) }},
-	{"BatchNorm", func(x *G.Node) (*G.Node, error) {
-		scale, bias := wave(x.Graph(), G.Float32, "scale", x.Shape()...), wave(x.Graph(), G.Float32, "bias", x.Shape()...)
-		y, _, _, _, err := G.BatchNorm(x, scale, bias, 0.9, 1e-5)
-		return y, err
-	}},
-	{"LogSoftMax", func(x *G.Node) (*G.Node, error) { return G.LogSoftMax(x) }},
-	{"HadamardDiv", func(x *G.Node) (*G.Node, error) {
-		return G.HadamardDiv(x, wave(x.Graph(), G.Float32, "divisor", x.Shape()...))
-	}},
-	{"Pow", func(x *G.Node) (*G.Node, error) {
-		return G.Pow(x, wave(x.Graph(), G.Float32, "exponent", x.Shape()...))
-	}},
-	{"MaxPool2D with four pads", func(x *G.Node) (*G.Node, error) {
-		return G.MaxPool2D(x, tensor.Shape{2, 2}, []int{0, 1, 0, 1}, []int{1, 1})
-	}},
-	{"a vector with a row", func(x *G.Node) (*G.Node, error) {
-		row := wave(x.Graph(), G.Float32, "row", 1, x.DataSize())
-		return G.HadamardProd(row, must(G.Sin(must(G.Ravel(x)))))
-	}},
-	{"MaxPool2D", func(x *G.Node) (*G.Node, error) {
-		return G.Add(x, must(G.MaxPool2D(x, tensor.Shape{3, 3}, []int{1, 1}, []int{1, 1})))
-	}},
-}
-
 // BenchmarkPass gives the processor time of a repaired graph's pass over the original's, as the median
 // over alternating runs. The graph is a convolution of 8 channels, an Exp and one faulty layer, or
 // the attention network.
+//
+// Matrix products skip zeros, so a wrong gradient that is mostly zeros saves the original some of the
+// convolution's work. In the runs named "skip", a skip connection gives both graphs the same work.
 func BenchmarkPass(b *testing.B) {
 	log.SetOutput(io.Discard) // GroupNorm prints
 	defer log.SetOutput(os.Stderr)
 	for _, machine := range []gradcheck.Machine{gradcheck.Tape, gradcheck.Lisp} {
 		for _, layer := range faultyLayers {
-			b.Run(fmt.Sprint(machine, "/", layer.name), func(b *testing.B) {
-				comparePasses(b, machine, func() (*G.Node, G.Nodes) { return convolutionWith(layer.apply) })
-			})
+			if broken, panics := panicsOn[layer.name]; panics && broken == machine {
+				continue
+			}
+			for _, wiring := range []string{"plain", "skip"} {
+				b.Run(fmt.Sprint(machine, "/", wiring, "/", layer.name), func(b *testing.B) {
+					comparePasses(b, machine, func() (*G.Node, G.Nodes) { return convolutionWith(layer.apply, wiring == "skip") })
+				})
+			}
 		}
 	}
 	b.Run("attention", func(b *testing.B) {
@@ -99,11 +54,15 @@ func BenchmarkPass(b *testing.B) {
 // model builds a new graph, and returns its cost and its learnables.
 type model func() (*G.Node, G.Nodes)
 
-func convolutionWith(layer func(*G.Node) (*G.Node, error)) (*G.Node, G.Nodes) {
+func convolutionWith(layer func(*G.Node) (*G.Node, error), skip bool) (*G.Node, G.Nodes) {
 	g := G.NewGraph()
 	x, w := wave(g, G.Float32, "x", 16, 8, 16, 16), wave(g, G.Float32, "w", 8, 8, 3, 3)
 	h := must(G.Conv2d(x, w, tensor.Shape{3, 3}, []int{1, 1}, []int{1, 1}, nil))
-	cost := sum(must(layer(must(G.Exp(must(G.HadamardProd(h, G.NewConstant(float32(0.01)))))))))
+	scaled := must(G.HadamardProd(h, G.NewConstant(float32(0.01))))
+	cost := sum(must(layer(must(G.Exp(scaled)))))
+	if skip {
+		cost = must(G.Add(cost, sum(scaled)))
+	}
 	return cost, g.Inputs()[1:]
 }
 
