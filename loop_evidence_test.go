@@ -52,6 +52,21 @@ func TestAValidationCostThatLeavesNoEvidenceIsNotRefused(t *testing.T) {
 	wantWords(t, log.String(), "WARN", "another value of x", "G.BindDualValues")
 }
 
+func TestWeightDecayAndAValidationCostThatLeaveNoEvidenceAreNotRefused(t *testing.T) {
+	m := newMistake(gradcheck.Tape, func(m *mistake) {
+		m.cost = G.Must(G.Sum(G.Must(G.Sin(m.w))))
+		m.newVM = func(G.Nodes) G.VM { return G.NewTapeMachine(m.g) }
+	})
+	m.differentiate(t)
+	must(t, m.vm.RunAll())
+	addScaled(m.w.Value(), -0.1, m.w.Value())
+	must(t, G.NewTapeMachine(m.g.SubgraphRoots(m.cost)).RunAll())
+
+	var log journal
+	must(t, gradcheck.Watch(descent(0.1), m.cost, log.option()).Step(G.NodesToValueGrads(m.learnables)))
+	wantWords(t, log.String(), "WARN", "another value of w", "G.BindDualValues")
+}
+
 func TestAnEditIsRefusedWhereTheGraphKeepsNoOtherResult(t *testing.T) {
 	for name, edit := range map[string]func(gradient, weight G.Value){
 		"scaled":       func(gradient, _ G.Value) { addScaled(gradient, 1.5, gradient) },

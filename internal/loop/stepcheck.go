@@ -110,8 +110,8 @@ func (c *stepCheck) judge(ctx context.Context) (*check.Outcome, error) {
 	if causes := c.causes(ctx, outcome); len(causes) > 0 {
 		return outcome.With(causes...), nil
 	}
-	if learnable, batch := c.unrecordedBatch(outcome); batch != nil {
-		return c.leaveOpen(ctx, learnable, batch)
+	if learnable, changed := c.unrecordedInput(outcome); changed != nil {
+		return c.leaveOpen(ctx, learnable, changed)
 	}
 	return outcome.With(inLoop(c.loopEvidence(max(outcome.FirstFailing(), 0)))...), nil
 }
