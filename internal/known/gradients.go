@@ -21,7 +21,7 @@ var gradientFaults = []*Fault{
 		Funcs: []string{"Add", "Sub", "HadamardProd", "HadamardDiv", "Pow"}, when: mixesRanks,
 		Cause: "Gorgonia's elementwise ops accept a vector with a matrix of one row or one column, but then give a " +
 			"value or a gradient with the wrong number of axes.",
-		Needs:   "another op that depends on that number, as a sum does",
+		Needs:   "a later op that depends on the number of axes, such as a sum",
 		Instead: "ops_extra.Reshape on the vector", replace: withEqualRanks,
 		witnesses: eachPair(shaped(shape{3}, shape{1, 3}), thenSum, G.Add, G.Sub, G.HadamardProd, G.HadamardDiv, G.Pow),
 	},
@@ -69,15 +69,15 @@ var gradientFaults = []*Fault{
 	},
 	{
 		Funcs: []string{"Tensordot"}, when: contractsNoneOrAll,
-		Cause:   "The gradient of Gorgonia's Tensordot fails if it contracts no axis, or all those of just one operand.",
-		Needs:   "one of the shapes that fail",
+		Cause:   "The gradient of Gorgonia's Tensordot fails if it contracts no axis, or all the axes of only one operand.",
+		Needs:   "certain shapes",
 		Instead: "G.Reshape and ops_extra.MatMul", replace: rightTensordot,
 		witnesses: []witness{{inputs: shaped(shape{2}, shape{2, 3, 2}), build: pair(tensordot(0, 2))}},
 	},
 	{
 		Funcs: []string{"ByIndices"}, On: Tape, when: scattersWrongly,
-		Cause: "On the TapeMachine, Gorgonia's ByIndices misplaces its gradient along most inner axes, and along the " +
-			"last, a vector's too, unless there are as many indices as elements.",
+		Cause: "On the TapeMachine, Gorgonia's ByIndices puts its gradient in the wrong elements along most inner " +
+			"axes. Along the last axis, or a vector's only one, it does so unless there are as many indices as elements.",
 		Instead: "ops_extra.ByIndices", replace: rightByIndices,
 		witnesses: []witness{
 			{inputs: shaped(shape{2, 3}), build: chain(byIndices(1, 2, 0))},
@@ -99,7 +99,7 @@ var gradientFaults = []*Fault{
 		replace: func(s Site, in G.Nodes) (*G.Node, error) {
 			return ops_extra.CTCLoss(in[0], in[1], in[2], in[3], s.args().Reduction)
 		},
-		Needs:     "ReductionMean, a short sequence, other inputs than log-probabilities, or the LispMachine",
+		Needs:     "ReductionMean, a short sequence, inputs that are not log-probabilities, or the LispMachine",
 		witnesses: []witness{{inputs: shaped(shape{2, 2, 3}), build: chain(ctcLoss)}},
 	},
 	{
@@ -121,7 +121,7 @@ var gradientFaults = []*Fault{
 	{
 		Funcs: []string{"Max"}, On: Tape,
 		when:    func(s Site) bool { return s.in(0).form().Size() > s.form().Size() },
-		Cause:   "On the TapeMachine, Gorgonia's Max gives the whole upstream to each of several tied elements.",
+		Cause:   "On the TapeMachine, Gorgonia's Max gives the whole gradient to each of several tied elements.",
 		Instead: "ops_extra.Max", replace: rightMax,
 		Needs:     "a tie for the maximum",
 		witnesses: []witness{{inputs: holding(shape{2, 2}, 1, 1, 0, 2), build: chain(along(G.Max, 1))}},
@@ -163,21 +163,21 @@ var gradientFaults = []*Fault{
 	{
 		Funcs: []string{"Concat"}, On: Tape, when: mergesPieces,
 		Cause: "On the TapeMachine, Gorgonia's Concat gives one gradient to inputs of one length that start a " +
-			"multiple of 256 apart, since it takes their slices for the same node.",
+			"multiple of 256 apart, because it merges their slices into one node.",
 		Instead: "inputs of other lengths", amendment: rightConcat,
 		witnesses: []witness{{inputs: shaped(shape{2}, shape{2}), build: pair(concatAroundPadding)}},
 	},
 	{
 		Funcs: []string{"Pow"}, On: Tape, when: raisesWhatLogRewrites, corruptsOperand: true,
-		Cause: "The gradient of Gorgonia's Pow takes G.Log of its base, so G.Grad turns a SoftMax there into a " +
-			"LogSoftMax for all of its readers. It may destroy a base of 1+x or 1-x.",
+		Cause: "The gradient of Gorgonia's Pow takes G.Log of its base, so G.Grad turns a base that is a " +
+			"SoftMax into a LogSoftMax, for every op that reads it. It may destroy a base of 1+x or 1-x.",
 		Instead: "a copy from ops_extra.IdentityN for the base", amendment: rightPow,
 		witnesses: []witness{{inputs: shaped(shape{3}), build: chain(along(G.SoftMax), raiseTo(2))}},
 	},
 	{
 		Funcs: []string{"Pow"}, when: mayRaiseZero,
-		Cause: "Where its base is 0, Gorgonia's Pow gives its exponent a gradient of NaN, not 0, and the base too if " +
-			"the exponent is 0.",
+		Cause: "Where its base is 0, Gorgonia's Pow gives the exponent a gradient of NaN, not 0. If the exponent " +
+			"is also 0, the base gets NaN too.",
 		Instead: "a constant exponent other than 0, or a base that cannot be 0,", amendment: rightPow,
 		Needs: "a base of exactly 0",
 		witnesses: []witness{
@@ -200,9 +200,9 @@ var gradientFaults = []*Fault{
 			return s.isScalar() || breaksGradient
 		},
 		Cause: "Gorgonia's Reshape gives a tensor in place of a scalar, as its result or as a scalar's gradient, and " +
-			"ops of scalars fail on that.",
+			"ops that expect a scalar then fail.",
 		Instead: "ops_extra.Reshape", replace: rightReshape,
-		Needs: "an op of scalars that gets the tensor",
+		Needs: "a later op that expects a scalar",
 		witnesses: []witness{
 			{inputs: shaped(shape{1}), build: chain(reshapeTo(), G.Sin)},
 			{inputs: shaped(scalar), build: chain(G.Sin, reshapeTo(1))},

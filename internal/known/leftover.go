@@ -15,8 +15,8 @@ import (
 // no fault of the node's op, so [Graph.Leftovers] looks for it and Find does not.
 var Leftover = &Fault{
 	Funcs: []string{"Sigmoid", "Exp", "Neg", "HadamardProd"}, On: Lisp,
-	Cause: "Gorgonia rewrites Log(Sigmoid(x)), Log1p(Exp(x)), Neg(Neg(x)) and the like, and leaves the inner node " +
-		"with no reader. The LispMachine takes such a node for a second cost, or refuses it if it is a tensor.",
+	Cause: "Gorgonia rewrites Log(Sigmoid(x)), Log1p(Exp(x)), Neg(Neg(x)) and similar calls, and leaves the inner " +
+		"node unused in the graph. The LispMachine treats that node as a second cost, or gives an error if it is a tensor.",
 	Needs:     "a machine of the whole graph",
 	Instead:   "a machine of SubgraphRoots(cost)",
 	amendment: func(Site) amend.Amendment { return amend.Amendment{OftenUnused: true} },

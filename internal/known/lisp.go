@@ -27,7 +27,7 @@ var lispFaults = []*Fault{
 		Cause: "On the LispMachine, Gorgonia's Reshape replaces its input's gradient where it should add to it, and " +
 			"leaves its own in the wrong shape for the next run. Convolutions and broadcasts are built on it.",
 		Instead: "the TapeMachine, or ops_extra.Reshape,", amendment: symbolic,
-		Needs: "a second reader of the input, or a second run",
+		Needs: "another op that reads the same input, or a second run",
 		witnesses: []witness{
 			{inputs: shaped(shape{2, 3}), build: readAgain(chain(reshapeTo(3, 2)))},
 			{inputs: shaped(shape{2, 3}), build: chain(reshapeTo(3, 2), timesMatrix)},
@@ -39,7 +39,7 @@ var lispFaults = []*Fault{
 		Cause: "On the LispMachine, Gorgonia's Im2Col and MaxPool2D replace their input's gradient where they should " +
 			"add to it. Convolutions are built on the first.",
 		Instead: "the TapeMachine, or a copy from ops_extra.IdentityN for the op,", amendment: symbolic,
-		Needs: "another reader that is made after this one, or gradients that add up over runs",
+		Needs: "a later op that reads the same input, or gradients that add up over runs",
 		witnesses: []witness{
 			{inputs: shaped(shape{1, 1, 1, 3}), build: readAgain(chain(im2col))},
 			{inputs: shaped(shape{1, 1, 1, 3}), build: readAgain(chain(pool(G.MaxPool2D, 0, 0)))},
@@ -61,10 +61,10 @@ var lispFaults = []*Fault{
 	},
 	{
 		Funcs: []string{"Add", "Sub", "HadamardProd", "HadamardDiv", "Pow"}, On: Lisp, when: mixesScalar,
-		Cause: "On the LispMachine, an op of a scalar and a tensor counts the gradient that the scalar already has " +
-			"once for each element of the tensor. Add, Sub and Pow may fail too, at once or on the next run.",
+		Cause: "On the LispMachine, an op on a scalar and a tensor adds the scalar's existing gradient again " +
+			"for each element of the tensor. Add, Sub and Pow may also fail, on the first run or the next.",
 		Instead: "the TapeMachine, or ops_extra.BroadcastTo on the scalar,", amendment: symbolic,
-		Needs:     "a second reader of the scalar, or a second run",
+		Needs:     "another op that reads the scalar, or a second run",
 		witnesses: eachPair(shaped(scalar, shape{3}), pairReadAgain, G.Add, G.Sub, G.HadamardProd, G.HadamardDiv, G.Pow),
 	},
 	{
@@ -86,8 +86,8 @@ var lispFaults = []*Fault{
 		when: func(s Site) bool {
 			return !s.isScalar() && hasShapeMindingReader(s)
 		},
-		Cause: "On the LispMachine, Gorgonia's Sum along an axis leaves its gradient in the wrong shape, so that in " +
-			"the next run a reader such as a product or another sum fails, or adds the wrong numbers to it.",
+		Cause: "On the LispMachine, Gorgonia's Sum along an axis leaves its gradient in the wrong shape. In the " +
+			"next run, a product or another sum that reads the Sum then fails, or gives a wrong gradient.",
 		Instead: "the TapeMachine, or ops_extra.Sum,", amendment: symbolic,
 		Needs:     "a second run",
 		witnesses: []witness{{inputs: shaped(shape{2, 2, 3, 2}), build: chain(along(G.Sum, 1), along(G.Sum, 1), timesItself)}},
@@ -108,7 +108,7 @@ var lispFaults = []*Fault{
 			return s.axis() != 0 || s.anyOperand(func(in Site) bool { return in.shape()[0] == 1 })
 		},
 		Cause: "On the LispMachine, Gorgonia's Concat cuts its gradient along axis 0 whatever the axis, and drops a " +
-			"piece that has another shape than its input.",
+			"piece whose shape differs from its input's.",
 		Instead: theTape, amendment: symbolic,
 		witnesses: []witness{
 			{inputs: shaped(shape{2, 2}, shape{2, 2}), build: pair(concat(1))},

@@ -1,28 +1,29 @@
 package known
 
-// unseenFaults leave no mark on a graph, so only the audit tells of them.
+// unseenFaults leave no mark on a graph, so Scan cannot list them. The audit describes them, and the
+// gradcheck command finds some of them by watching the calls. Both look a row up by its first function.
 var unseenFaults = []*Fault{
 	{
 		Funcs: []string{"AveragePool1D"}, Effect: WrongValue,
 		Cause: "Gorgonia's AveragePool1D takes the maximum.", Instead: "ops_extra.AveragePool2D",
-		Unseen: "It builds the very node that MaxPool1D does.",
+		Unseen: "It builds the same node as MaxPool1D.",
 	},
 	{
 		Funcs: []string{"Norm"}, Effect: WrongValue,
 		Cause: "For odd p, Gorgonia's Norm does not take absolute values.", Instead: "G.Abs before it",
-		Unseen: "It builds Pow, Sum and Pow, which are right, and which someone may have meant.",
+		Unseen: "It builds Pow, Sum and Pow, and a user could have written the same on purpose.",
 	},
 	{
 		Funcs: []string{"BinaryXent"}, Effect: WrongValue,
 		Cause:   "Gorgonia's BinaryXent gives NaN for a probability of exactly 0 or 1.",
 		Instead: "ops_extra.BinaryCrossEntropyWithLogits",
-		Unseen:  "It builds logarithms and products, for which 0·log 0 is rightly NaN.",
+		Unseen:  "It builds logarithms and products, and NaN is the right value of 0·log 0.",
 	},
 	{
 		Funcs: []string{"Log"}, Effect: WrongValue,
-		Cause:   "G.Log of a SoftMax turns that node into a LogSoftMax, for its other readers too.",
+		Cause:   "G.Log of a SoftMax turns that node into a LogSoftMax, so the other ops that read it get logarithms too.",
 		Instead: "ops_extra.SoftMax before it",
-		Unseen:  "It adds no node, and nothing tells which readers were meant to get probabilities.",
+		Unseen:  "It adds no node, and the graph does not say which ops were meant to get probabilities.",
 	},
 	{
 		Funcs: []string{"LogSoftMax"}, Effect: WrongValue,
@@ -40,45 +41,45 @@ var unseenFaults = []*Fault{
 	{
 		Funcs: []string{"Pow"}, On: Tape, Effect: WrongValue,
 		Cause: "G.Grad has turned the SoftMax under a Pow into a LogSoftMax.", Instead: "Repair before G.Grad",
-		Unseen: "After G.Grad it is the graph of a power of a LogSoftMax.",
+		Unseen: "After G.Grad, the graph is the same as for a power of a LogSoftMax.",
 	},
 	{
 		Funcs: []string{"SoftMax"}, Effect: WrongValue,
 		Cause:   "Given the axis -1, Gorgonia's SoftMax and LogSoftMax of shape (n,1) work along axis 0.",
 		Instead: "the axis 1",
-		Unseen:  "It builds the node that no axis gives, which takes a column for a vector.",
+		Unseen:  "It builds the same node as a call with no axis, which treats a column as a vector.",
 	},
 	{
 		Funcs: []string{"Sigmoid"}, Effect: WrongValue,
 		Cause: "Gorgonia's Sigmoid is exactly 1 above 19, or above 15 in float32. That is off by less than 4e-7, " +
 			"but the logarithm of 1 minus it is infinite.",
 		Instead: "the Sigmoid of −x for 1 − Sigmoid(x)",
-		Unseen:  "It takes both such a value and a reader that needs those digits.",
+		Unseen:  dependsOnLostDigits,
 	},
 	{
 		Funcs: []string{"Sin", "Cos"}, Effect: WrongValue,
 		Cause:   "In float32, Gorgonia's Sin and Cos are NaN or wrong from 2²⁹ on, which is about 5e8.",
 		Instead: "float64",
-		Unseen:  "It takes an angle whose neighbours in float32 are ten turns away.",
+		Unseen:  "It depends on the values, and only on angles that float32 cannot hold to within ten turns.",
 	},
 	{
 		Funcs: []string{"Neg"}, On: Lisp,
 		Cause: "If the cost itself is Neg(Neg(x)) or Neg(Log(Sigmoid(z))) of a scalar, Gorgonia leaves the inner Neg " +
 			"as the graph's root, so a LispMachine of the whole graph gives the gradient the wrong sign.",
 		Instead: "a machine of SubgraphRoots(cost)",
-		Unseen:  "It is the graph of a cost of -x. The same goes for an inner Neg that has a name or a G.Read.",
+		Unseen:  "The graph is the same as for a cost of -x. Repair also leaves an inner Neg alone if it has a name or a G.Read.",
 	},
 	{
 		Funcs: []string{"Softplus"}, Effect: WrongValue,
 		Cause:   "Gorgonia's Softplus gives x itself above 16. In float64 that is too small by up to 1.2e-7.",
 		Instead: "x + Softplus(-x) for large x",
-		Unseen:  "It takes both such a value and a reader that needs those digits.",
+		Unseen:  dependsOnLostDigits,
 	},
 	{
 		Funcs: []string{"Rectify", "LeakyRelu"}, Effect: WrongValue,
 		Cause:   "Gorgonia's Rectify and LeakyRelu give NaN for -Inf.",
 		Instead: "a mask of -1e30",
-		Unseen:  "They build a product with a comparison, for which 0 times an infinity is rightly NaN.",
+		Unseen:  "They build a product with a comparison, and NaN is the right value of 0 times an infinity.",
 	},
 	{
 		Funcs: []string{"MaxPool1D", "MaxPool2D"},
@@ -89,10 +90,10 @@ var unseenFaults = []*Fault{
 	},
 	{
 		Funcs: []string{"Sub", "Add"}, Effect: WrongValue,
-		Cause: "In a graph that has Gorgonia's own constant 1, as after BinaryXent, Log of 1 − x or of 1 + x frees " +
-			"that node though it has other readers. So does G.Grad of a Pow of it.",
+		Cause: "If a graph has Gorgonia's own constant 1, as it does after BinaryXent, Log(1 − x) and Log(1 + x) free " +
+			"the inner node even if other ops read it. G.Grad of a Pow of that node does the same.",
 		Instead: "a variable that holds the 1",
-		Unseen:  "Scan and Repair give an error while the node is blank, but Gorgonia may have used it for another op.",
+		Unseen:  "Scan and Repair give an error while the freed node is empty, but Gorgonia may already have reused it for another op.",
 	},
 	{
 		Funcs: []string{"Dropout"}, Effect: WrongValue,
@@ -155,6 +156,7 @@ var unseenFaults = []*Fault{
 }
 
 const (
-	secondCallIsLost = "The second call adds no node."
-	copyForTheSecond = "ops_extra.IdentityN on the second call's input"
+	secondCallIsLost    = "The second call adds no node."
+	dependsOnLostDigits = "It depends on the values, and matters only if a later op needs the lost digits."
+	copyForTheSecond    = "ops_extra.IdentityN on the second call's input"
 )

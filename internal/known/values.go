@@ -64,10 +64,10 @@ var valueFaults = []*Fault{
 	},
 	{
 		Funcs: []string{"SoftMax", "LogSoftMax"}, Effect: WrongValue, when: normalisesSeveralRows, gradientIsRight: true,
-		Cause: "Along the last axis, Gorgonia's SoftMax and LogSoftMax look for each row's maximum with the tensor's " +
-			"first element in place of the row's own, so the exponentials can overflow or all be 0.",
-		Needs: "a row whose maximum is far from the one that is found, by about 88 in float32 or 709 in float64, " +
-			"as masks and large logits make it",
+		Cause: "Along the last axis, Gorgonia's SoftMax and LogSoftMax start the search for each row's maximum " +
+			"from the first element of the tensor, not of the row. The exponentials can then overflow, or all be 0.",
+		Needs: "a wrong maximum that is off by about 88 in float32 or 709 in float64, which happens with masks " +
+			"and large logits",
 		Instead: "ops_extra.SoftMax or ops_extra.LogSumExp", amendment: rightSoftMax,
 		witnesses: []witness{
 			{
@@ -106,7 +106,7 @@ var valueFaults = []*Fault{
 	{
 		Funcs: []string{"Sign"}, Effect: WrongValue, gradientIsRight: true, outsideGradients: true,
 		when:    func(s Site) bool { return s.isScalar() && values.IsFloat(s.form().Dtype) && s.in(0).mayHoldZero() },
-		Cause:   "Gorgonia's Sign of a scalar 0 is 1 or -1, where that of a tensor is 0.",
+		Cause:   "Gorgonia's Sign gives 1 or -1 for a scalar 0, although it gives 0 for a 0 in a tensor.",
 		Needs:   "an operand of exactly 0",
 		Instead: "a tensor of shape (1)", amendment: rightSign,
 		witnesses: []witness{{inputs: holding(scalar, 0), build: chain(G.Sign), want: []float64{0}, noGradient: true}},
@@ -138,8 +138,8 @@ var valueFaults = []*Fault{
 	{
 		Funcs: []string{"Sparsemax"}, Effect: WrongValue,
 		when: func(s Site) bool { return s.axis() != -1 && (len(s.shape()) != 2 || s.axis() != 1) },
-		Cause: "Gorgonia's Sparsemax takes no axis but the last of a matrix: along another it transposes its result, " +
-			"or fails.",
+		Cause: "Gorgonia's Sparsemax works only along the last axis of a matrix. Given another axis, it transposes " +
+			"its result or fails.",
 		Instead: "ops_extra.Sparsemax", replace: rightSparsemax,
 		witnesses: []witness{
 			{
@@ -197,10 +197,10 @@ var valueFaults = []*Fault{
 	},
 	{
 		Funcs: []string{"Slice"}, Effect: NoValue, when: Site.isOneElementTensor,
-		Cause: "Gorgonia's Slice gives a scalar where its result is to be a tensor of one element, and its readers " +
-			"fail.",
+		Cause: "Gorgonia's Slice gives a scalar when its result should be a tensor of one element, so the ops " +
+			"that read it fail.",
 		Instead: "ops_extra.ByIndices", replace: rightSlice,
-		Needs:     "a reader that expects a tensor",
+		Needs:     "a later op that expects a tensor",
 		witnesses: []witness{{inputs: counting(2, 1), build: chain(sliceOf(G.S(1)), along(G.Sum)), want: []float64{1}}},
 	},
 	{
@@ -236,10 +236,10 @@ var valueFaults = []*Fault{
 			isReadAsScalar := s.isScalar() && len(s.gradientReaders()) > 0
 			return isReadAsScalar || s.anyOperand(func(in Site) bool { return slices.Contains(in.shape(), 1) })
 		},
-		Cause: "Gorgonia's Tensordot fails on many shapes with an axis of length 1, and its result is a tensor where " +
-			"its readers expect a scalar.",
+		Cause: "Gorgonia's Tensordot fails on many shapes with an axis of length 1, and it gives a tensor when " +
+			"later ops expect a scalar.",
 		Instead: "G.Reshape and ops_extra.MatMul", replace: rightTensordot,
-		Needs: "one of the shapes, or of the readers, that fail",
+		Needs: "certain shapes, or a later op that expects a scalar",
 		witnesses: []witness{
 			{inputs: shaped(shape{2}, shape{2}), build: pair(tensordot(0, 0), G.Sin)},
 			{inputs: shaped(shape{2, 1}, shape{1, 3}), build: pair(tensordot(1, 0))},
@@ -247,17 +247,17 @@ var valueFaults = []*Fault{
 	},
 	{
 		Funcs: []string{"Tensordot"}, Effect: NoValue, when: overwritesItsAxes,
-		Cause: "Given an operand of four or more axes, Gorgonia's Tensordot can write over its own list of axes and " +
+		Cause: "Given an operand of four or more axes, Gorgonia's Tensordot can overwrite its own list of axes and " +
 			"fail, in the forward pass or in the gradient.",
 		Instead: "G.Reshape and ops_extra.MatMul", replace: rightTensordot,
-		Needs:     "one of the choices of axes that fail",
+		Needs:     "certain choices of axes",
 		witnesses: []witness{{inputs: shaped(shape{2, 2, 2, 2}, shape{2, 2}), build: pair(tensordot(3, 0))}},
 	},
 	{
 		Funcs: []string{"Lt", "Gt", "Lte", "Gte", "Eq", "Ne"}, Effect: NoValue, when: mixesRanks,
 		Cause: "Gorgonia's comparisons accept a vector with a matrix of one row or one column, but then fail or give " +
 			"a value with the wrong number of axes.",
-		Needs:   "operands of one element, or another op that depends on that number",
+		Needs:   "operands of one element, or a later op that depends on the number of axes",
 		Instead: "ops_extra.Reshape on the vector", amendment: compareInOneShape,
 		witnesses: []witness{{
 			inputs:     []input{{shape{1, 1}, []float64{1}}, {shape{1}, []float64{2}}},
@@ -281,7 +281,7 @@ var SharedMemory = &Fault{
 	Funcs: []string{"Reshape"}, On: Tape, Effect: WrongValue,
 	Cause: "On the TapeMachine, Gorgonia's Reshape shares its operand's memory, so an op that works in place on one " +
 		"of the two can overwrite the other while it is still needed.",
-	Needs:     "a cost, or a subgraph, for which that op is the last to read its operand",
+	Needs:     "a cost or a subgraph in which that op is the last to read its operand",
 	Instead:   "ops_extra.Reshape",
 	replace:   rightReshape,
 	witnesses: []witness{{inputs: shaped(shape{2, 2}), build: chain(reshapeTo(4), plusOne)}},

@@ -101,7 +101,7 @@ func (r *rederivation) differentiate(i int, terms []int) ([]int, error) {
 	d := r.draft
 	sum, err := d.sumOf(terms)
 	if err != nil {
-		return nil, failure.NoGradient("the gradients that the readers of %s give it cannot be added: %w",
+		return nil, failure.NoGradient("the ops that read %s give it gradients that cannot be added: %w",
 			d.nodes[i].Label(), err)
 	}
 	r.use(sum)
@@ -150,7 +150,7 @@ func (r *rederivation) place(i, gradient int) int {
 	return gradient
 }
 
-// honourClaims sees to the variables whose gradient node was not free. Add passes its upstream on,
+// honourClaims handles the variables whose gradient node was not free. Add passes its upstream on,
 // so a bias has the very node that the sum has. If Add's gradient has changed, the variable keeps
 // the node, and the sum gets a copy of it as it was.
 func (r *rederivation) honourClaims(inForward map[int]bool) error {

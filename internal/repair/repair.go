@@ -35,6 +35,9 @@ type Finding struct {
 	Cause, Advice     string // the second starts with the first
 	Repaired          bool   // in the draft
 
+	// Fault is the row of the table. It is nil for a finding that has none, such as a registered gradient.
+	Fault *known.Fault
+
 	// At is the node in the user's graph. It is nil for a node that Repair itself would add.
 	At   *G.Node
 	Site callsite.Site // the call that made At, where that is known
@@ -50,7 +53,7 @@ func Plan(ctx context.Context, g *G.ExprGraph, job Job) (draft *Draft, findings 
 		return err
 	})
 	if failure.IsPanic(err) && !failure.HasKind(err) {
-		err = failure.Crash("an op of the graph panicked when it was asked about itself; try CheckOp on your own ops: %w", err)
+		err = failure.Crash("a method of one of the graph's ops panicked; try CheckOp on your own ops: %w", err)
 	}
 	return draft, findings, err
 }
@@ -129,7 +132,7 @@ func (p *plan) forwardSnapshot() *known.Graph {
 	return g
 }
 
-// repairOps sees to every op but the gradient nodes. Each is judged in the graph as it was.
+// repairOps repairs every op except the gradient nodes. Each is judged in the graph as it was.
 func (p *plan) repairOps() error {
 	d := p.draft
 	g := p.forwardSnapshot()
@@ -212,13 +215,13 @@ func (p *plan) install(i int) (registered bool, err error) {
 	if !registered || amend.Of(n.Op).Installs(gradient) {
 		return registered, nil
 	}
-	p.record(i, &n, registeredCause, registeredAdvice, true)
+	p.record(i, &n, Finding{Cause: registeredCause, Advice: registeredAdvice, Repaired: true})
 	return true, p.draft.amend(i, amend.Amendment{Gradient: gradient, Registered: true})
 }
 
-const displacedAdvice = "G.Grad returned this node as the gradient of %[1]s, but it serves as something else too, " +
-	"and the two now differ. Solvers get the right gradient, and so do the Grad and Deriv methods of %[1]s. " +
-	"To fix the node too, call Repair before G.Grad."
+const displacedAdvice = "G.Grad returned this node as the gradient of %[1]s, but the graph also uses it for another value, " +
+	"so it still holds the wrong gradient. Solvers get the right one, and so do the Grad and Deriv methods of %[1]s. " +
+	"To fix this node too, call Repair before G.Grad."
 
 func (p *plan) rebuildGradients() error {
 	if !p.changed || len(p.passes.costs) == 0 {
@@ -231,7 +234,7 @@ func (p *plan) rebuildGradients() error {
 	}
 	for _, i := range r.displaced {
 		old := p.passes.deriv(i)
-		p.record(old, &d.nodes[old], "", fmt.Sprintf(displacedAdvice, d.nodes[i].Label()), false)
+		p.record(old, &d.nodes[old], Finding{Advice: fmt.Sprintf(displacedAdvice, d.nodes[i].Label())})
 	}
 	p.prune(r.used)
 	if p.passes.mayHaveStopped {
@@ -252,7 +255,7 @@ func (p *plan) shieldGradientOps() {
 	}
 }
 
-// repairGradientOps sees to wrong values in the gradient nodes that are left, as where a user's
+// repairGradientOps fixes wrong values in the gradient nodes that are left, as where a user's
 // SymDiff calls G.Sum, and in what the user has built on them.
 func (p *plan) repairGradientOps() error {
 	g := p.snapshot()
@@ -300,7 +303,12 @@ func (p *plan) repair(g *known.Graph, i int, fault *known.Fault) {
 // report records a fault of node i. failed is why it could not be repaired, or nil.
 func (p *plan) report(g *known.Graph, i int, fault *known.Fault, failed error) {
 	cause := fault.Prediction()
-	p.record(i, &g.Nodes[i], cause, cause+" "+fault.Remedy(failed), failed == nil)
+	p.record(i, &g.Nodes[i], Finding{
+		Cause:    cause,
+		Advice:   cause + " " + fault.Remedy(failed),
+		Repaired: failed == nil,
+		Fault:    fault,
+	})
 }
 
 func (p *plan) fix(g *known.Graph, i int, fault *known.Fault) error {
@@ -314,7 +322,7 @@ func (p *plan) fix(g *known.Graph, i int, fault *known.Fault) error {
 		return d.amend(i, *fix.Amendment)
 	}
 	if change := amend.Of(d.nodes[i].Op); change != nil && change.Registered {
-		return errors.New("the op has a registered gradient, which is that of the wrong value")
+		return errors.New("the op has a registered gradient, which would not match the corrected value")
 	}
 	right, err := d.buildOne(fix.Operands, fix.Build)
 	if err != nil {
@@ -323,22 +331,18 @@ func (p *plan) fix(g *known.Graph, i int, fault *known.Fault) error {
 	return d.become(i, right)
 }
 
-func (p *plan) record(i int, n *graph.Node, cause, advice string, repaired bool) {
-	found := Finding{
-		Op:       adapter.OpName(n.Op),
-		Node:     n.Label(),
-		Mention:  n.Mention(),
-		Cause:    cause,
-		Advice:   advice,
-		Repaired: repaired,
-		position: i,
-	}
+// record adds a finding about node i, and fills in the fields that identify the node.
+func (p *plan) record(i int, n *graph.Node, found Finding) {
+	found.Op = adapter.OpName(n.Op)
+	found.Node = n.Label()
+	found.Mention = n.Mention()
+	found.position = i
 	if !p.draft.isNew(i) {
 		found.At = p.draft.actual[i]
 		found.Site = callsite.Of(found.At)
 	}
 	p.findings = append(p.findings, found)
-	if repaired {
+	if found.Repaired {
 		p.changed = true
 	}
 }
