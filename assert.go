@@ -3,6 +3,7 @@ package gradcheck
 import (
 	"context"
 	"flag"
+	"slices"
 	"time"
 
 	G "gorgonia.org/gorgonia"
@@ -81,25 +82,31 @@ func assert(t TB, opts []Option, run func(...Option) (*Report, error)) {
 	cancel := func() {}
 	defer func() { cancel() }()
 	if deadline, ok := deadlineOf(t); ok {
-		opts = append(opts[:len(opts):len(opts)], func(cfg *config) error {
-			// The margin leaves time to stop and to report before go test panics.
-			margin := min(max(time.Until(deadline)/10, 2*check.Grace), 5*time.Second, time.Until(deadline)/2)
-			cfg.ctx, cancel = context.WithDeadline(cfg.ctx, deadline.Add(-margin))
+		opts = append(slices.Clone(opts), func(cfg *config) error {
+			cfg.ctx, cancel = context.WithDeadline(cfg.ctx, stoppingTime(deadline))
 			return nil
 		})
 	}
-	switch r, err := run(opts...); {
-	case err != nil && r != nil:
-		t.Errorf("%v", r)
-	case err != nil:
+
+	r, err := run(opts...)
+	logger, canLog := t.(testLogger)
+	switch {
+	case r == nil:
 		t.Errorf("%v", err)
-	case r.Verdict != Pass:
+	case err != nil, r.Verdict != Pass: // a check that was stopped says so in its report
 		failWith(t, r)
-	case len(r.Warnings) > 0:
-		if logger, ok := t.(testLogger); ok {
-			logger.Logf("%v", r)
-		}
+	case len(r.Warnings) > 0 && canLog:
+		logger.Logf("%v", r)
 	}
+}
+
+// stoppingTime returns when a check must stop, so that it can report before go test panics at its deadline.
+func stoppingTime(deadline time.Time) time.Time {
+	const longestMargin = 5 * time.Second
+	left := time.Until(deadline)
+	margin := max(left/10, 2*check.Grace)
+	margin = min(margin, longestMargin, left/2)
+	return deadline.Add(-margin)
 }
 
 // testLogger is a TB that has a log.

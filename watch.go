@@ -71,9 +71,10 @@ func (w *Watcher) Solver() G.Solver {
 // Step checks the gradients of model, and then lets the solver apply them.
 //
 // If one is wrong it returns [ErrWrongGradient], with the faulty op, the mistake in the loop, or
-// the evidence if no cause could be verified. If one holds a NaN or an infinity it returns
-// [ErrNotFinite], with the op that made it. The weights and the gradients then stay as they were,
-// and the step does not count. A check that is inconclusive, or cannot be made, never stops training.
+// the evidence if no cause could be verified, in several lines as [Report.Err] gives them.
+// If one holds a NaN or an infinity it returns [ErrNotFinite], with the op that made it. The weights
+// and the gradients then stay as they were, and the step does not count. A check that is
+// inconclusive, or cannot be made, never stops training.
 func (w *Watcher) Step(model []G.ValueGrad) error {
 	if w == nil || w.cfg == nil {
 		return failure.BadInput("the Watcher has no solver; make one with Watch")
@@ -122,8 +123,8 @@ func (w *Watcher) Report() *Report {
 	return w.cfg.newReport(outcome)
 }
 
-// String returns the training so far as plain text: the cost, each learnable's gradient norm and
-// size of update, and the latest check with the warnings.
+// String returns plain text of at most 30 lines. It starts with the verdict of the latest check, its
+// cause and the warnings. The cost follows, with each learnable's gradient norm and size of update.
 func (w *Watcher) String() string { return w.describe().Text() }
 
 // HTML returns what String does as a fragment of HTML, with curves of the cost, the gradients'

@@ -8,13 +8,13 @@ import (
 	"unicode/utf8"
 )
 
-// Chart is a line chart.
+// Chart is a line chart or a scatter plot.
 type Chart struct {
 	Title, XLabel, YLabel string
 	// A point that is not finite, or not positive on a logarithmic axis, leaves a gap.
 	LogX, LogY bool
 	WholeX     bool     // x counts something, so only whole numbers get a tick
-	Dots       bool     // each point gets a dot, since nothing is known of the line between two
+	Scatter    bool     // the points are marked and not joined, since nothing is known of what lies between two
 	Series     []Series // the first MaxSeries are drawn
 	Marks      []Mark
 	Width      int // in pixels; 560 if it is 0
@@ -54,7 +54,7 @@ const (
 // maxPoints is about the most points drawn of an unbroken line.
 const maxPoints = 300
 
-// point is in the coordinates of the axes.
+// point is in the coordinates of the axes, unless it is said to be in pixels.
 type point struct{ x, y float64 }
 
 // area is the rectangle that holds the lines.
@@ -86,13 +86,14 @@ func (c Chart) Draw() Image {
 	c.drawAxes(&svg, a)
 	c.drawMarks(&svg, a)
 	for i, runs := range slices.Backward(lines) { // the first on top
-		drawLine(&svg, a, runs, i)
-		if c.Dots {
-			drawDots(&svg, a, slices.Concat(runs...), i)
+		if c.Scatter {
+			drawPoints(&svg, a, slices.Concat(runs...), i)
+		} else {
+			drawLine(&svg, a, runs, i)
 		}
 	}
 	height := c.drawLegend(&svg, hidden)
-	return svg.image(c.Width, height, fmt.Sprintf("%s: %s against %s", c.Title, c.YLabel, c.XLabel))
+	return svg.image(c.Width, height, fmt.Sprintf("%s: %s against %s", c.Title, cmp.Or(c.YLabel, "its value"), c.XLabel))
 }
 
 // runs splits a series at the points that cannot be shown.
@@ -180,13 +181,26 @@ func drawLine(svg *canvas, a area, runs [][]point, series int) {
 	svg.printf(`"/>`)
 }
 
-// drawDots marks each point with a stroke of no length, which has only its round ends.
-func drawDots(svg *canvas, a area, points []point, series int) {
-	svg.printf(`<path stroke="%s" stroke-width="5" stroke-linecap="round" d="`, lineColours[series%len(lineColours)])
-	for _, p := range points {
-		svg.printf("M%.1f %.1fh0", a.across(a.x.fraction(p.x)), a.down(a.y.fraction(p.y)))
+func drawPoints(svg *canvas, a area, points []point, series int) {
+	pixels := make([]point, len(points))
+	for i, p := range points {
+		pixels[i] = point{a.across(a.x.fraction(p.x)), a.down(a.y.fraction(p.y))}
 	}
-	svg.printf(`"/>`)
+	drawMarkers(svg, pixels, series)
+}
+
+// drawMarkers draws dots for the first series, and for the others rings, in which a dot at the same place shows.
+func drawMarkers(svg *canvas, pixels []point, series int) {
+	colour := lineColours[series%len(lineColours)]
+	radius, fill := 2, colour
+	if series > 0 {
+		radius, fill = 4, "none"
+	}
+	svg.printf(`<g stroke="%s" stroke-width="1.3" fill="%s">`, colour, fill)
+	for _, p := range pixels {
+		svg.printf(`<circle cx="%.1f" cy="%.1f" r="%d"/>`, p.x, p.y, radius)
+	}
+	svg.printf(`</g>`)
 }
 
 // thin keeps the lowest and highest of every n points, so that no spike is lost.
@@ -217,8 +231,13 @@ func (c Chart) drawLegend(svg *canvas, hidden int) int {
 		return x - width
 	}
 	for i, s := range c.Series {
-		if s.Name != "" {
-			at := place(clip(s.Name, longest))
+		if s.Name == "" {
+			continue
+		}
+		at := place(clip(s.Name, longest))
+		if c.Scatter {
+			drawMarkers(svg, []point{{float64(at + legendKey - 10), float64(y - 4)}}, i)
+		} else {
 			svg.printf(`<path %s d="M%d %dh%d"/>`, stroke(i), at+2, y-4, legendKey-8)
 		}
 	}

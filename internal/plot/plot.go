@@ -1,4 +1,4 @@
-// Package plot draws line charts and heat maps as SVG, from plain numbers.
+// Package plot draws charts and heat maps as SVG, from plain numbers.
 //
 // Jupyter strips inline SVG from a notebook that it does not trust yet, so a drawing
 // is meant to be shown as an image. An image cannot know the theme of its page, and

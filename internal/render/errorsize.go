@@ -13,14 +13,14 @@ import (
 
 // ratio returns backprop's value over the numerical one. It is not finite if that has no meaning.
 func (m Mismatch) ratio() float64 {
-	if m.shouldBeZero() || !vec.Finite(m.Numeric) {
+	if m.mayBeZero() || !vec.Finite(m.Numeric) {
 		return math.NaN()
 	}
 	return m.Analytic / m.Numeric
 }
 
-// shouldBeZero reports whether the numerical value is zero, as far as it is known.
-func (m Mismatch) shouldBeZero() bool { return math.Abs(m.Numeric) <= m.Uncertainty }
+// mayBeZero reports whether the numerical value is too uncertain to be told from zero.
+func (m Mismatch) mayBeZero() bool { return math.Abs(m.Numeric) <= m.Uncertainty }
 
 // ratioText writes the ratio with enough digits to tell it from 1.
 func (m Mismatch) ratioText() string {
@@ -47,8 +47,8 @@ func (m Mismatch) size() string {
 		return m.ratioText() + " times the true value"
 	}
 	truth := plot.Number(m.Numeric, 4)
-	if m.shouldBeZero() {
-		truth = "0"
+	if m.Numeric != 0 && m.mayBeZero() {
+		truth = "0 ± " + plot.Number(m.Uncertainty, 1)
 	}
 	return plot.Number(m.Analytic, 4) + " in place of " + truth
 }

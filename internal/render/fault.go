@@ -41,10 +41,14 @@ func (r *Report) faults() []*fault {
 // first returns the culprit that stands for the others.
 func (f *fault) first() *Culprit { return f.culprits[0] }
 
-// title names the op, with the inputs that get a wrong gradient and the number of its nodes.
+// title names the op, with the line that defined it, the inputs that get a wrong gradient and the number
+// of its nodes.
 func (f *fault) title() string {
 	c := f.first()
 	title := shortName(c.funcName())
+	if c.Defined != "" {
+		title += " (defined at " + shortName(c.Defined) + ")"
+	}
 	if len(c.Operands) > 0 && len(c.Shapes) != 1 {
 		title += fmt.Sprintf(", for its %s %s", words.Plural(len(c.Operands), "input"), shortList(c.Operands))
 	}
@@ -83,13 +87,11 @@ func (c *Culprit) where() string {
 	return place
 }
 
-// source gives the line that made the node, or else the one that made its op. It may be empty.
+// source gives the line that made the node, if that is known.
 func (c *Culprit) source() string {
 	switch {
-	case c.Position == "":
+	case c.Position == "", c.Position == c.Defined: // the title has the line that defined the op
 		return ""
-	case c.Position == c.Defined:
-		return "defined at " + c.Position
 	case len(c.CalledFrom) > 0:
 		return fmt.Sprintf("%s (called from %s)", c.Position, strings.Join(c.CalledFrom, ", from "))
 	}
@@ -126,7 +128,7 @@ func (c *Culprit) fix() string {
 	case c.Remedy != "":
 		return c.Remedy
 	case c.Defined != "":
-		return fmt.Sprintf("Correct the backward function that NewOp gets at %s.", c.Defined)
+		return "Correct the backward function that you pass to NewOp."
 	}
 	return "If the op is yours, correct its backward pass. If not, use another op and report the fault."
 }

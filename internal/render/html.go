@@ -8,10 +8,10 @@ import (
 )
 
 // HTML returns the report as a fragment of HTML under 200 KB, which has no script and loads nothing.
-func (r *Report) HTML() string { return string(execute("report", r.layOut())) }
+func (r *Report) HTML() string { return string(execute("report", r.layOut(totalBudget))) }
 
 // Document returns what HTML does as a whole page.
-func (r *Report) Document() string { return string(execute("document", r.layOut())) }
+func (r *Report) Document() string { return string(execute("document", r.layOut(totalBudget))) }
 
 // The most bytes that each part of a page may take. The parts draw on the total in the order of their
 // importance, so a later one may get less.
@@ -23,7 +23,8 @@ const (
 	messagesBudget  = 9_000 // for each kind
 	worstBudget     = 60_000
 	tableBudget     = 120_000
-	gradientsBudget = 40_000 // for the inputs that pass
+	failuresBudget  = 60_000 // for the other inputs that fail
+	gradientsBudget = 30_000 // for the inputs that pass
 	// A part of a reproducer is of no use, so a longer one is left out.
 	maxReproducer = 24_000
 )
@@ -80,8 +81,8 @@ func fitInRoom[T any](room *int, name string, items []T, budget int) section {
 	return s
 }
 
-func (r *Report) layOut() layout {
-	room := totalBudget
+// layOut cuts the report to about room bytes of HTML.
+func (r *Report) layOut(room int) layout {
 	page := layout{Report: r, Headline: r.headline()}
 	page.Faults = fitInRoom(&room, "fault", r.faultCards(), faultsBudget)
 	page.CulpritNotes = fitInRoom(&room, "message", r.CulpritNotes, messagesBudget)
@@ -97,7 +98,7 @@ func (r *Report) layOut() layout {
 		page.Examples = fitInRoom(&room, "row", r.exampleRows(), tableBudget)
 	}
 	page.Rows = fitInRoom(&room, "row", r.rowsFor(min(tableBudget, room)), tableBudget)
-	page.Failures = fitInRoom(&room, "details", others, totalBudget)
+	page.Failures = fitInRoom(&room, "details", others, failuresBudget)
 	page.Gradients = fitInRoom(&room, "details", r.passDetails(), gradientsBudget)
 	return page
 }

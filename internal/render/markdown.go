@@ -24,6 +24,9 @@ func (r *Report) Markdown() string {
 	fmt.Fprintf(&b, "\n## What was expected\n\n%s\n", r.expectation())
 	for _, f := range first(r.faults(), reproducedFaults) {
 		c := f.first()
+		if c.Reproducer == "" {
+			continue
+		}
 		fmt.Fprintf(&b, "\n## Reproducer for %s\n\n%s", markdownText(c.funcName()), fenced("go", c.Reproducer))
 		if len(c.Around) > 0 {
 			fmt.Fprintf(&b, "\nThe graph around it:\n\n%s", fenced("dot", dot(c.Around)))

@@ -25,14 +25,16 @@ func (r *Report) headline() string {
 		return faultNames(faults) + " has a wrong gradient"
 	case len(faults) > 1:
 		return faultNames(faults) + " have wrong gradients"
-	case r.Verdict == Fail && failed > 0:
-		return fmt.Sprintf("The gradient is wrong for %d of %s", failed, words.Count(judged, "input"))
+	case r.Verdict == Fail && failed == 1:
+		return "The gradient of " + r.namesWith(Fail) + " is wrong"
+	case r.Verdict == Fail && failed > 1:
+		return fmt.Sprintf("The gradient is wrong for %d of %d inputs", failed, judged)
 	case r.Verdict == Fail:
 		return "The check found a problem"
 	case judged == 0:
 		return "Nothing was compared"
 	case r.Verdict == Pass && len(r.Warnings) > 0:
-		return "The gradients are right, but see " + words.Count(len(r.Warnings), "warning")
+		return "The check passed, with " + words.Count(len(r.Warnings), "warning")
 	case r.Verdict == Pass:
 		return "Backprop agrees with the numerical gradient"
 	case unanswered > 0 && judged > 1:

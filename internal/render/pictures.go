@@ -175,22 +175,36 @@ func caption(shape []int, b evidence.Block, maps []plot.HeatMap) string {
 }
 
 // slopeChart plots an elementwise op's slope against its input, as its backward pass gives it and as it is.
+// It is empty if the two would look the same, as when the error is tiny or a NaN.
 func slopeChart(slopes *evidence.Slopes) plot.Image {
-	if slopes == nil {
+	if slopes == nil || !differVisibly(slopes.Given, slopes.True) {
 		return plot.Image{}
 	}
 	chart := plot.Chart{
-		Title:  "The op's slope",
-		XLabel: "x, the op's input",
-		YLabel: "slope",
-		Width:  chartWidth,
-		Dots:   true,
+		Title:   "The op's slope",
+		XLabel:  "x, the op's input",
+		YLabel:  "slope",
+		Width:   chartWidth,
+		Scatter: true,
 		Series: []plot.Series{
 			{Name: "backward pass", X: slopes.X, Y: slopes.Given},
 			{Name: "true slope", X: slopes.X, Y: slopes.True},
 		},
 	}
 	return chart.Draw()
+}
+
+// differVisibly reports whether two series of one length lie apart anywhere in a chart that fits both.
+func differVisibly(a, b []float64) bool {
+	const visibleShare = 0.01 // of the chart's height, which is about two pixels
+	both := slices.Concat(a, b)
+	height := slices.Max(both) - slices.Min(both)
+	for i := range a {
+		if math.Abs(a[i]-b[i]) > visibleShare*height {
+			return true
+		}
+	}
+	return false
 }
 
 // errorCurve plots, against the step, how far the central difference of the worst element

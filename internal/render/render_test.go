@@ -31,7 +31,7 @@ func TestErrorSizes(t *testing.T) {
 		"1.02 times the true value":     failing("x", 2.04, 2),
 		"1.000004 times the true value": failing("x", 2+8e-6, 2),
 		"0 in place of 2":               failing("x", 0, 2),
-		"7 in place of 0":               failing("x", 7, 1e-10),
+		"7 in place of 0 ± 1e-9":        failing("x", 7, 1e-10),
 		"NaN in place of 2":             failing("x", math.NaN(), 2),
 		"1 in place of +Inf":            failing("x", 1, math.Inf(1)),
 	} {
@@ -48,11 +48,12 @@ func TestHeadlines(t *testing.T) {
 	for want, r := range map[string]Report{
 		"G.Log2 has a wrong gradient":                 {Verdict: Fail, Culprits: []Culprit{{Func: "G.Log2"}, {Func: "G.Log2"}}},
 		"a and b have wrong gradients":                {Verdict: Fail, Culprits: []Culprit{{Op: "a"}, {Op: "b"}}},
-		"The gradient is wrong for 1 of 2 inputs":     {Verdict: Fail, Inputs: []Input{{Verdict: Fail}, pass, {Verdict: Skipped}}},
+		"The gradient of w is wrong":                  {Verdict: Fail, Inputs: []Input{pass, {Name: "w", Verdict: Fail}}},
+		"The gradient is wrong for 2 of 3 inputs":     {Verdict: Fail, Inputs: []Input{{Verdict: Fail}, {Verdict: Fail}, pass, {Verdict: Skipped}}},
 		"The check found a problem":                   {Verdict: Fail, Inputs: []Input{pass}},
 		"Nothing was compared":                        {Verdict: Inconclusive, Inputs: []Input{{Verdict: Skipped}}},
 		"Backprop agrees with the numerical gradient": {Verdict: Pass, Inputs: []Input{pass}},
-		"The gradients are right, but see 1 warning":  {Verdict: Pass, Inputs: []Input{pass}, Warnings: []string{"w"}},
+		"The check passed, with 1 warning":            {Verdict: Pass, Inputs: []Input{pass}, Warnings: []string{"w"}},
 		"The check has no answer for 1 of 2 inputs":   {Verdict: Inconclusive, Inputs: []Input{unanswered, pass}},
 		"The check has no answer":                     {Verdict: Inconclusive, Inputs: []Input{unanswered}},
 	} {
@@ -67,7 +68,7 @@ func TestAFailureIsNotLostAmongManyInputs(t *testing.T) {
 	inputs := slices.Repeat([]Input{{Name: "fine", Verdict: Pass}}, 3000)
 	inputs = append(inputs, Input{Name: "doubtful", Verdict: Inconclusive}, Input{Name: "broken", Verdict: Fail})
 	r := Report{Verdict: Fail, Inputs: inputs}
-	wantWords(t, r.HTML(), "1 of 3002 inputs", "broken", "doubtful", "… and 2")
+	wantWords(t, r.HTML(), "All 3002 inputs", "broken", "doubtful", "… and 2")
 	wantWords(t, r.Text(), "Of 3002 inputs, broken fails; doubtful is inconclusive")
 	if inputs[0].Name != "fine" {
 		t.Error("rendering reordered the report")

@@ -24,7 +24,7 @@ var templates = sync.OnceValue(func() *template.Template {
 	all := template.New("").Funcs(template.FuncMap{
 		"cut":      func(limit int, s string) string { return plainText(s, limit, "") },
 		"name":     shortName,
-		"sentence": func(s string) string { return plainText(s, maxSentence, "\n\t") },
+		"sentence": func(s string) string { return abridged(s, maxSentence, "\n\t") },
 		"count":    words.Count,
 		"ints":     shortList,
 		"number":   plot.Number,

@@ -97,9 +97,9 @@ func (r *Report) textBody() textBody {
 		faults:       r.faultList(),
 		culpritNotes: paragraphList("Note: ", r.CulpritNotes, countRest("note", "Notes")),
 		problems:     paragraphList("Problem: ", r.Problems, countRest("problem", "Problems")),
-		warnings:     lineList("Warning: ", r.Warnings, countRest("warning", "Warnings")),
+		warnings:     messageList("Warning: ", r.Warnings, countRest("warning", "Warnings")),
 		inputs:       r.inputList(),
-		notes:        lineList("Note: ", r.Notes, countRest("note", "Notes")),
+		notes:        messageList("Note: ", r.Notes, countRest("note", "Notes")),
 	}
 	if r.hasManyInputs() {
 		body.summary.add("", r.inputSummary())
@@ -154,8 +154,12 @@ func paragraphList(label string, messages []string, rest func(int) string) *list
 	return l
 }
 
-// lineList gives each message one line, so that many fit.
-func lineList(label string, messages []string, rest func(int) string) *list {
+// messageList is a paragraphList of a few messages. Of more, it gives each one line, so that they fit.
+func messageList(label string, messages []string, rest func(int) string) *list {
+	const fewMessages = 2
+	if len(messages) <= fewMessages {
+		return paragraphList(label, messages, rest)
+	}
 	l := &list{items: make([]block, len(messages)), rest: rest}
 	for i, message := range messages {
 		l.items[i].add(label, message)

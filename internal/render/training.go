@@ -89,7 +89,6 @@ type trainingPage struct {
 // HTML returns what Text does as a fragment of HTML, with charts.
 func (t *Training) HTML() string {
 	page := trainingPage{
-		Check:      t.Report.layOut(),
 		CheckTitle: t.checkTitle(),
 		Summary:    t.summary(),
 		Cost:       t.costSentence(),
@@ -98,6 +97,11 @@ func (t *Training) HTML() string {
 	}
 	if t.Steps > 0 {
 		page.Charts = t.charts()
+	}
+	trainingSize := len(execute("training", page))
+	page.Check = t.Report.layOut(totalBudget - trainingSize)
+	if t.CheckedStep > 0 {
+		page.Check.Headline = fmt.Sprintf("Step %d: %s", t.CheckedStep, page.Check.Headline)
 	}
 	return string(execute("watch", page))
 }
@@ -171,7 +175,7 @@ func spread(all []Learnable, n int) []Learnable {
 }
 
 func (t *Training) charts() []plot.Image {
-	cost := plot.Chart{Title: "Cost", LogY: t.Cost.positive(), Series: []plot.Series{t.Cost.series("cost")}}
+	cost := plot.Chart{Title: "Cost", LogY: t.Cost.positive(), Series: []plot.Series{t.Cost.series("")}}
 	gradients := plot.Chart{Title: "Gradient norm", LogY: true}
 	updates := plot.Chart{Title: "Size of update", LogY: true}
 	for _, l := range spread(t.Learnables, chartLearnables) {
