@@ -432,7 +432,7 @@ func TestWatcherShowsItsHistory(t *testing.T) {
 func TestReportErr(t *testing.T) {
 	must(t, tape64.check(t, pass, unary(G.Sin), tape64.waves(1, 3)).Err())
 	err := tape64.check(t, fail, unary(G.Log2), tape64.waves(1, 3)).Err()
-	if wantWords(t, err.Error(), "input0", "log2", "ops_extra.Log2"); !errors.Is(err, gradcheck.ErrWrongGradient) {
+	if wantWords(t, err.Error(), "input0", "G.Log2", "ops_extra.Log2"); !errors.Is(err, gradcheck.ErrWrongGradient) {
 		t.Errorf("got %v", err)
 	}
 	for _, r := range []*gradcheck.Report{nil, {}, {Verdict: gradcheck.Skipped}} {
