@@ -1,6 +1,7 @@
 package finding
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -10,7 +11,7 @@ import (
 	"testing"
 )
 
-var update = flag.Bool("update", false, "rewrite the table in docs/findings.md")
+var update = flag.Bool("update", false, "rewrite the tables in docs/findings.md")
 
 func TestEachKindHasARowAndANameOfItsOwn(t *testing.T) {
 	for position, row := range table {
@@ -50,18 +51,30 @@ func TestOnlyWarningsAndNotesCanBeIgnored(t *testing.T) {
 	}
 }
 
+// section returns the manual's table of the kinds of one severity, in alphabetical order.
+func section(heading string, severity Severity) string {
+	var lines []string
+	for _, row := range table {
+		if row.Severity == severity {
+			lines = append(lines, fmt.Sprintf("| `%s` | %s | %s |\n", row.Name, row.Meaning, cmp.Or(row.Cure, "Nothing.")))
+		}
+	}
+	slices.Sort(lines)
+	return "\n## " + heading + "\n\n| kind | meaning | what to do |\n|---|---|---|\n" + strings.Join(lines, "")
+}
+
 func TestTheManualListsEveryKind(t *testing.T) {
 	const path = "../../docs/findings.md"
-	const heading = "| kind | severity | meaning | what to do |\n|---|---|---|---|\n"
 	page, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
-	introduction, _, _ := strings.Cut(string(page), heading)
-	want := introduction + heading
-	for _, row := range table {
-		want += fmt.Sprintf("| `%s` | %v | %s | %s |\n", row.Name, row.Severity, row.Meaning, row.Cure)
-	}
+	introduction, _, _ := strings.Cut(string(page), "\n## Failures\n")
+	want := introduction +
+		section("Failures", Failure) +
+		section("Doubts", Doubt) +
+		section("Warnings", Warning) +
+		section("Notes", Note)
 	if *update {
 		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
 			t.Fatal(err)
