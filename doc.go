@@ -1,42 +1,43 @@
-// Package gradcheck tells whether the gradients of a Gorgonia model are right, names the op
-// that is wrong, and repairs it. It has a verb for each of three questions.
+// Package gradcheck tells you whether the gradients of a Gorgonia model are right, names the op
+// that is wrong, and repairs Gorgonia's own faulty ops.
 //
 // # Check: is this gradient right?
 //
 // A check runs Gorgonia's backprop, on Gorgonia's machine and in the model's dtype, and compares
-// the result with finite differences. There is no step or tolerance to tune. In a test:
+// the result with finite differences. You do not have to choose a step size or a tolerance. In a test:
 //
 //	gradcheck.Assert(t, gradcheck.Unary(G.Tanh), gradcheck.RandomInputs(G.Float64, []int{3, 4}))
 //	gradcheck.AssertGraph(t, cost, gradcheck.Learnables(cost))
 //	gradcheck.AssertOp(t, op, inputs, gradcheck.Explore(100))
 //
-// [Check] takes a function, [CheckGraph] a graph that you have already, and [CheckOp] an op of
-// your own. Each returns a [Report], as text, HTML or JSON. [Explore] looks for faults at other
-// inputs than those given.
+// [Check] takes a function, [CheckGraph] a graph that you have already built, and [CheckOp] a custom
+// op. Each returns a [Report], which is available as text, HTML or JSON. [Explore] also looks for
+// faults at other inputs. [RandomInputs] gives both signs, so use [NewTensor] for a function such
+// as a logarithm.
 //
-// # Watch: is my training loop applying that gradient?
+// A check never changes the graph or the values that you give it, and checks may run concurrently.
 //
-// [Watch] wraps a solver. It checks the gradients that the solver is about to apply, and stops
-// the loop before a wrong one, a NaN or an infinity reaches the weights:
+// # Watch: does my training loop apply that gradient?
 //
-//	solver = gradcheck.Watch(solver, cost)
+// [Watch] wraps a solver. It checks the gradients that the solver is about to apply, and returns an
+// error before a wrong gradient, a NaN or an infinity reaches the weights:
+//
+//	watcher := gradcheck.Watch(solver, cost)
 //
 // The cost may be nil. Findings are also logged, and with [WarnOnly] they are only logged.
 //
-// # Repair: how do I get a right one?
+// # Repair: how do I get a right gradient?
 //
-// Several of Gorgonia's ops have wrong gradients. [Scan] lists those that a graph holds, and
-// [Repair] replaces them in place, also in a graph that a library built:
+// Several of Gorgonia's ops have wrong gradients. [Scan] lists the ones in a graph, and [Repair]
+// replaces them in place, even if a library built the graph:
 //
 //	faults, err := gradcheck.Repair(cost.Graph())
 //
-// # What else there is
+// The package [github.com/gradcheck/gradcheck/ops_extra] has correct ops to call directly.
+//
+// # More
 //
 // [NumericalGrad], [BuildGradModel], [RunModel] and [CompareNumericalAndAutodiffGradients] are
-// the pieces of TensorFlow's gradient checker. An op can help a check by being a
-// [GradientStopper], [Freezer], [Widener], [StatelessOp], [GoExpresser] or [Reapplier].
-//
-// A check never changes the graph or the values that it is given, and checks may run side by
-// side. A panic in an op becomes an error that names the op, unless it happens in a goroutine
-// that the op itself started: nothing can catch that.
+// the equivalents of the functions in TensorFlow's gradient checker. A custom op can help a check by
+// implementing [GradientStopper], [Freezer], [Widener], [StatelessOp], [GoExpresser] or [Reapplier].
 package gradcheck

@@ -39,7 +39,7 @@ func (m Machine) String() string {
 	return fmt.Sprintf("Machine(%d)", int(m))
 }
 
-// Option changes how a check runs. Of two options of one kind, the later counts.
+// Option changes how a check runs. If an option is given twice, the later one is used.
 //
 // A function that does not use an option gives a warning that names it. The warning is in the
 // Report or, where there is none, goes to the log; see [WithLogger].
@@ -59,7 +59,8 @@ func WithMachine(m Machine) Option {
 
 // WithAbsError sets an absolute tolerance on each element, in place of the default
 // that comes from the error estimate. With [WithRelError] too, an element may be off
-// by their sum. A tolerance of 0 asks for equality, as far as differences can tell.
+// by their sum. A tolerance of 0 asks for equality, within the accuracy of the finite
+// differences.
 func WithAbsError(tolerance float64) Option {
 	return withTolerance("WithAbsError", tolerance, func(t *verify.Tolerance) { t.Abs = tolerance })
 }
@@ -105,14 +106,14 @@ func Exhaustive() Option {
 }
 
 // Explore makes [Check], [CheckOp] and their assertions try that many more points, made from
-// the inputs: other signs, very small and very large sizes, exact zeros, ties, equal operands
+// the inputs: other signs, very small and very large numbers, exact zeros, ties, equal operands
 // and the other float dtype. CheckOp also tries other shapes, and transposed and sliced views.
-// A model is called anew for each point.
+// A model is called again for each point.
 //
-// A point is passed over if the result there is NaN, infinite, an error or a panic, or if
-// differences cannot tell. The report's Notes count those, and it is Inconclusive if under a
-// tenth of the points are left. The first point that fails is shrunk to simple inputs, and
-// the report is then of those. The points follow from [WithSeed].
+// A point is skipped if the result there is NaN, infinite, an error or a panic, or if its check
+// is inconclusive. The report's Notes count those points, and the verdict is Inconclusive if less
+// than a tenth are left. The first point that fails is simplified, and the report uses the
+// simplified inputs. The points depend only on the inputs and on [WithSeed].
 func Explore(points int) Option {
 	return option("Explore", []verb{verbCheck, verbCheckOp}, func(cfg *config) error {
 		if points < 1 {
@@ -124,8 +125,8 @@ func Explore(points int) Option {
 }
 
 // WithUpstreams supplies the gradient that flows into each output, in place of the
-// default: random weights for [Check], and ones for TensorFlow's pieces. It takes one
-// value for each output, of that output's shape; a nil one keeps the default.
+// default: random weights for [Check], and ones for the functions that come from TensorFlow.
+// It takes one value for each output, of that output's shape; a nil one keeps the default.
 func WithUpstreams(upstreams ...G.Value) Option {
 	usedBy := []verb{verbCheck, verbCheckOp, verbCompare, verbNumericalGrad, verbBuildGradModel}
 	supply := option("WithUpstreams", usedBy, func(cfg *config) error {
@@ -141,7 +142,7 @@ func WithUpstreams(upstreams ...G.Value) Option {
 }
 
 // WithRegistry makes a check use the registry's gradients in place of the ops' own.
-// [CheckGraph] then sets aside any gradient nodes that the graph holds.
+// [CheckGraph] then ignores any gradient nodes that the graph holds.
 func WithRegistry(registry *GradientRegistry) Option {
 	usedBy := []verb{verbCheck, verbCheckGraph, verbCheckOp, verbBuildGradModel, verbScan, verbRepair}
 	return option("WithRegistry", usedBy, func(cfg *config) error {
@@ -152,7 +153,7 @@ func WithRegistry(registry *GradientRegistry) Option {
 
 // WithTraining runs ops such as Dropout and BatchNorm in train mode, or in eval mode
 // for false. By default the ops of a graph keep the mode that they have, and those of a
-// model train. A graph is left in its own mode either way.
+// model train. The graph keeps its own mode afterwards.
 func WithTraining(training bool) Option {
 	usedBy := slices.Concat([]verb{verbCheck, verbCheckGraph, verbCheckOp, verbCompare}, evaluators, repairers)
 	return option("WithTraining", usedBy, func(cfg *config) error {
@@ -173,7 +174,8 @@ func WithContext(ctx context.Context) Option {
 }
 
 // WithProgress calls report after each step of the work, from one goroutine at a time.
-// The total grows if a kink calls for a second point. See [ProgressBar].
+// The total grows if the check has to try a second point, as it may at a kink (a point where
+// the slope jumps, such as 0 for ReLU). See [ProgressBar].
 func WithProgress(report func(done, total int)) Option {
 	return option("WithProgress", slices.Concat(checkers, []verb{verbNumericalGrad}), func(cfg *config) error {
 		if report == nil {
