@@ -107,6 +107,19 @@ var opTypes = map[string]opType{
 // KindOf returns the Kind that [Decode] would, without reading the arguments.
 func KindOf(op G.Op) Kind { return lookUp(reflect.TypeOf(Unwrap(op))).kind }
 
+// GradientOf names the function whose gradient op computes, as [Decode] would name it. It is empty
+// unless op is one of Gorgonia's gradient ops and embeds its forward op.
+func GradientOf(op G.Op) string {
+	if !IsGradientOp(op) {
+		return ""
+	}
+	t := pointee(reflect.TypeOf(Unwrap(op)))
+	if t.Kind() != reflect.Struct || t.NumField() == 0 {
+		return ""
+	}
+	return lookUp(t.Field(0).Type).function
+}
+
 func lookUp(t reflect.Type) opType {
 	if t == nil {
 		return opType{kind: OpCustom}

@@ -80,7 +80,9 @@ func Catch(f func() error) (err error) {
 type OpError struct {
 	Op       string // the label of the op and its node, which its copies share
 	Backward bool   // it arose in the op's backward pass
-	Err      error
+	// GradientOf names the function of Gorgonia's whose gradient the op computes, if it is such an op.
+	GradientOf string
+	Err        error
 }
 
 func (e *OpError) Error() string { return e.Err.Error() }
