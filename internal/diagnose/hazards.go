@@ -8,6 +8,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/live"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/words"
 )
 
 // hazards returns the warnings on what the graph itself shows. run is the backprop of a copy, or nil.
@@ -25,7 +26,7 @@ func hazards(p *graph.Program, lisp bool, run *backprop.Result) []finding.Findin
 				"its other readers; take logarithms with LogSoftMax on a copy of the logits."),
 	)
 	if lisp {
-		return found
+		return append(found, secondRoots(p)...)
 	}
 	if h.LispGradients {
 		found = append(found, finding.New(finding.OtherMachine,
@@ -39,6 +40,21 @@ func hazards(p *graph.Program, lisp bool, run *backprop.Result) []finding.Findin
 				"add that option.", p.Nodes[p.Inputs[k]].Label()))
 	}
 	return found
+}
+
+// secondRoots warns of the scalars that a model leaves with no reader.
+func secondRoots(p *graph.Program) []finding.Finding {
+	var labels []string
+	for _, root := range live.ModelRoots(p) {
+		labels = append(labels, live.LabelOf(root))
+	}
+	if len(labels) == 0 {
+		return nil
+	}
+	return []finding.Finding{finding.New(finding.SecondRoot,
+		"No op reads %s, as happens when Gorgonia rewrites Log(Sigmoid(z)). This check ran only the nodes that the "+
+			"outputs need, but a LispMachine of the whole graph adds every unread scalar to the cost, and so gives "+
+			"another gradient. Run the machine on g.SubgraphRoots(cost).", words.Enumerate(labels))}
 }
 
 // unfilled returns an input whose gradient the last run computed and no solver has used, though it
