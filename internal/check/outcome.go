@@ -28,8 +28,6 @@ type Outcome struct {
 	// Guesses say what may be behind a wrong gradient that has no culprit. A caller that knows no
 	// better cause adds them to the findings.
 	Guesses []finding.Finding
-	// NonFinite is where a NaN or an infinity in the gradients first appears, or nil.
-	NonFinite *evidence.NonFinite
 }
 
 // Comparison is how an input's analytic gradient compared with the numeric one.
@@ -87,7 +85,7 @@ type Culprit struct {
 	Func     string // the op as a user writes it: "G.Log2"
 	Place    evidence.Place
 	OwnError *evidence.OwnError // nil if no single derivative shows the error
-	Remedy   string             // what to change in the backward pass, if Pattern shows that
+	Remedy   string             // what to change, if Pattern shows that
 }
 
 // With returns the outcome with more findings. A nil outcome stays nil.
@@ -141,7 +139,7 @@ func (s Settings) Unrunnable(inputs []G.Value) *Outcome {
 		o.Inputs = append(o.Inputs, Input{
 			Name:   s.NameOf(k),
 			Shape:  v.Shape().Clone(),
-			Reason: "No machine can run to the end here.",
+			Reason: "Neither machine can finish a run with these inputs.",
 		})
 	}
 	return o
@@ -153,7 +151,6 @@ func (s Spec) newOutcome(result verify.Result, d diagnose.Diagnosis) *Outcome {
 	o.Findings = d.Findings
 	o.Guesses = d.Guesses
 	o.Path = d.Path
-	o.NonFinite = d.NonFinite
 	for k := range result.Inputs {
 		o.Inputs = append(o.Inputs, newInput(p, k, &result.Inputs[k], d.Inputs[k]))
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/nonfinite"
 	"github.com/gradcheck/gradcheck/internal/spell"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/verify"
@@ -31,8 +32,8 @@ func (d *Diagnosis) blame(ctx context.Context, c *verify.Check, result verify.Re
 	for k := range d.Faults {
 		f := &d.Faults[k]
 		f.Advice = Advice(f.At.Program, f.Node, c.Job)
-		if f.Advice == "" && hasUsersBackward(f.node(), c.Job) {
-			f.Remedy = f.alone.pattern.remedy
+		if f.Advice == "" {
+			f.Remedy = f.remedy()
 		}
 		f.Place = f.At.Program.Place(f.Node)
 		f.Around = around(f.At.Program.Nodes, f.Node)
@@ -49,6 +50,22 @@ func (d *Diagnosis) blame(ctx context.Context, c *verify.Check, result verify.Re
 		d.Guesses = append(d.Guesses, finding.New(finding.MachineFault, "%s", machineProblem(result.Inputs)))
 	}
 	d.Guesses = append(d.Guesses, finding.Each(finding.KnownSuspect, Suspects(c.Program, c.Job))...)
+}
+
+// remedy says what to change for a culprit that is no known fault, or returns "".
+func (f *Fault) remedy() string {
+	if trace := f.At.Trace(); trace != nil {
+		if cause := nonfinite.CauseOfGradient(f.At.Program, f.At.Base, f.Node, trace.Ops[f.Node].Given); cause.Cure != "" {
+			return cause.Cure
+		}
+	}
+	if !hasUsersBackward(f.node(), f.At.Job) {
+		return ""
+	}
+	if replacement := f.alone.deliberate.replacement(); replacement != "" {
+		return strings.TrimSpace(fmt.Sprintf("%s If this gradient is intended, use %s instead.", f.alone.pattern.remedy, replacement))
+	}
+	return f.alone.pattern.remedy
 }
 
 // maxExamined is the number of suspects that are each checked alone. Later ones borrow from an
@@ -164,20 +181,4 @@ func machineProblem(inputs []verify.Input) string {
 	return start + "the TapeMachine may have overwritten a value that was still needed, an op may be wrong only when " +
 		"it runs in place, or the graph's gradient nodes may not be this cost's, as after a second G.Grad. " +
 		"Try WithMachine(Lisp), and CheckOp on your own ops."
-}
-
-// accountForNonFinite adds, to the first input whose gradient holds a NaN or an infinity, where that
-// comes from.
-func (d *Diagnosis) accountForNonFinite(ctx context.Context, c *verify.Check, inputs []verify.Input) {
-	k := slices.IndexFunc(inputs, func(in verify.Input) bool { return in.NonFinite })
-	if k < 0 || !c.UsesOpGradients() || ctx.Err() != nil {
-		return
-	}
-	pt := inputs[k].At
-	trace := pt.Trace()
-	if trace == nil {
-		return
-	}
-	origin := trace.Origin(pt.Program, pt.Base, pt.Program.Inputs[k])
-	d.Inputs[k].Reason = strings.TrimSpace(d.Inputs[k].Reason + " " + origin)
 }

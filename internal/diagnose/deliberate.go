@@ -18,6 +18,22 @@ type deliberate struct {
 	factor float64
 }
 
+// scalesGradient reports whether the factor is one that a user may mean. No one means a factor close to 1.
+func (d deliberate) scalesGradient() bool {
+	return d.factor != 0 && math.Abs(d.factor-1) > maxSmallError
+}
+
+// replacement returns the op of ops_extra that gives such a gradient, or "".
+func (d deliberate) replacement() string {
+	switch {
+	case d.straightThrough:
+		return "ops_extra.StraightThrough"
+	case d.scalesGradient():
+		return "ops_extra.ScaleGradient"
+	}
+	return ""
+}
+
 // deliberateOf looks at the gradient that an op alone gives its k-th input.
 func deliberateOf(alone *verify.Point, inputs []verify.Input, k int) deliberate {
 	in := inputs[k]
@@ -79,12 +95,12 @@ func (d *Diagnosis) deliberateGradients() []finding.Finding {
 		switch like := f.alone.deliberate; {
 		case like.straightThrough:
 			note = finding.New(finding.DeliberateGradient,
-				"%s hands its upstream gradient on unchanged where its true slope is 0. If that is meant, as in a "+
+				"%s passes its upstream gradient through unchanged where its true slope is 0. If that is intended, as in a "+
 					"straight-through estimator, compute its result y as you do, and use ops_extra.StraightThrough(x, y) "+
 					"in place of y. A check passes that, and still checks the rest of the graph.", f.node().FuncName())
-		case like.factor != 0 && math.Abs(like.factor-1) > maxSmallError: // no one means a factor so close to 1
+		case like.scalesGradient():
 			note = finding.New(finding.DeliberateGradient,
-				"%s returns its input, and multiplies the gradient by %s. If that is meant, as in gradient reversal, use "+
+				"%s returns its input, and multiplies the gradient by %s. If that is intended, as in gradient reversal, use "+
 					"ops_extra.ScaleGradient(x, %[2]s) in its place. A check passes that, and still checks the rest of "+
 					"the graph.", f.node().FuncName(), formatFactor(like.factor))
 		default:

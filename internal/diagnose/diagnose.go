@@ -20,8 +20,6 @@ type Diagnosis struct {
 	// Guesses say what may be the cause of a wrong gradient for which no op can be blamed.
 	Guesses []finding.Finding
 	Path    evidence.Sketch
-	// NonFinite is where a NaN or an infinity in the gradients first appears, or nil.
-	NonFinite *evidence.NonFinite
 }
 
 // Input is what was found on one input.
@@ -96,7 +94,7 @@ func (d *Diagnosis) describeInputs(ctx context.Context, c *verify.Check, inputs 
 		if !in.Wrong {
 			continue
 		}
-		found.Pattern = patternOf(c.Program, inputs, k).text
+		found.Pattern = patternOf(c.Program, inputs, k, func(k int) int { return k }).text
 		found.Evidence = picture(in, shape)
 		if found.Evidence != nil && curvesLeft > 0 {
 			found.Evidence.Curve = curve(ctx, in.At, k, in.Worst()[0].Position, steps)

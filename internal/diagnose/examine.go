@@ -56,7 +56,7 @@ func (f *Fault) examine(ctx context.Context) examination {
 	}
 	found.isRight = !failed && ctx.Err() == nil
 	if slices.ContainsFunc(op.Given, isNonFinite) && !isNonFinite(op.Upstream) {
-		found.pattern = mistake("is the first node on the way back that gives NaN or Inf")
+		found.pattern = mistake("is the first in the backward pass to be NaN or infinite").withRemedy(nonFiniteRemedy)
 	}
 	return found
 }
@@ -84,13 +84,14 @@ func (f *Fault) examineIn(ctx context.Context, try circumstances) (examination, 
 	}
 	if try.shared {
 		found.pattern = mistake("overwrites its input's gradient where it should add to it, " +
-			"so what other readers gave is lost").withRemedy("In DoDiff, add to the input's gradient: write += in place of =.")
+			"so the terms from other ops that read that input are lost").withRemedy("In DoDiff, add to the input's gradient: write += in place of =.")
 		return found, true
 	}
 	found.pattern = localPattern(ctx, alone, inputs, k)
 	if op := newLoneOp(ctx, inputs[k], k); op != nil {
-		found.pattern = op.pattern(found.pattern)
-		found.ownError = op.ownError()
+		own := op.ownError()
+		found.pattern = op.pattern(found.pattern, own)
+		found.ownError = own.shown
 	}
 	found.deliberate = deliberateOf(alone, inputs, k)
 	isIdentity := found.deliberate.factor != 0 // which has nothing to approximate
@@ -115,10 +116,12 @@ func localPattern(ctx context.Context, alone *verify.Point, inputs []verify.Inpu
 	in := inputs[k]
 	isPlainFailure := in.Tie == nil && in.At == alone && in.Norm != 0
 	if isPlainFailure && ignoresUpstream(ctx, alone, k) {
-		return mistake("ignores its upstream gradient: the result is the same whatever comes in").
+		return mistake("ignores its upstream gradient: the result is the same for any upstream gradient").
 			withRemedy("Multiply the op's derivative by the upstream gradient.")
 	}
-	return patternOf(p, inputs, k)
+	// An operand that is constant is not among the inputs of the op alone.
+	operandNumber := func(k int) int { return slices.Index(p.Nodes[p.Outputs[0]].Operands, p.Inputs[k]) }
+	return patternOf(p, inputs, k, operandNumber)
 }
 
 // ignoresUpstream reports whether another upstream gradient gives the k-th input the same gradient.

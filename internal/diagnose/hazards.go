@@ -16,14 +16,14 @@ func hazards(p *graph.Program, lisp bool, run *backprop.Result) []finding.Findin
 	h := live.HazardsOf(p)
 	found := slices.Concat(
 		aboutNodes(p, h.Merged, finding.MergedInputs,
-			"Several inputs were made as %s, and Gorgonia merged them into one node, as it does with inputs of one "+
+			"Several inputs were created as %s, and Gorgonia merged them into one node, as it does with inputs of one "+
 				"shape that are unnamed or share a name. Give each its own name with G.WithName."),
 		aboutNodes(p, h.Unnamed[:min(len(h.Unnamed), 1)], finding.UnnamedInput,
 			"The input %s may have merged with another: Gorgonia makes one node of unnamed inputs that have the "+
 				"same shape. Name each input with G.WithName."),
 		aboutNodes(p, h.SharedLog, finding.SharedLogSoftMax,
-			"%s gives log-probabilities to several readers. If it was made as a SoftMax, G.Log rewrote it under "+
-				"its other readers; take logarithms with LogSoftMax on a copy of the logits."),
+			"%s gives log-probabilities to several readers. If you made it with G.SoftMax, then G.Log has turned it into a "+
+				"LogSoftMax for all of them. To get the logarithms, use LogSoftMax on a copy of the logits."),
 	)
 	if lisp {
 		return append(found, secondRoots(p)...)

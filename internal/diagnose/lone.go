@@ -90,7 +90,15 @@ func (o *loneOp) operandName(leaf int) string {
 	if len(operands) == 1 {
 		return "the input"
 	}
-	return fmt.Sprint("operand ", slices.Index(operands, leaf))
+	return fmt.Sprint("input ", slices.Index(operands, leaf))
+}
+
+// valueName is like operandName, for a node that may be the output too.
+func (o *loneOp) valueName(node int) string {
+	if node == o.point.Program.Outputs[0] {
+		return "the output"
+	}
+	return o.operandName(node)
 }
 
 // backward returns the gradient that the op gives x for an upstream gradient, or nil if it fails.
@@ -172,6 +180,12 @@ func (o *loneOp) column(position int) column {
 	}
 	o.columns[position] = c
 	return c
+}
+
+// isFunctionOfX reports whether the op is elementwise, and its other operands are scalars.
+func (o *loneOp) isFunctionOfX() bool {
+	isOtherTensor := func(leaf int) bool { return leaf != o.leaf() && values.Size(o.point.Base[leaf].Shape()) > 1 }
+	return o.isElementwise() && !slices.ContainsFunc(o.node().Operands, isOtherTensor)
 }
 
 // isElementwise reports whether each output depends only on the operands' elements at its own position.

@@ -43,7 +43,7 @@ func describeMeeting(p *graph.Program, k int, m *verify.Meeting) finding.Finding
 	if m.Cancels {
 		return finding.New(finding.KinksMeet,
 			"The kinks of %s meet and cancel, so together they have a derivative. Backprop picks a valid slope "+
-				"at each kink alone, and those do not add up to it. %s %s", ops, slopes, meetingAdvice)
+				"at each kink alone, but those slopes do not add up to the derivative. %s %s", ops, slopes, meetingAdvice)
 	}
 	return finding.New(finding.SlopeOutsideKinks,
 		"The kinks of %s meet. Backprop picks a valid slope at each kink alone, but together those give a slope "+

@@ -1,13 +1,13 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/internal/vec"
 	"github.com/gradcheck/gradcheck/internal/verify"
 )
@@ -17,14 +17,15 @@ import (
 
 // usualMistakes lists the hypotheses, the most specific first. Each returns the zero pattern if it does not fit.
 var usualMistakes = []func(*loneOp) pattern{
+	(*loneOp).notRepeatable,
 	(*loneOp).notLinearInUpstream,
 	(*loneOp).inputForOutput,
 	(*loneOp).outputForInput,
 	(*loneOp).otherFormula,
 	(*loneOp).factorOfAValue,
 	(*loneOp).wrongSigns,
-	(*loneOp).forwardForTranspose,
 	(*loneOp).transposedOperand,
+	(*loneOp).forwardForTranspose,
 	(*loneOp).shifted,
 	(*loneOp).keepsLastTerm,
 	(*loneOp).keepsOwnTerm,
@@ -33,8 +34,8 @@ var usualMistakes = []func(*loneOp) pattern{
 	(*loneOp).wrongTerm,
 }
 
-// pattern improves on what the gradient alone shows, by experiments on the op.
-func (o *loneOp) pattern(plain pattern) pattern {
+// pattern improves on what the gradient alone shows, by experiments on the op. own is the op's own error.
+func (o *loneOp) pattern(plain pattern, own ownError) pattern {
 	if plain.factor != 0 && !o.keepsFactor(plain.factor) {
 		plain = pattern{}
 	}
@@ -51,14 +52,14 @@ func (o *loneOp) pattern(plain pattern) pattern {
 			return found
 		}
 	}
-	where := o.whereWrong()
-	if plain.text == "" {
+	if where := o.whereWrong(); where.text != "" {
+		where.isMistake = plain.isMistake
 		return where
 	}
-	if where.remedy != "" {
-		plain.remedy = where.remedy
+	if o.skipsLastElement() {
+		plain.remedy = "The last element gets no gradient. Look for a loop that ends one element early."
 	}
-	return plain
+	return cmp.Or(plain, own.pattern)
 }
 
 // keepsFactor reports whether the gradient is the same multiple of the true one for another upstream gradient.
@@ -71,14 +72,22 @@ func (o *loneOp) keepsFactor(factor float64) bool {
 	return other.fits(func(e verify.Comparison) float64 { return e.Analytic / factor })
 }
 
-// remedyForFactor says which count a constant factor is, if it is one. An elementwise op counts nothing, and a
-// factor of 2 has too many other causes.
+// remedyForFactor says which scalar or count a constant factor is, if it is one. An elementwise op counts
+// nothing, and a count of 2 has too many other causes.
 func (o *loneOp) remedyForFactor(p pattern) string {
-	if o.isElementwise() {
-		return p.remedy
-	}
 	fitsFactor := func(factor float64) bool {
 		return o.sample.fits(func(e verify.Comparison) float64 { return e.Analytic / factor })
+	}
+	for _, scalar := range o.scalars() {
+		switch {
+		case fitsFactor(scalar.value):
+			return fmt.Sprintf("The factor equals %s. Look for a missing division by it, or an extra multiplication.", scalar.name)
+		case fitsFactor(1 / scalar.value):
+			return fmt.Sprintf("The factor is 1 over %s. Look for a missing multiplication by it, or an extra division.", scalar.name)
+		}
+	}
+	if o.isElementwise() {
+		return p.remedy
 	}
 	for _, count := range o.counts() {
 		n := float64(count.value)
@@ -96,6 +105,25 @@ func (o *loneOp) remedyForFactor(p pattern) string {
 		}
 	}
 	return p.remedy
+}
+
+// scalar is a value of one element that an op reads or makes, such as a temperature or a norm.
+type scalar struct {
+	name  string
+	value float64
+}
+
+// scalars leaves out round numbers such as 2 and 0.5, which a factor often equals by chance.
+func (o *loneOp) scalars() []scalar {
+	const roundDigits = 2
+	var found []scalar
+	for node, v := range o.point.Base {
+		value := dataOf(v).elements
+		if len(value) == 1 && float32(value[0]) != float32(vec.RoundToDigits(value[0], roundDigits)) {
+			found = append(found, scalar{name: o.valueName(node), value: value[0]})
+		}
+	}
+	return found
 }
 
 // count is a number of elements that an op may divide by.
@@ -141,7 +169,7 @@ func predicts(elements []verify.Comparison, predict func(e verify.Comparison) fl
 // isCorrectedTo reports whether another run of the op gave the true gradient, against the odds. gradient may be nil.
 func (o *loneOp) isCorrectedTo(gradient []float64) bool {
 	asItIs := func(e verify.Comparison) float64 { return e.Analytic }
-	return gradient != nil &&
+	return gradient != nil && o.sample.hasPreciseSlope() &&
 		o.sample.fits(func(e verify.Comparison) float64 { return gradient[e.Position] }) &&
 		predicts(o.sample.wrong, asItIs) // which holds if the errors are large enough to tell
 }
@@ -149,6 +177,19 @@ func (o *loneOp) isCorrectedTo(gradient []float64) bool {
 // isGross reports whether a difference in an element is beyond what an approximation or rounding makes.
 func isGross(difference float64, e verify.Comparison) bool {
 	return math.Abs(difference) > slack(e)+maxSmallError*max(math.Abs(e.Numeric), math.Abs(e.Analytic))
+}
+
+// notRepeatable is for a backward pass that gives another gradient on a second run. It is tried first, since
+// the other hypotheses compare several runs.
+func (o *loneOp) notRepeatable() pattern {
+	again := o.backward(o.upstream)
+	hasChanged := func(e verify.Comparison) bool { return isGross(again[e.Position]-e.Analytic, e) }
+	if again == nil || !slices.ContainsFunc(o.sample.all, hasChanged) {
+		return pattern{}
+	}
+	return mistake("changes from run to run, for the same inputs and the same upstream gradient").
+		withRemedy("Clear any buffer that the backward pass keeps between calls. If it draws random numbers, " +
+			"use those of the forward pass instead.")
 }
 
 // notLinearInUpstream tests a law of every gradient: a multiple of the upstream gives that multiple of the result.
@@ -162,7 +203,7 @@ func (o *loneOp) notLinearInUpstream() pattern {
 	atZero := o.backward(make([]float64, len(o.upstream)))
 	if atZero != nil && slices.ContainsFunc(o.sample.wrong, func(e verify.Comparison) bool { return isGross(atZero[e.Position], e) }) {
 		return mistake("has a term without the upstream gradient: it is not zero when the upstream gradient is").
-			withRemedy("Multiply every term by the upstream gradient. Check the parentheses, and clear any buffer that is kept between calls.")
+			withRemedy("Multiply every term by the upstream gradient. Check the parentheses.")
 	}
 	return mistake("is not proportional to the upstream gradient").
 		withRemedy("Use the upstream gradient once in each term, as a factor. Do not clip it, test its sign or pass it to a function.")
@@ -221,7 +262,7 @@ func countDistinct(elements []verify.Comparison, value func(e verify.Comparison)
 
 // transposedOperand tries the backward pass on the transpose of each square matrix that it reads.
 func (o *loneOp) transposedOperand() pattern {
-	const text = "uses %s the wrong way round: it is right if the backward pass gets the transpose of that"
+	const text = "has a missing or an extra transpose of %s"
 	const remedy = "Add or remove a transpose in the backward pass. For Y = A·B, the gradients are U·Bᵀ and Aᵀ·U, " +
 		"where U is the upstream gradient."
 	for leaf, v := range o.point.Base[:o.point.Program.Outputs[0]] {
@@ -250,56 +291,4 @@ func transposed(t tensorData) []float64 {
 		swapped[position] = t.elements[transposedPosition(position, side, side)]
 	}
 	return swapped
-}
-
-// whereWrong says which elements are wrong, if they have something in common.
-func (o *loneOp) whereWrong() pattern {
-	wrong := o.sample.wrong
-	switch {
-	case !slices.ContainsFunc(o.sample.all, isTrueSlope):
-		return pattern{text: "is not zero, but the true gradient is zero in every element that was compared"}
-	case !slices.ContainsFunc(wrong, isTrueSlope) && o.isGrosslyWrong():
-		return pattern{text: "is wrong only where the true gradient is zero"}.
-			withRemedy("If the forward pass clips, masks or skips those elements, give them no gradient.")
-	case len(wrong) == 1 && len(o.sample.all) > 2 && isDropped(wrong[0]) && wrong[0].Position == len(o.x.elements)-1:
-		return pattern{}.withRemedy("The last element gets no gradient. Look for a loop that ends one element early.")
-	}
-	return o.wrongInARange()
-}
-
-func (o *loneOp) isGrosslyWrong() bool {
-	isSmall := func(e verify.Comparison) bool { return !isGross(e.Gap(), e) }
-	return !slices.ContainsFunc(o.sample.wrong, isSmall)
-}
-
-// wrongInARange is for an elementwise op that is wrong on one side of some value of x, and right on the other.
-func (o *loneOp) wrongInARange() pattern {
-	if !o.isElementwise() || !o.isGrosslyWrong() {
-		return pattern{}
-	}
-	var right, wrong []float64
-	for _, e := range o.sample.all {
-		if e.Wrong {
-			wrong = append(wrong, o.x.elements[e.Position])
-		} else {
-			right = append(right, o.x.elements[e.Position])
-		}
-	}
-	if len(right) < minDistinct || len(wrong) < minDistinct {
-		return pattern{}
-	}
-	dtype := o.point.Base[o.leaf()].Dtype()
-	format := func(x float64) string { return values.Format(vec.RoundToDigits(x, 4)+0, dtype) }
-	var side string
-	switch {
-	case slices.Max(wrong) < slices.Min(right):
-		side = format(slices.Max(wrong)) + " or less"
-	case slices.Min(wrong) > slices.Max(right):
-		side = format(slices.Min(wrong)) + " or more"
-	default:
-		return pattern{}
-	}
-	where := fmt.Sprintf("where %s is %s", o.operandName(o.leaf()), side)
-	return pattern{text: "is wrong only " + where}.
-		withRemedy("If the op has a branch or a clip, check the slope of the part " + where + ".")
 }

@@ -149,16 +149,10 @@ func byPosition(name string, elements []float64) namedValue {
 // valuesLikeX returns the float operands and the output, as far as they have the shape of x.
 func (o *loneOp) valuesLikeX() []namedValue {
 	var found []namedValue
-	output := o.point.Program.Outputs[0]
 	for node, v := range o.point.Base {
-		if !values.IsFloat(v.Dtype()) || !values.SameLayout(v.Shape(), o.x.shape) {
-			continue
+		if values.IsFloat(v.Dtype()) && values.SameLayout(v.Shape(), o.x.shape) {
+			found = append(found, byPosition(o.valueName(node), values.Floats(v)))
 		}
-		name := "the output"
-		if node != output {
-			name = o.operandName(node)
-		}
-		found = append(found, byPosition(name, values.Floats(v)))
 	}
 	return found
 }
@@ -170,8 +164,8 @@ func (o *loneOp) factorOfAValue() pattern {
 		text     string
 		remedy   string
 	}{
-		{1, "has a factor too many: it is the true gradient times %s", "Look for an extra factor, or an exponent that is too high by 1."},
-		{-1, "lacks a factor: it is the true gradient divided by %s", "Look for a missing factor, or an exponent that is too low by 1."},
+		{1, "is the true gradient times %s", "Look for an extra factor, a missing division, or an exponent that is off by 1."},
+		{-1, "is the true gradient divided by %s", "Look for a missing factor, an extra division, or an exponent that is off by 1."},
 	}
 	for _, value := range o.valuesLikeX() {
 		if countDistinct(o.sample.wrong, value.at) < minDistinct {

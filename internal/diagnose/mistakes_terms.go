@@ -21,7 +21,7 @@ func (o *loneOp) forwardForTranspose() pattern {
 	if !exists || !predicts(o.sample.all, func(e verify.Comparison) float64 { return response.Change.At(e.Position) }) {
 		return pattern{}
 	}
-	return mistake("runs in the forward direction: it is J·u, where Jᵀ·u is right, for the op's Jacobian J and the upstream gradient u").
+	return mistake("runs in the forward direction: it multiplies by the op's Jacobian, and not by the transpose of that").
 		withRemedy("Send each output's upstream gradient back to the inputs that it was computed from. " +
 			"That reverses a scan, a shift or a rotation, and transposes a matrix.")
 }

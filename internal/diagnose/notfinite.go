@@ -15,11 +15,34 @@ import (
 	"github.com/gradcheck/gradcheck/internal/known"
 	"github.com/gradcheck/gradcheck/internal/nonfinite"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
-// This file tells a NaN or an infinity that a known fault makes from one that the inputs do.
+// This file explains a NaN or an infinity. It tells one that a known fault makes from one that the inputs do.
 
-// NonFiniteOrigin is [backprop.FirstNonFinite], with the known fault that explains it, if one does.
+// accountForNonFinite finds the first input whose gradient holds a NaN or an infinity, and adds to its
+// reason where that comes from.
+func (d *Diagnosis) accountForNonFinite(ctx context.Context, c *verify.Check, inputs []verify.Input) {
+	k := slices.IndexFunc(inputs, func(in verify.Input) bool { return in.NonFinite })
+	if k < 0 || !c.UsesOpGradients() || ctx.Err() != nil {
+		return
+	}
+	pt := inputs[k].At
+	trace := pt.Trace()
+	if trace == nil {
+		return
+	}
+	input := pt.Program.Inputs[k]
+	account := trace.Origin(pt.Program, pt.Base, input)
+	source := trace.Source(pt.Program, input)
+	isCulprit := slices.ContainsFunc(d.Faults, func(f Fault) bool { return f.Node == source })
+	if source != graph.None && !isCulprit { // a culprit has its own place and remedy
+		account += " " + nonfinite.CauseOfGradient(pt.Program, pt.Base, source, trace.Ops[source].Given).Advice(pt.Program)
+	}
+	d.Inputs[k].Reason = strings.TrimSpace(d.Inputs[k].Reason + " " + account)
+}
+
+// NonFiniteOrigin is [backprop.FirstNonFinite], with the known fault that explains it or else the cure.
 func NonFiniteOrigin(ctx context.Context, p *graph.Program, job backprop.Job) string {
 	if account := faultInOutputs(ctx, p); account != "" {
 		return account
@@ -31,7 +54,40 @@ func NonFiniteOrigin(ctx context.Context, p *graph.Program, job backprop.Job) st
 	if fault := faultInGradients(ctx, p, job); fault != nil {
 		return origin + " Known fault: " + fault.Advice(nil)
 	}
-	return origin
+	return strings.TrimSpace(origin + " " + adviceOnNonFinite(ctx, p, job))
+}
+
+// adviceOnNonFinite says where the cause of a NaN or an infinity in the gradients is, and what to change.
+func adviceOnNonFinite(ctx context.Context, p *graph.Program, job backprop.Job) string {
+	base, err := p.Evaluate(ctx)
+	if err != nil {
+		return ""
+	}
+	for _, output := range p.Outputs {
+		if output != graph.None && !values.IsFinite(base[output]) {
+			return nonfinite.CauseOfValue(p, base, output).Advice(p)
+		}
+	}
+	source, trace := sourceOfNonFinite(ctx, p, job, base)
+	if source == graph.None {
+		return ""
+	}
+	return nonfinite.CauseOfGradient(p, base, source, trace.Ops[source].Given).Advice(p)
+}
+
+// sourceOfNonFinite runs backprop op by op. It returns the op that makes a NaN or an infinity in the
+// gradients, or graph.None.
+func sourceOfNonFinite(ctx context.Context, p *graph.Program, job backprop.Job, base []G.Value) (int, *backprop.Trace) {
+	trace, err := backprop.TraceOps(ctx, p, job, base)
+	if err != nil {
+		return graph.None, nil
+	}
+	for _, i := range p.FloatInputs() {
+		if source := trace.Source(p, i); source != graph.None {
+			return source, trace
+		}
+	}
+	return graph.None, nil
 }
 
 // faultInGradients runs backprop again with the repaired gradient of each op that has one. If the
@@ -59,16 +115,11 @@ func faultInGradients(ctx context.Context, p *graph.Program, job backprop.Job) *
 	if err != nil {
 		return nil
 	}
-	trace, err := backprop.TraceOps(ctx, p, job, base)
-	if err != nil {
+	source, _ := sourceOfNonFinite(ctx, p, job, base)
+	if source == graph.None {
 		return nil
 	}
-	for _, i := range p.FloatInputs() {
-		if source := trace.Source(p, i); source != graph.None {
-			return g.Suspect(source)
-		}
-	}
-	return nil
+	return g.Suspect(source)
 }
 
 // faultInOutputs says, in whole sentences, which known fault puts a NaN or an infinity in the program's
@@ -110,7 +161,7 @@ type faultyValueError struct {
 }
 
 func (e faultyValueError) Error() string {
-	return fmt.Sprintf("%v: a known fault of Gorgonia's makes the forward output NaN or infinite. %s",
+	return fmt.Sprintf("%v: a known fault in Gorgonia makes the forward output NaN or infinite. %s",
 		failure.ErrNotFinite, strings.TrimSuffix(e.account, "."))
 }
 

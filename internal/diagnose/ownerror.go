@@ -16,17 +16,40 @@ import (
 	"github.com/gradcheck/gradcheck/internal/words"
 )
 
-// ownError returns one derivative that the op gets wrong, which the user can work out by hand. Each number
-// in it has passed the comparison that gives verdicts.
-func (o *loneOp) ownError() *evidence.OwnError {
-	find := o.wrongDerivative
+// ownError is one derivative that an op gets wrong, which the user can work out by hand.
+type ownError struct {
+	shown   *evidence.OwnError
+	pattern pattern // what that derivative alone shows
+}
+
+// ownError finds a wrong derivative. Each number in it has passed the comparison that gives verdicts.
+func (o *loneOp) ownError() ownError {
+	var found ownError
 	if o.isElementwise() {
-		find = o.wrongSlope
+		found.shown = o.wrongSlope()
+	} else {
+		found.shown = o.wrongDerivative()
+		if found.shown != nil && len(o.upstream) > 1 { // with one output, a term is the whole gradient
+			found.pattern = missingOrExtraTerm(found.shown)
+		}
 	}
-	if found := find(); found != nil {
-		return found
+	if found.shown == nil {
+		found.shown = o.wrongElement()
 	}
-	return o.wrongElement()
+	return found
+}
+
+// missingOrExtraTerm describes a wrong entry of the Jacobian, if one of its two values is 0.
+func missingOrExtraTerm(derivative *evidence.OwnError) pattern {
+	switch {
+	case derivative.Given == 0:
+		return pattern{text: "lacks a term: an output that depends on an element gives it no gradient"}.
+			withRemedy("Give each element a term for every output that depends on it.")
+	case derivative.True == 0:
+		return pattern{text: "has an extra term: an output gives a gradient to an element that it does not depend on"}.
+			withRemedy("Check the indices, and apply any mask or branch of the forward pass in the backward pass too.")
+	}
+	return pattern{}
 }
 
 // wrongSlope returns the worst slope of an elementwise op. With an upstream gradient of ones, the gradient
@@ -71,10 +94,8 @@ func (o *loneOp) plotPositions() []int {
 
 // slopes returns the plot of some slopes, or nil if they are not a function of x alone.
 func (o *loneOp) slopes(compared []verify.Comparison) *evidence.Slopes {
-	for _, leaf := range o.node().Operands {
-		if leaf != o.leaf() && values.Size(o.point.Base[leaf].Shape()) > 1 {
-			return nil
-		}
+	if !o.isFunctionOfX() {
+		return nil
 	}
 	x := o.x.elements
 	slices.SortFunc(compared, func(a, b verify.Comparison) int { return cmp.Compare(x[a.Position], x[b.Position]) })
@@ -92,13 +113,13 @@ func (o *loneOp) slopes(compared []verify.Comparison) *evidence.Slopes {
 	return &plot
 }
 
-// operandValues returns "operand 0 is 0.7 and operand 1 is 2", for one position of an elementwise op.
+// operandValues returns "input 0 is 0.7 and input 1 is 2", for one position of an elementwise op.
 func (o *loneOp) operandValues(position, digits int) string {
 	var clauses []string
 	for k, leaf := range o.node().Operands {
 		size := values.Size(o.point.Base[leaf].Shape())
 		if size == 1 || size == len(o.x.elements) {
-			clauses = append(clauses, fmt.Sprintf("operand %d is %s", k, o.formatOperand(leaf, min(position, size-1), digits)))
+			clauses = append(clauses, fmt.Sprintf("input %d is %s", k, o.formatOperand(leaf, min(position, size-1), digits)))
 		}
 	}
 	return words.And(clauses)

@@ -33,9 +33,11 @@ func (p pattern) withRemedy(remedy string) pattern {
 	return p
 }
 
+const nonFiniteRemedy = "Look in the backward pass for a division by 0, an overflow, or a root or a logarithm of a negative number."
+
 // patternOf describes the k-th input's error. A pattern must fit every element that was compared,
-// the right ones too.
-func patternOf(p *graph.Program, inputs []verify.Input, k int) pattern {
+// the right ones too. numberOf returns the number by which the user knows an input.
+func patternOf(p *graph.Program, inputs []verify.Input, k int, numberOf func(k int) int) pattern {
 	in := inputs[k]
 	shape := p.Nodes[p.Inputs[k]].Form.Shape
 	s := sampleOf(in)
@@ -45,19 +47,21 @@ func patternOf(p *graph.Program, inputs []verify.Input, k int) pattern {
 		return mistake("has shape %s for an input of shape %s", values.ShapeString(in.Misshapen), values.ShapeString(shape)).
 			withRemedy("Give the gradient the shape of its input. If the forward pass broadcasts, sum over the axes that it adds.")
 	case in.NonFinite:
-		return mistake("gives NaN or Inf where the true gradient is finite").
-			withRemedy("Look for a division by 0 or an overflow in the backward pass.")
+		return mistake("gives NaN or Inf where the true gradient is finite").withRemedy(nonFiniteRemedy)
 	case len(s.wrong) == 0 && len(in.Kinks) > 0:
-		return mistake("is wrong on a kink or a tie: no point nearby has the slope that it gives there")
+		return mistake("is wrong on a kink or a tie: it matches the slope of no point nearby")
 	case len(s.wrong) == 0:
 		return pattern{}
 	case in.Norm == 0:
 		return mistake("is all zeros where the true gradient is not").
 			withRemedy("Check that the backward pass writes this input's gradient, and not a copy of it.")
 	}
+	if !s.hasPreciseSlope() {
+		return s.someElements()
+	}
 	for j, other := range inputs {
 		if j != k && s.isSwappedWith(other) {
-			return mistake("is swapped between inputs %d and %d", min(j, k), max(j, k)).
+			return mistake("is swapped between inputs %d and %d", numberOf(min(j, k)), numberOf(max(j, k))).
 				withRemedy("Return the gradients in the order of the inputs.")
 		}
 	}
@@ -98,6 +102,15 @@ func sampleOf(in verify.Input) sample {
 	return s
 }
 
+// maxImprecision is the largest relative error bound of a true slope that can support a pattern.
+const maxImprecision = 0.05
+
+// hasPreciseSlope reports whether the true slope of some wrong element is known well. If none is, almost any
+// correction fits, as in a deep network whose gradient has exploded.
+func (s sample) hasPreciseSlope() bool {
+	return slices.ContainsFunc(s.wrong, func(e verify.Comparison) bool { return e.Allowed() < maxImprecision*math.Abs(e.Numeric) })
+}
+
 // fitMargin widens the tolerance for a corrected gradient, whose correction is itself an estimate.
 const fitMargin = 2
 
@@ -117,7 +130,8 @@ func (s sample) isSwappedWith(other verify.Input) bool {
 	if !other.Wrong || other.Analytic.Len() != s.analytic.Len() {
 		return false
 	}
-	return s.fits(func(e verify.Comparison) float64 { return other.Analytic.At(e.Position) })
+	return s.fits(func(e verify.Comparison) float64 { return other.Analytic.At(e.Position) }) &&
+		sampleOf(other).fits(func(e verify.Comparison) float64 { return s.analytic.At(e.Position) })
 }
 
 func (s sample) isFlipped() bool {
@@ -148,7 +162,7 @@ func (s sample) constantFactor() pattern {
 		isCertain := slices.ContainsFunc(scaled, atOtherValue)
 		found := pattern{text: text, isMistake: isCertain, isSpecific: true, factor: factor}
 		if isCertain && math.Abs(factor-1) > maxSmallError {
-			found.remedy = "Look for a constant factor that the backward pass leaves out, gets wrong or applies twice."
+			found.remedy = "Look for a factor, the same for all elements, that the backward pass leaves out, gets wrong or applies twice."
 		}
 		return found
 	case s.fits(func(e verify.Comparison) float64 { return cmp.Or(e.Analytic/factor, e.Numeric) }):

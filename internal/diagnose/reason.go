@@ -27,7 +27,7 @@ func Reason(p *graph.Program, k int, in verify.Input) string {
 func whyInDoubt(p *graph.Program, in verify.Input, form values.Form) string {
 	op := mention(p, in.Cause)
 	where := "along a random direction"
-	tryExhaustive := " Exhaustive() may also tell, since it moves one element at a time."
+	tryExhaustive := " Exhaustive() may also help, since it moves one element at a time."
 	if in.Where >= 0 {
 		where = fmt.Sprintf("at element %v", values.Index(form.Shape, in.Where))
 		tryExhaustive = ""
@@ -37,21 +37,21 @@ func whyInDoubt(p *graph.Program, in verify.Input, form values.Form) string {
 	case verify.Cancelled:
 		return "The check was cancelled before this input was done. Give it more time."
 	case verify.Nondeterministic:
-		return fmt.Sprintf("The forward changes from run to run: %s gave two results for the same inputs. "+
+		return fmt.Sprintf("The forward pass changes from run to run: %s gave two results for the same inputs. "+
 			"Make it deterministic, or give a random op a method Freeze() G.Op.", op)
 	case verify.NoNearby:
 		return fmt.Sprintf("It sits on a kink of %s, and no point nearby is inside the model's domain. "+
 			"Try other values.", p.MentionAll(in.Kinks))
 	case verify.Jump:
 		return fmt.Sprintf("The function has a jump or an infinite slope %s, in %s, so no derivative exists. "+
-			"Try values a little way off.", where, op)
+			"Try slightly different values.", where, op)
 	case verify.Undefined:
 		return fmt.Sprintf("Every step %s leaves the domain of %s, on both sides. "+
 			"Try values further inside it.%s", where, op, tryExhaustive)
 	case verify.TooUncertain:
-		return fmt.Sprintf("The signal is lost in rounding %s: the values of %s are too large or too coarse beside "+
-			"their changes, or it has a jump within rounding of the point. "+
-			"Try %sother values, or taking a large constant out of the op.%s",
+		return fmt.Sprintf("Rounding hides the slope %s. The values of %s change too little compared with "+
+			"their size, or it has a jump very close to this point. "+
+			"Try %sother values, or move a large constant out of the op.%s",
 			where, op, float64IfItHelps(p, in.Cause, form), tryExhaustive)
 	case verify.Overflow:
 		return fmt.Sprintf("The true gradient %s is too large for %v. Try %sother values.",
@@ -85,7 +85,7 @@ func howItFails(p *graph.Program, in verify.Input, shape []int) string {
 		return fmt.Sprintf("The gradient has shape %s, but the input has shape %s.",
 			values.ShapeString(in.Misshapen), values.ShapeString(shape))
 	case in.Meeting != nil:
-		return "It sits where kinks meet. The numerical values shown are the nearest that the whole function allows."
+		return "It sits where kinks meet. The numerical values shown are the valid slopes nearest to backprop's."
 	case !hasWrongElement && in.Tie != nil:
 		return howATieFails(p, in.Tie)
 	case !hasWrongElement && in.Along != nil:
@@ -94,7 +94,7 @@ func howItFails(p *graph.Program, in verify.Input, shape []int) string {
 	case in.At.Nearby:
 		return "The input sits on a kink, so it was also checked at a point nearby. The values shown are from there."
 	case slices.ContainsFunc(in.Elements, isWrongOnKink):
-		return "The gradient is not between the two slopes of a kink. The numerical value shown there is the nearest that is."
+		return "The gradient is not between the two slopes of a kink. The numerical value shown is the nearer of the two."
 	}
 	return ""
 }

@@ -25,21 +25,21 @@ func lowResolution(p *graph.Program, inputs []verify.Input, coarse []int) []find
 			share, worst.Promised/worst.Norm)
 	}
 	return []finding.Finding{finding.New(finding.LowResolution,
-		"The check could not resolve a gradient as finely as it should: %s. %s It concerns %s.",
+		"The check could not resolve a gradient as finely as it should: %s. %s This applies to %s.",
 		missed, whyCoarse(p, worst), namesOf(p, coarse))}
 }
 
 func whyCoarse(p *graph.Program, in verify.Input) string {
 	switch {
 	case in.Cause == graph.None && in.Directions == 0:
-		return "The cause is rounding, as where terms cancel. " + cureForRounding(p, p.Inputs...)
+		return "The cause is rounding, which is large when terms cancel. " + cureForRounding(p, p.Inputs...)
 	case in.Cause == graph.None:
-		return "The gradient is that far from the differences, though each element is within its tolerance. Try Exhaustive()."
+		return "The gradient differs that much from the finite differences, although each element is within its tolerance. Try Exhaustive()."
 	case slices.Contains(in.At.Float32Ops(), in.Cause):
-		return fmt.Sprintf("The cause is %s, which can be differenced only in float32. "+
-			"Let it compute the same in float64, or check it alone.", mention(p, in.Cause))
+		return fmt.Sprintf("The cause is %s, which the check can run only in float32. "+
+			"Make it work in float64 too, or check it alone.", mention(p, in.Cause))
 	}
-	return fmt.Sprintf("The cause is rounding, most of it in %s, as where units saturate, terms cancel or a sum is very long. %s",
+	return fmt.Sprintf("The cause is rounding, most of it in %s. That is usual when units saturate, terms cancel or a sum is very long. %s",
 		mention(p, in.Cause), cureForRounding(p, in.Cause))
 }
 
@@ -59,8 +59,8 @@ func roundedGradient(p *graph.Program, inputs []verify.Input, rounded []int) []f
 		cure = cureForRounding(p, worst.Cause)
 	}
 	return []finding.Finding{finding.New(finding.RoundedGradient,
-		"The ops' gradients are right, but the gradient of %s is so small beside its terms that rounding has changed %s. "+
-			"That happens in %s, as where units saturate or terms cancel. %s",
+		"The ops' gradients are right, but the gradient of %s is so small compared with its terms that rounding has changed %s. "+
+			"The rounding is in %s, and is usual when units saturate or terms cancel. %s",
 		namesOf(p, rounded), size, mention(p, worst.Cause), cure)}
 }
 

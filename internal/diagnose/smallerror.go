@@ -95,8 +95,8 @@ func passesWith(ctx context.Context, c verify.Check, tolerance verify.Tolerance)
 // Note returns the advice on the approximation. It names a tolerance only if passes, which makes
 // the check again, says that this is enough. given is the user's own tolerance, or nil.
 func (a Approximation) Note(given *verify.Tolerance, passes func(verify.Tolerance) bool) finding.Finding {
-	text := fmt.Sprintf("%s is off by only %.2g of its largest element, as that of an approximation "+
-		"can be. If the op iterates, its gradient is only as exact as its stopping tolerance: tighten that for the "+
+	text := fmt.Sprintf("%s is off by only %.2g of its largest element, so it may be an "+
+		"approximation. If the op iterates, its gradient is only as exact as its stopping tolerance. Tighten that for the "+
 		"check, and the error should shrink with it. If it does not, look for a small term, such as an ε, that only "+
 		"one of the two passes has.", a.Subject, a.Size)
 	var kept verify.Tolerance // an option that the advice does not name stays as the user gave it
@@ -111,7 +111,7 @@ func (a Approximation) Note(given *verify.Tolerance, passes func(verify.Toleranc
 		if tolerance.Abs != kept.Abs {
 			options += fmt.Sprintf(" and WithAbsError(%g)", tolerance.Abs)
 		}
-		return finding.New(finding.SmallError, "%s If the error is meant, this check passes with %s.", text, options)
+		return finding.New(finding.SmallError, "%s If the error is intended, this check passes with %s.", text, options)
 	}
 	return finding.New(finding.SmallError, "%s", text)
 }

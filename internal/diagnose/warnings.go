@@ -74,8 +74,8 @@ func weakPasses(c *verify.Check, inputs []verify.Input) []finding.Finding {
 			"The result does not depend on %%s, so training would not change %s. Check that the model uses %[1]s.",
 			itOrThem(unused))),
 		aboutNodes(p, zero, finding.ZeroGradient, fmt.Sprintf(
-			"The gradient of %%s is all zeros. That is right here, but training would not change %s, and a wrong "+
-				"factor in an op on the way would not show. Look for dead or saturated units, or weights that start at zero.",
+			"The gradient of %%s is all zeros. That is right here, but training would not change %s, and the check "+
+				"cannot detect a wrong factor in the ops that follow. Look for dead or saturated units, or weights that start at zero.",
 			itOrThem(zero))),
 	)
 }
@@ -114,12 +114,12 @@ func machineWarnings(pt *verify.Point, inputs []verify.Input) []finding.Finding 
 func notes(c *verify.Check, pt *verify.Point, inputs []verify.Input) (found []finding.Finding) {
 	if op := c.Program.Rederived; op != "" && !c.Job.Lisp {
 		found = append(found, finding.New(finding.RebuiltGradient,
-			"The gradient was built anew from a frozen copy of %s; the graph's own gradient nodes were not run.", op))
+			"The check derived the gradient again, from a frozen copy of %s. It did not run the graph's own gradient nodes.", op))
 	}
 	if pt != nil {
 		found = append(found, aboutNodes(c.Program, pt.Float32Ops(), finding.Float32Differences,
-			"An op that does not compute the same in float64 is differenced in float32, with its noise measured: %s. "+
-				"A method Widen() G.Op that does would sharpen the check.")...)
+			"The check had to use float32 for the finite differences of %s, which cannot compute the same function in float64. "+
+				"To detect smaller errors, give the op a method Widen() G.Op that returns a float64 version.")...)
 	}
 	showsValues := slices.ContainsFunc(inputs, func(in verify.Input) bool { return len(in.Worst()) > 0 })
 	if showsValues && c.RandomWeights && !c.IsScalar() {

@@ -39,10 +39,17 @@ func (p Place) Neighbours() string {
 	return strings.Join(parts, ", ")
 }
 
-// NonFinite says where a NaN or an infinity first appears.
-type NonFinite struct {
-	Op    string // the op that makes it, as a user writes it: "G.Sqrt"
-	Place Place
-	// Cure says in whole sentences what to change. It is empty if no common cause fits.
-	Cure string
+// String returns "at file.go:42, after w60, before logits", or the part of that which is known.
+func (p Place) String() string {
+	var parts []string
+	switch {
+	case p.Site.Call.File != "":
+		parts = append(parts, "at "+p.Position())
+	case p.Defined.File != "":
+		parts = append(parts, "defined at "+p.Position())
+	}
+	if neighbours := p.Neighbours(); neighbours != "" {
+		parts = append(parts, neighbours)
+	}
+	return strings.Join(parts, ", ")
 }

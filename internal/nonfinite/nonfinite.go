@@ -1,4 +1,5 @@
-// Package nonfinite traces a NaN or an infinity in a program's values to where it came from.
+// Package nonfinite traces a NaN or an infinity in a program's values to where it came from, and gives
+// the cure for the common causes.
 // Throughout, base holds the value of each node.
 package nonfinite
 
@@ -6,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	G "gorgonia.org/gorgonia"
 
@@ -19,14 +21,39 @@ import (
 // infinity.
 func CheckOutputs(p *graph.Program, base []G.Value) error {
 	for _, out := range p.Outputs {
-		if out == graph.None {
+		if out == graph.None || values.IsFinite(base[out]) {
 			continue
 		}
-		if origin := Origin(p, base, out); origin != "" {
-			return failure.NotFinite("the forward output is not finite: %s; choose inputs inside the model's domain", origin)
-		}
+		cause := CauseOfValue(p, base, out)
+		text := sentences(Origin(p, base, out)+".", cause.Advice(p), howToChooseInputs(p, base, out, cause))
+		return failure.NotFinite("the forward output is not finite: %s", strings.TrimSuffix(text, "."))
 	}
 	return nil
+}
+
+// howToChooseInputs says how to avoid the NaN or the infinity in an output without changing the graph.
+func howToChooseInputs(p *graph.Program, base []G.Value, out int, cause Cause) string {
+	if cause.Cure != "" {
+		return "If the model never gets such values, choose other inputs."
+	}
+	var need string
+	if origin := stepAt(p, base, originOf(p, base, worstElement(base, out))); origin.needsPositiveOperand() {
+		need = origin.function + " needs a positive operand."
+	}
+
+	isRead := p.Upstream(cause.Node)
+	readsNegativeInput := slices.ContainsFunc(p.FloatInputs(), func(i int) bool {
+		return isRead[i] && slices.Min(values.Floats(base[i])) < 0
+	})
+	switch {
+	case !p.Source.IsModel:
+		return sentences(need, "Bind values inside the model's domain to the graph's variables.")
+	case readsNegativeInput:
+		return sentences(need, "Choose inputs inside the model's domain. RandomInputs gives both signs, so for positive "+
+			"inputs write the values yourself, as in []G.Value{gradcheck.NewTensor([]float64{0.5, 1.2, 2})}, "+
+			"or apply G.Exp to the input at the start of the model.")
+	}
+	return sentences(need, "Choose inputs inside the model's domain. gradcheck.NewTensor makes an input from your own values.")
 }
 
 // CheckInputs returns an error if a variable holds NaN or +Inf. It allows −Inf, since masks hold
@@ -54,15 +81,7 @@ func Origin(p *graph.Program, base []G.Value, i int) string {
 	if values.IsFinite(base[i]) {
 		return ""
 	}
-	masks := findMasks(p, base)
-	at := element{node: i, position: values.LeastFinite(values.Floats(base[i]))}
-	for {
-		from, inherited := inheritedFrom(p, base, masks, at)
-		if !inherited {
-			break
-		}
-		at = from
-	}
+	at := originOf(p, base, worstElement(base, i))
 	n := &p.Nodes[at.node]
 	data := values.Floats(base[at.node])
 	if n.Kind != graph.Apply {
@@ -74,6 +93,27 @@ func Origin(p *graph.Program, base []G.Value, i int) string {
 
 // element is one element of a node's value.
 type element struct{ node, position int }
+
+// worstElement returns a NaN in node i's value, or else an infinity.
+func worstElement(base []G.Value, i int) element {
+	return element{node: i, position: values.LeastFinite(values.Floats(base[i]))}
+}
+
+// traceBack returns the elements through which a NaN or an infinity came, from the given one to the first.
+func traceBack(p *graph.Program, base []G.Value, at element) []element {
+	masks := findMasks(p, base)
+	var path []element
+	for inherited := true; inherited; at, inherited = inheritedFrom(p, base, masks, at) {
+		path = append(path, at)
+	}
+	return path
+}
+
+// originOf returns the first element that was not finite on the way to the given one.
+func originOf(p *graph.Program, base []G.Value, at element) element {
+	path := traceBack(p, base, at)
+	return path[len(path)-1]
+}
 
 // findMasks marks the nodes that hold −Inf and nothing worse, and have it from a leaf.
 func findMasks(p *graph.Program, base []G.Value) []bool {

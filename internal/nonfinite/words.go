@@ -25,6 +25,11 @@ func Place(n *graph.Node, position int) string {
 	return fmt.Sprintf(" at %v", values.Index(n.Form.Shape, position))
 }
 
+// sentences joins the texts that are not empty.
+func sentences(texts ...string) string {
+	return strings.Join(slices.DeleteFunc(texts, func(text string) bool { return text == "" }), " ")
+}
+
 func holds(n *graph.Node, data []float64, position int) string {
 	return fmt.Sprintf("%s holds %v%s", n.Mention(), data[position], Place(n, position))
 }

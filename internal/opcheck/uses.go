@@ -42,7 +42,7 @@ func Uses(apply graph.Model, inputs []G.Value) []Use {
 
 func withOtherReaders(apply graph.Model) Use {
 	return Use{
-		when:   " when an input has another reader too",
+		when:   " when another op also reads one of its inputs",
 		remedy: "; add to an input's gradient, never replace it",
 		model: func(in G.Nodes) (G.Nodes, error) {
 			outputs, err := apply(in)

@@ -126,8 +126,8 @@ func (c *call) breachesOfInputs(a attempt) []Breach {
 		case a.method == byUnsafeDo, adapter.IsGorgonias(c.op), !overlap(a.result, input):
 			continue
 		default:
-			b = c.breach("%v returns %s or a view of it, so an op that later works in place on the one changes "+
-				"the other. Return a copy.", a.method, c.roles[k])
+			b = c.breach("%v returns %s or a view of it, so a later op that works in place on one of them changes "+
+				"both. Return a copy.", a.method, c.roles[k])
 		}
 		b.Declared = isNamed
 		found = append(found, b)
@@ -146,7 +146,7 @@ func (c *call) changedInput(m method, k int, isNamed bool) Breach {
 
 // breachesOfMethod tells whether a run by another method gave what Do gives.
 func (c *call) breachesOfMethod(a attempt, want G.Value, repeats bool) []Breach {
-	const why = "the TapeMachine picks between them as it sees fit"
+	const why = "the TapeMachine may call either of them"
 	if a.err != nil {
 		b := c.breach("%v fails where Do works, and %s: %v", a.method, why, a.err)
 		b.Stops = true
@@ -159,7 +159,7 @@ func (c *call) breachesOfMethod(a attempt, want G.Value, repeats bool) []Breach 
 		b.Stops = true
 		found = append(found, b)
 	case repeats && !agree(a.value, want):
-		found = append(found, c.breach("%v gives another result than Do; %s.", a.method, why))
+		found = append(found, c.breach("%v gives a different result from Do; %s.", a.method, why))
 	}
 	return found
 }
