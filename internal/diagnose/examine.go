@@ -56,7 +56,7 @@ func (f *Fault) examine(ctx context.Context) examination {
 	}
 	found.isRight = !failed && ctx.Err() == nil
 	if slices.ContainsFunc(op.Given, isNonFinite) && !isNonFinite(op.Upstream) {
-		found.pattern = mistake("is the first in the backward pass to be NaN or infinite").withRemedy(nonFiniteRemedy)
+		found.pattern = mistake("is the first on the way back to be NaN or infinite").withRemedy(nonFiniteRemedy)
 	}
 	return found
 }

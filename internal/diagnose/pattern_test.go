@@ -20,7 +20,7 @@ func wrongInput(analytic, numeric []float64, uncertainty float64) verify.Input {
 		e.Position = position
 		e.Analytic = analytic[position]
 		e.Numeric = numeric[position]
-		e.Uncertainty = uncertainty
+		e.Error = uncertainty
 		e.Wrong = true
 		in.Elements = append(in.Elements, e)
 	}

@@ -49,7 +49,7 @@ func whyInDoubt(p *graph.Program, in verify.Input, form values.Form) string {
 		return fmt.Sprintf("Every step %s leaves the domain of %s, on both sides. "+
 			"Try values further inside it.%s", where, op, tryExhaustive)
 	case verify.TooUncertain:
-		return fmt.Sprintf("Rounding hides the slope %s. The values of %s change too little compared with "+
+		return fmt.Sprintf("The slope is lost in rounding %s. The values of %s change too little compared with "+
 			"their size, or it has a jump very close to this point. "+
 			"Try %sother values, or move a large constant out of the op.%s",
 			where, op, float64IfItHelps(p, in.Cause, form), tryExhaustive)
@@ -89,7 +89,7 @@ func howItFails(p *graph.Program, in verify.Input, shape []int) string {
 	case !hasWrongElement && in.Tie != nil:
 		return howATieFails(p, in.Tie)
 	case !hasWrongElement && in.Along != nil:
-		return fmt.Sprintf("Along a random direction the gradient gives the slope %.9g, where the true one is %.9g ± %.1g.",
+		return fmt.Sprintf("Along one direction the gradient gives the slope %.9g, where the true one is %.9g ± %.1g.",
 			in.Along.Analytic, in.Along.Numeric, in.Along.Uncertainty+in.Along.RoundingBound)
 	case in.At.Nearby:
 		return "The input sits on a kink, so it was also checked at a point nearby. The values shown are from there."
