@@ -71,7 +71,7 @@ func (n network) train(solver G.Solver, reset bool) error {
 // watch trains a new network. Wrapping the solver is the only change that the loop needs.
 func watch(solver G.Solver, reset bool) (*gradcheck.Watcher, error) {
 	n := newNetwork()
-	watcher := gradcheck.Watch(solver, n.cost)
+	watcher := gradcheck.Watch(solver, n.cost, gradcheck.WithLogger(nil)) // main prints the findings itself
 	return watcher, n.train(watcher, reset)
 }
 
@@ -95,7 +95,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Printf("3. With Reset, the gradient is right, but there is a warning:\n%v\n\n", watcher)
+	fmt.Printf("3. With Reset, the gradient is right, but there are warnings:\n%v\n\n", watcher)
 
 	if watcher, err = watch(adam(), true); err != nil {
 		log.Fatal(err)
