@@ -93,6 +93,22 @@ func textOf(o *check.Outcome, kind finding.Kind) (text string) {
 	return text
 }
 
+func TestTheObserverSeesAppliedAndRefusedSteps(t *testing.T) {
+	var refused []bool
+	Observer = func(_ context.Context, _ *Watcher, fault *Fault) { refused = append(refused, fault != nil) }
+	t.Cleanup(func() { Observer = nil })
+
+	f := newFit(t, Options{})
+	f.run(t)
+	must(t, f.step())
+	if err := f.step(); !errors.Is(err, errRefused) {
+		t.Fatalf("a step without a run gave %v", err)
+	}
+	if want := []bool{false, true}; !slices.Equal(refused, want) {
+		t.Errorf("got %v, want %v", refused, want)
+	}
+}
+
 func TestARightStepIsAppliedAndRecorded(t *testing.T) {
 	f := newFit(t, Options{})
 	f.run(t)
