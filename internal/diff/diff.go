@@ -10,6 +10,8 @@
 //     is the function's rounding error (noise.go, stairs.go), as opposed to its own fine features
 //     (waves.go, quantiser.go). Richardson extrapolation then gives the slope from the left and from the
 //     right (richardson.go), and these give the result (estimate.go).
+//
+// On request, a slope that is limited by noise is then fitted to many more samples (polish.go).
 package diff
 
 import (
@@ -50,6 +52,8 @@ type Problem struct {
 	Eps float64
 	// Goal is a relative error that is small enough to stop at.
 	Goal float64
+	// Polish spends about a hundred more evaluations on each function whose slope is limited by noise.
+	Polish bool
 }
 
 // Kind is the behaviour of a function at 0.
@@ -80,6 +84,8 @@ type Derivatives struct {
 	Irregular []Irregular
 	// Surveyed lists, in order, the functions that the first stage did not settle.
 	Surveyed []int
+	// Step is the shortest step that the slope of a surveyed function rests on, or 0 if there is none.
+	Step float64
 }
 
 // Solve estimates the derivatives. A function whose value is not finite, as under a mask of −Inf, gets the slope 0.

@@ -31,6 +31,8 @@ type derivative struct {
 	slope       float64
 	bound       float64 // on the error of slope
 	left, right float64 // the slopes of a Kink
+	step        float64 // the smallest that the slope rests on; 0 if there is no slope
+	mayBeBiased bool    // more samples at such steps need not reduce the error
 }
 
 // estimate classifies a function from its samples on both sides, and returns its best slope: that from
@@ -50,7 +52,8 @@ func (p *Problem) estimate(fn int, leftSide, rightSide side, noise float64) deri
 		right = left
 	case left.nearlyAgrees(right): // as they do where the noise almost hides a ripple
 		gap := math.Abs(left.value - right.value)
-		return derivative{kind: Smooth, slope: left.value/2 + right.value/2, bound: gap}
+		mean := left.value/2 + right.value/2
+		return derivative{kind: Smooth, slope: mean, bound: gap, step: max(left.step, right.step), mayBeBiased: true}
 	case !left.agrees(right):
 		return kink(left, right)
 	}
@@ -77,13 +80,15 @@ func (p *Problem) estimate(fn int, leftSide, rightSide side, noise float64) deri
 		best.bound += meanRounding
 	}
 
+	d := derivative{kind: Smooth, slope: best.value, bound: best.bound, step: best.step}
 	isShort := best.step < shortStepShare*p.wideScale(fn)
 	edge := min(p.operandScale(fn), edgeOfDomain(leftSide, rightSide))
 	mayPassBend := best.step > min(edgeStepShare*edge, p.UnitStep)
 	if best.isImprecise() && isShort && mayPassBend {
-		best.bound *= hiddenBendSafety
+		d.bound *= hiddenBendSafety
+		d.mayBeBiased = true
 	}
-	return derivative{kind: Smooth, slope: best.value, bound: best.bound}
+	return d
 }
 
 // edgeOfDomain returns the last step that the shorter of two sides could take, or +Inf if they are equally long.
@@ -117,6 +122,7 @@ func kink(left, right slope) derivative {
 		kind:  Kink,
 		slope: left.value/2 + right.value/2,
 		bound: bound,
+		step:  max(left.step, right.step),
 		left:  left.value - outwards*(left.bound-bound),
 		right: right.value + outwards*(right.bound-bound),
 	}

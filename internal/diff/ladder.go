@@ -71,7 +71,7 @@ type ladder struct {
 func (p *Problem) newLadder(functions []int) *ladder {
 	l := &ladder{
 		problem:   p,
-		functions: functions,
+		functions: slices.Clone(functions),
 		ratio:     float64Ratio,
 		h:         make([][]float64, len(functions)),
 		left:      make([][]float64, len(functions)),
@@ -150,6 +150,31 @@ func (l *ladder) steps(fn int) []float64 {
 		h *= l.ratio
 	}
 	return steps
+}
+
+// removeUnmoved takes out the functions that no shared step has changed, and returns them. Along one element
+// of an operand those are most of an op's results. If none has changed they all stay, and get the usual estimate.
+func (l *ladder) removeUnmoved() (unmoved []int) {
+	if l.problem.Separate {
+		return nil
+	}
+	isChange := func(change float64) bool { return change != 0 }
+	kept := 0
+	for i, fn := range l.functions {
+		if !slices.ContainsFunc(l.left[i], isChange) && !slices.ContainsFunc(l.right[i], isChange) {
+			unmoved = append(unmoved, fn)
+			continue
+		}
+		l.functions[kept] = fn
+		l.left[kept] = l.left[i]
+		l.right[kept] = l.right[i]
+		kept++
+	}
+	if kept == 0 {
+		return nil
+	}
+	l.functions = l.functions[:kept]
+	return unmoved
 }
 
 // sides returns the i-th function's samples that lie in its domain.

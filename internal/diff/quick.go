@@ -19,6 +19,9 @@ const (
 	// slidGoalFactor relaxes the goal for a stencil that has slid. Its bound is then mostly a sign of an error
 	// that the fit removes, or of noise that no other step would avoid.
 	slidGoalFactor = 4
+	// fewGoalFactor relaxes it for functions that noise limits, if they are at most one in fewGoalFactor². The norm
+	// of their errors is then within the goal, so they are not worth a survey.
+	fewGoalFactor = 16
 	// nearlySettledShare is the relative error below which steps are taken to follow a function.
 	nearlySettledShare = 1e-2
 	// noisyMisfit is how many times its rounding a misfit can be by noise alone.
@@ -130,6 +133,9 @@ func (q *quickStage) search(s stencils, slides int) (unsettled []int) {
 	if len(noisy.all) > 0 {
 		noisy.slideUp()
 		q.settle(&noisy, slidGoalFactor*q.goal)
+	}
+	if len(noisy.all)*fewGoalFactor*fewGoalFactor <= len(q.problem.Y) {
+		q.settle(&noisy, fewGoalFactor*q.goal)
 	}
 	for ; slides > 0 && len(s.all) > 0; slides-- {
 		s.slideDown()

@@ -23,23 +23,33 @@ const (
 // height of the tallest stair of rounding that it found in any of them.
 func (p *Problem) survey(result *Derivatives, functions []int) (stairHeight float64) {
 	l := p.newLadder(functions)
+	unmoved := l.removeUnmoved()
 	noise := l.measureNoise()
+	for _, fn := range unmoved {
+		result.Slopes[fn] = 0
+		result.ErrorBounds[fn] = (p.resultRounding(fn) + noise.stairHeight) / slices.Max(l.h[0])
+	}
 
-	found := make([]Irregular, len(functions))
-	parallel.Chunks(len(functions), functionsPerChunk, func(i int) {
-		fn := functions[i]
-		d := l.differentiate(i, noise.bounds[i], noise.usableRungs[i])
+	found := make([]derivative, len(l.functions))
+	parallel.Chunks(len(l.functions), functionsPerChunk, func(i int) {
+		found[i] = l.differentiate(i, noise.bounds[i], noise.usableRungs[i])
+	})
+
+	for i, d := range found {
+		if p.Polish && !noise.isWave(i) {
+			d = l.polish(i, d, noise.bounds[i])
+		}
 		if stairSlope, isInDoubt := noise.stairSlopes[i]; isInDoubt {
 			d.bound = max(d.bound, math.Abs(d.slope-stairSlope))
 		}
-		found[i] = Irregular{Index: fn, Kind: d.kind, Left: d.left, Right: d.right}
+		fn := l.functions[i]
 		result.Slopes[fn] = d.slope
 		result.ErrorBounds[fn] = d.bound
-	})
-
-	for _, f := range found {
-		if f.Kind != Smooth {
-			result.Irregular = append(result.Irregular, f)
+		if d.step > 0 && (result.Step == 0 || d.step < result.Step) {
+			result.Step = d.step
+		}
+		if d.kind != Smooth {
+			result.Irregular = append(result.Irregular, Irregular{Index: fn, Kind: d.kind, Left: d.left, Right: d.right})
 		}
 	}
 	return noise.stairHeight
@@ -59,6 +69,9 @@ func (l *ladder) differentiate(i int, noise float64, rungs int) derivative {
 		return d
 	}
 	rounded := p.estimate(fn, left, right, operandNoise)
+	// The rounding of an operand need not average out over many steps.
+	d.mayBeBiased = true
+	rounded.mayBeBiased = true
 
 	// If the smallest steps show no trace of that rounding, the op takes its operand exactly, as 1 − x does
 	// near 1, or it loses only a term of second order, as 1 − x² does.

@@ -35,6 +35,9 @@ func (k *mixing) apply(s *Step) {
 	}
 	s.Out = Change{Values: d.Slopes}
 	s.ErrorBounds = d.ErrorBounds
+	if k.op.runsInFloat32 {
+		s.NoisyStep = d.Step
+	}
 	for _, f := range d.Irregular {
 		if isKink(f) {
 			s.addKink(f.Index, f.Right, f.Left)
@@ -86,11 +89,16 @@ func (op *custom) randomDirection(index int) []Change {
 
 // along differences the op along a direction: it finds the derivative of op(x + step·direction) at a step of 0.
 func (op *custom) along(direction []Change) diff.Derivatives {
-	scales := op.scalesAlong(direction)
-	if !vec.Finite(scales.wide) { // nothing moves
+	p, moves := op.problemAlong(direction)
+	if !moves {
 		return diff.Derivatives{Slopes: make([]float64, len(op.y)), ErrorBounds: make([]float64, len(op.y))}
 	}
+	return diff.Solve(p)
+}
 
+// problemAlong returns the op's results as functions of the step along a direction, and whether anything moves.
+func (op *custom) problemAlong(direction []Change) (p diff.Problem, moves bool) {
+	scales := op.scalesAlong(direction)
 	moved := op.unmoved()
 	at := func(steps []float64) []float64 {
 		for operand, c := range direction {
@@ -102,7 +110,7 @@ func (op *custom) along(direction []Change) diff.Derivatives {
 		}
 		return op.resultAt(moved)
 	}
-	return diff.Solve(diff.Problem{
+	p = diff.Problem{
 		Y:            op.y,
 		At:           at,
 		OperandScale: []float64{scales.operand},
@@ -111,7 +119,8 @@ func (op *custom) along(direction []Change) diff.Derivatives {
 		Terms:        op.operandElements(),
 		Eps:          op.eps(),
 		Goal:         op.goal(),
-	})
+	}
+	return p, vec.Finite(scales.wide)
 }
 
 // operandElements returns the number of elements in all operands.

@@ -209,6 +209,7 @@ func (s *Step) reset(st *stage) {
 	s.In = s.In[:0]
 	s.Out = Change{}
 	s.ErrorBounds = nil
+	s.NoisyStep = 0
 	s.Kinks = s.Kinks[:0]
 	s.jumps = s.jumps[:0]
 }

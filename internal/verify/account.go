@@ -16,6 +16,8 @@ type account struct {
 	kinkShift float64 // the part that is another choice of subgradient than the replay's
 	explained float64 // the part that is within the bounds on error and rounding
 
+	// correction is what a second estimate adds to the replay's slope. The residual is taken after it.
+	correction float64
 	// shownRounding is as much of explained as is known to be rounding. No mistake can hide in it.
 	shownRounding float64
 	termSquares   float64 // the sum of the squares of the terms that the op adds up
@@ -172,7 +174,17 @@ func wholeAccount(allowed allowance, step *replay.Step, op *backprop.OpTrace) ac
 
 	// The sums above, and those of the replay, are rounded too.
 	sumRounding := float64Eps * math.Sqrt(operands.elements) * (operands.terms.sizes + result.sizes)
-	a.uncertainty = boundOfSum(errorBounds.sizes, errorBounds.squares) + sumRounding
+	likelyError := boundOfSum(errorBounds.sizes, errorBounds.squares)
+	worstError := errorBounds.sizes
+	second := allowed.weighted
+	if second != nil && second.ErrorBound < likelyError && math.Abs(second.Correction) <= worstError {
+		a.correction = second.Correction
+		likelyError = second.ErrorBound
+		worstError = second.ErrorBound
+	}
+	likelyError += allowed.hiddenKinks
+	worstError += allowed.hiddenKinks
+	a.uncertainty = likelyError + sumRounding
 
 	var kinks interval
 	for _, kink := range step.Kinks {
@@ -180,8 +192,8 @@ func wholeAccount(allowed allowance, step *replay.Step, op *backprop.OpTrace) ac
 		kinks.lo += valid.lo
 		kinks.hi += valid.hi
 	}
-	residual := operands.terms.sum - result.sum
-	a.add(residual, kinks, a.roundingBound+customErrorFactor*errorBounds.sizes+sumRounding)
+	residual := operands.terms.sum - result.sum - a.correction
+	a.add(residual, kinks, a.roundingBound+customErrorFactor*worstError+sumRounding)
 	return a
 }
 

@@ -16,6 +16,10 @@ type allowance struct {
 	innerTerms []float64
 	// noise is the measured rounding of each operand's gradient; nil for none.
 	noise [][]float64
+	// weighted is a second estimate of the change in the op's result; nil for none.
+	weighted *replay.Weighted
+	// hiddenKinks bounds the error of the estimate from kinks that its steps have passed.
+	hiddenKinks float64
 }
 
 // noiseAt returns the measured rounding of one element of an operand's gradient.
@@ -71,6 +75,15 @@ func (b *balance) customAccount(step *replay.Step) account {
 
 	allowed := allowance{precision: backward.precision, depth: 1}
 	a := allowed.account(step, backward.trace)
+	if b.isLoose(a) {
+		allowed.weighted = step.Weigh(backward.trace.Upstream, false)
+		a = allowed.account(step, backward.trace)
+	}
+	if b.isLoose(a) && allowed.weighted != nil && a.excess() == 0 {
+		if polished, agrees := allowed.polishedAccount(step, backward.trace); agrees {
+			return polished
+		}
+	}
 	if b.point.strategy.needsFullerBound(a, significant) {
 		allowed.depth = step.Depth()
 		allowed.innerTerms = step.Terms()
@@ -80,11 +93,38 @@ func (b *balance) customAccount(step *replay.Step) account {
 		allowed.noise = backward.noise()
 		a = allowed.account(step, backward.trace)
 	}
+	if step.NoisyStep > 0 && b.point.strategy.needsFullerBound(a, significant) {
+		allowed.hiddenKinks = backward.hiddenKinkError(step.In, allowed.longerStep(step))
+		a = allowed.account(step, backward.trace)
+	}
 
 	if math.Abs(a.explained) <= significant || backward.inFloat64() == nil {
 		return a
 	}
 	return a.sharpenedBy(backward.inFloat64().accountInFloat64(step, significant))
+}
+
+// longerStep returns the longer of the steps behind an op's two estimates.
+func (a allowance) longerStep(step *replay.Step) float64 {
+	if a.weighted == nil {
+		return step.NoisyStep
+	}
+	return max(step.NoisyStep, a.weighted.Step)
+}
+
+// polishedAccount returns an op's account against a polished estimate, and whether the two agree.
+// Such an estimate can only confirm; see package diff.
+func (a allowance) polishedAccount(step *replay.Step, op *backprop.OpTrace) (polished account, agrees bool) {
+	a.weighted = step.Weigh(op.Upstream, true)
+	polished = a.account(step, op)
+	return polished, math.Abs(polished.residual) <= polished.uncertainty
+}
+
+// isLoose reports whether an op's error bounds may hide a good part of the promised error.
+func (b *balance) isLoose(a account) bool {
+	slope := max(math.Abs(b.query.terms.Analytic), b.query.scale.typical)
+	hidden := max(math.Abs(a.explained), a.uncertainty) * math.Abs(b.point.scale)
+	return hidden > b.query.precision.rtol()*slope
 }
 
 // accountInFloat64 returns the account of a float32 op whose backward was run in float64.

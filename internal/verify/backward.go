@@ -80,11 +80,16 @@ func (b *backward) run(operand, upstream func(float64) float64) *backprop.OpTrac
 		value := b.program.Nodes[input].Value
 		leaves[input] = values.FormOf(value).New(mapFinite(values.Floats(value), operand))
 	}
+	return b.runAt(leaves, mapFinite(b.trace.Upstream, upstream))
+}
+
+// runAt returns what the backward gives for other values of some leaves and of the upstream gradient.
+func (b *backward) runAt(leaves map[int]G.Value, upstream []float64) *backprop.OpTrace {
 	program := b.program.WithValues(leaves)
 	job := backprop.Job{
 		Lisp:      b.point.Job.Lisp,
 		Overrides: b.point.Job.Overrides,
-		Weights:   [][]float64{mapFinite(b.trace.Upstream, upstream)},
+		Weights:   [][]float64{upstream},
 	}
 	var trace *backprop.Trace
 	b.point.replay.Exclusively(func() {

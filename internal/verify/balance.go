@@ -24,6 +24,7 @@ type balance struct {
 	query query
 	trace *backprop.Trace // nil if backprop cannot be traced
 
+	correction    float64 // the sum of what second estimates add to the replay's slope
 	residual      float64 // the sum of all residuals
 	kinkShift     float64 // the sum of their parts that are a choice of subgradient
 	explained     float64 // the sum of their parts that are within the bounds
@@ -74,6 +75,7 @@ func (b *balance) visit(step *replay.Step) {
 // in squares. The errors of their differences may all have one sign.
 func (b *balance) add(node int, a account) {
 	scale := b.point.scale
+	b.correction += a.correction * scale
 	b.residual += a.residual * scale
 	b.kinkShift += a.kinkShift * scale
 	b.explained += a.explained * scale

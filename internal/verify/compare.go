@@ -108,6 +108,7 @@ func (v *verifier) compareWithBalance(w *replay.Walker, q query) Comparison {
 	b := newBalance(v.point, q)
 	slope := w.Walk(q.moves, replay.Options{Side: v.point.side, Visit: b.visit})
 	c := v.newComparison(q, slope)
+	c.Numeric += b.correction
 	if b.trace == nil {
 		b.uncertainty = v.perturbedUncertainty(w, q.moves, slope)
 		b.explained = b.uncertainty

@@ -146,6 +146,9 @@ func (v *verifier) checkSingleInput(k int, s *survey) {
 		s = v.surveyGroup(group, continuePastWrong)
 	}
 	v.recordSurvey(group, s)
+	if !in.Wrong && in.Norm >= minDivisor && s.resolution() > 1 {
+		v.checkAligned(in)
+	}
 
 	if !in.Wrong && in.Doubt == TooUncertain && v.costOfAllElements(in) <= lastResortNanoseconds {
 		// One element crosses far fewer kinks than a direction does, so its estimate is more precise.

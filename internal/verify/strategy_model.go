@@ -37,7 +37,9 @@ func (modelStrategy) defersToTieTest(*Point, int, account) bool { return false }
 func (m modelStrategy) explainGap(b *balance, w *replay.Walker, slope replay.Slope, c *Comparison) {
 	shift := b.kinkShift
 	if slope.KinkCount > 0 {
-		shift = m.subgradientShift(b.point, w, b.query, slope, &c.followUp)
+		uncorrected := b.query
+		uncorrected.terms.Analytic -= b.correction // the walks there have no second estimates
+		shift = m.subgradientShift(b.point, w, uncorrected, slope, &c.followUp)
 	}
 	c.shiftNumeric(shift)
 

@@ -5,7 +5,7 @@
 //
 // Everything rests on one step, compare (compare.go). It estimates a slope and applies the
 // inequality in decide.go. If the two sides do not agree at once, it takes the balance of each op
-// (balance.go), which measures the rounding and finds the ops that are wrong.
+// (balance.go), which measures the rounding (backward.go, hidden.go) and finds the ops that are wrong.
 //
 // The other files choose what to compare:
 //
@@ -13,6 +13,7 @@
 //   - elements.go compares every element of a small input.
 //   - groups.go compares the large inputs together, along random directions (directions.go,
 //     survey.go). It splits a group that disagrees, and then searches one input (locate.go).
+//   - aligned.go tries one more direction where noise keeps the random ones from their goal.
 //   - outliers.go checks the rest of a gradient that a few huge elements dominate.
 //   - kinks.go, ties.go, nearby.go and meeting.go finish the check where an op is not differentiable.
 //

@@ -1,0 +1,55 @@
+package diff
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+)
+
+// float32Sum returns the problem of differencing Σ f(x + step·d) over n random x and d, added up in float32,
+// and its true slope.
+func float32Sum(seed uint64, n int, f, df function) (p Problem, slope float64) {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	x := make([]float64, n)
+	direction := make([]float64, n)
+	for i := range x {
+		x[i] = round32(rng.NormFloat64())
+		direction[i] = 2*rng.Float64() - 1
+		slope += df(x[i]) * direction[i]
+	}
+	at := func(steps []float64) []float64 {
+		var sum float32
+		for i := range x {
+			sum += float32(f(round32(x[i] + steps[0]*direction[i])))
+		}
+		return []float64{float64(sum)}
+	}
+	return Problem{
+		Y:            at([]float64{0}),
+		At:           at,
+		OperandScale: []float64{1e-3},
+		WideScale:    []float64{1},
+		UnitStep:     1,
+		Terms:        n,
+		Eps:          eps32,
+		Goal:         goal,
+	}, slope
+}
+
+func TestPolishAveragesTheNoiseOfALongSum(t *testing.T) {
+	const seeds = 20
+	var logGain float64
+	for seed := range uint64(seeds) {
+		p, want := float32Sum(seed, 2000, math.Cosh, math.Sinh)
+		plain := Solve(p)
+		p.Polish = true
+		polished := Solve(p)
+		if miss := math.Abs(polished.Slopes[0] - want); miss > polished.ErrorBounds[0] {
+			t.Errorf("seed %d: the slope is off by %g, beyond its bound %g", seed, miss, polished.ErrorBounds[0])
+		}
+		logGain += math.Log(plain.ErrorBounds[0] / polished.ErrorBounds[0])
+	}
+	if gain := math.Exp(logGain / seeds); gain < 4 {
+		t.Errorf("polishing made the bounds only %.2g times smaller", gain)
+	}
+}

@@ -1,0 +1,79 @@
+package proof
+
+import (
+	"math"
+	"testing"
+
+	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/testkit/testop"
+)
+
+// float32Loss returns an op that takes only float32. Its first result is Σ f(x), added up in float32, and the
+// others are 0. Its backward claims the slope df.
+func float32Loss(f, df func(float64) float64) testop.Op {
+	return testop.Op{
+		Name:   "loss",
+		Only32: true,
+		Forward: func(x [][]float64) []float64 {
+			var sum float32
+			for _, element := range x[0] {
+				sum += float32(f(element))
+			}
+			y := make([]float64, len(x[0]))
+			y[0] = float64(sum)
+			return y
+		},
+		Backward: func(x [][]float64, upstream []float64) [][]float64 {
+			return [][]float64{testop.Map(x[0], func(_ int, v float64) float64 { return upstream[0] * df(v) })}
+		},
+	}
+}
+
+func checkFloat32Loss(t *testing.T, seed uint64, size int, f, df func(float64) float64) *gradcheck.Report {
+	t.Helper()
+	r, err := checkOneOp(float32Loss(f, df), tensorOf(f32, draws(seed, size), size), gradcheck.WithSeed(seed))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+func TestASmoothFloat32LossIsConfirmedThroughItsNoise(t *testing.T) {
+	skipIfShort(t)
+	if r := checkFloat32Loss(t, 1, 4000, math.Cosh, math.Sinh); r.Verdict != gradcheck.Pass {
+		t.Errorf("want a Pass, got\n%v", r)
+	}
+}
+
+// Random directions cannot resolve this error, but one along the gradient can.
+func TestASmallFactorInANoisyFloat32LossFails(t *testing.T) {
+	skipIfShort(t)
+	r := checkFloat32Loss(t, 1, 4000, math.Cosh, func(x float64) float64 { return 1.003 * math.Sinh(x) })
+	if r.Verdict != gradcheck.Fail || !blames(r, "loss") {
+		t.Errorf("want a Fail that blames the loss, got\n%v", r)
+	}
+}
+
+// Some elements are so near their kinks that the sum's noise hides the steps which stop short of them.
+func TestKinksUnderTheNoiseOfAFloat32LossRaiseNoAlarm(t *testing.T) {
+	skipIfShort(t)
+	sign := func(x float64) float64 { return math.Copysign(1, x) }
+	for _, seed := range []uint64{4, 8, 14, 15, 27} {
+		r := checkFloat32Loss(t, seed, 2000, math.Abs, sign)
+		if r.Verdict == gradcheck.Fail {
+			t.Errorf("seed %d: a right gradient failed:\n%v", seed, r)
+		}
+	}
+}
+
+func TestKinksUnderTheNoiseOfAFloat32LossDoNotExcuseAMistake(t *testing.T) {
+	skipIfShort(t)
+	for name, df := range map[string]func(float64) float64{
+		"a factor":       func(x float64) float64 { return math.Copysign(1.02, x) },
+		"a shifted kink": func(x float64) float64 { return math.Copysign(1, x-0.5) },
+	} {
+		if r := checkFloat32Loss(t, 4, 2000, math.Abs, df); r.Verdict != gradcheck.Fail {
+			t.Errorf("%s: want a Fail, got\n%v", name, r)
+		}
+	}
+}

@@ -1,0 +1,77 @@
+package verify
+
+import (
+	"math"
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck/internal/backprop"
+	"github.com/gradcheck/gradcheck/internal/replay"
+	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/vec"
+)
+
+// A difference gives the mean slope over its step. A long float32 sum is so noisy that its steps must be long,
+// and they may pass kinks that its values do not show, as those of Σ|x| do. The backward shows them: it jumps
+// there. So it is run along the direction, and how much it jumps is added to the error bound of the estimate.
+// Its value at the point itself is not used, and a mistake that is smooth adds nothing.
+
+// The backward is run on each side at these multiples of the difference's step. The first stands for 0, but
+// lies beyond a kink at the point itself.
+var hiddenKinkSteps = []float64{0x1p-10, 1, 2, 3, 4}
+
+// fourthDifference weighs those runs. It leaves nothing of a cubic, and at least the whole of a jump.
+var fourthDifference = []float64{1, -4, 6, -4, 1}
+
+// hiddenKinkError bounds what kinks within some step along a direction do to the difference of an op.
+// The jumps of the elements have random signs, so they add in squares.
+func (b *backward) hiddenKinkError(direction []replay.Change, step float64) float64 {
+	if step == 0 || b.isRandom() {
+		return 0
+	}
+	ahead := b.jumpsAlong(direction, step)
+	behind := b.jumpsAlong(direction, -step)
+	return max(ahead, behind)
+}
+
+// jumpsAlong returns the norm of the fourth differences of gradient·change, on the side of step's sign.
+// It is 0 if those steps leave the op's domain.
+func (b *backward) jumpsAlong(direction []replay.Change, step float64) float64 {
+	differences := b.newBounds()
+	for i, multiple := range hiddenKinkSteps {
+		sample := b.runAlong(direction, multiple*step)
+		if sample == nil {
+			return 0
+		}
+		forEachElement(b.trace, sample, func(operand, position int, _, gradient float64) {
+			differences[operand][position] += fourthDifference[i] * gradient * direction[operand].At(position)
+		})
+	}
+	var norm float64
+	for _, ofOperand := range differences {
+		norm = math.Hypot(norm, vec.Norm(ofOperand))
+	}
+	if !vec.Finite(norm) {
+		return 0
+	}
+	return norm
+}
+
+// runAlong returns what the backward gives after a step along a direction, or nil outside the op's domain.
+func (b *backward) runAlong(direction []replay.Change, step float64) *backprop.OpTrace {
+	leaves := map[int]G.Value{}
+	for operand, leaf := range b.program.Nodes[b.program.Outputs[0]].Operands {
+		change := direction[operand]
+		if change.Values == nil {
+			continue
+		}
+		value := b.program.Nodes[leaf].Value
+		moved := slices.Clone(values.Floats(value))
+		for offset, amount := range change.Values {
+			moved[change.Start+offset] += step * amount
+		}
+		leaves[leaf] = values.FormOf(value).New(moved)
+	}
+	return b.runAt(leaves, b.trace.Upstream)
+}
