@@ -2,6 +2,7 @@ package gradcheck_test
 
 import (
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -48,6 +49,21 @@ func TestPassText(t *testing.T) {
 	}
 	r := tape64.check(t, pass, model, []G.Value{tape64.value(numbers{-1, 0, 1}, 3), tape64.wave(0, 100, 100), tape64.wave(0)})
 	wantGolden(t, "pass.txt", withoutErrorBounds(r.String())+"\n")
+}
+
+func TestTheManualShowsRealText(t *testing.T) {
+	const path = "docs/reading-a-report.md"
+	r := tape64.check(t, fail, unary(G.Log2, sum), []G.Value{gradcheck.NewTensor(numbers{1, 2})}, gradcheck.WithNames("x"))
+	page, err := os.ReadFile(path)
+	must(t, err)
+	before, rest, _ := strings.Cut(string(page), "```text\n")
+	shown, after, _ := strings.Cut(rest, "```")
+	want := r.String() + "\n"
+	if *update {
+		must(t, os.WriteFile(path, []byte(before+"```text\n"+want+"```"+after), 0o644))
+	} else if withoutErrorBounds(shown) != withoutErrorBounds(want) {
+		t.Errorf("%s is out of date; run with -update. The report is\n%s", path, want)
+	}
 }
 
 func TestTextCutsLongListsButShowsTheFailure(t *testing.T) {

@@ -34,7 +34,9 @@ func levelOf(f finding.Finding) slog.Level {
 
 func (w *Watcher) logFault(fault *loop.Fault) {
 	if w.cfg.logger != nil && isLogged(fault.Times) {
-		w.log(slog.LevelError, w.errorOf(fault).Error(), "applied", w.cfg.watch.WarnOnly, "times", fault.Times)
+		// Without the line break, the attributes would read as part of the error's last line.
+		message := w.errorOf(fault).Error() + "\n"
+		w.log(slog.LevelError, message, "applied", w.cfg.watch.WarnOnly, "times", fault.Times)
 	}
 }
 
