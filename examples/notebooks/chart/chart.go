@@ -6,6 +6,7 @@ package chart
 
 import (
 	"fmt"
+	"html"
 	"math"
 
 	"github.com/gradcheck/gradcheck/internal/plot"
@@ -25,11 +26,15 @@ type Chart struct {
 	Lines      []Line
 }
 
-// Picture is an SVG image.
-type Picture struct{ svg string }
+// Picture is a finished chart.
+type Picture struct{ image plot.Image }
 
-// SVG is the method by which gophernotes shows a picture.
-func (p Picture) SVG() string { return p.svg }
+// HTML is the method by which gophernotes shows a picture. It gives an img element, as a report does,
+// because JupyterLab shows no SVG output in a notebook that it does not trust yet.
+func (p Picture) HTML() string {
+	const element = `<img alt="%s" width="%d" height="%d" style="max-width:100%%;height:auto" src="%s">`
+	return fmt.Sprintf(element, html.EscapeString(p.image.Alt), p.image.Width, p.image.Height, p.image.URL())
+}
 
 // Draw draws c. Lines differ in dashes as well as in colour.
 func Draw(c Chart) (Picture, error) {
@@ -40,7 +45,7 @@ func Draw(c Chart) (Picture, error) {
 		}
 		chart.Series = append(chart.Series, plot.Series(l))
 	}
-	return Picture{chart.Draw().SVG}, nil
+	return Picture{chart.Draw()}, nil
 }
 
 func (c Chart) validate(l Line) error {

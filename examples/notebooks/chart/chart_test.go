@@ -12,9 +12,20 @@ func TestALogChartLeavesOutZeros(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, want := range []string{"<svg", "float64", "1e-6"} {
-		if !strings.Contains(p.SVG(), want) {
+		if !strings.Contains(p.image.SVG, want) {
 			t.Errorf("the picture lacks %q", want)
 		}
+	}
+}
+
+func TestAPictureIsAnImageElement(t *testing.T) {
+	p, err := Draw(Chart{Title: `"><b>`, Lines: []Line{{"line", []float64{1, 2}, []float64{3, 4}}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	element := p.HTML()
+	if strings.Count(element, "<") != 1 || !strings.Contains(element, `src="data:image/svg+xml;base64,`) {
+		t.Errorf("got %.200s", element)
 	}
 }
 

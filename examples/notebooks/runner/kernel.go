@@ -32,9 +32,9 @@ type result struct {
 	values         []any
 }
 
-// genericsWarning is what gomacro prints on meeting a generic function, as it
+// genericsWarning is what gomacro prints on meeting a generic function or a constraint, as it
 // does in the standard library. It says nothing about the notebook.
-var genericsWarning = regexp.MustCompile(`(?m)^// warning: skipping import of .*generic.*\n`)
+var genericsWarning = regexp.MustCompile(`(?m)^// warning: skipping import of .*(generic|types\.Union).*\n`)
 
 func (k kernel) execute(source string) (r result, err error) {
 	var stderrErr, cellErr error

@@ -116,10 +116,30 @@ func TestSavedNotebooksHaveOutputsAndNoLocalPaths(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		if strings.Contains(string(data), `"image/svg+xml"`) {
+			t.Errorf("%s holds an SVG output, which JupyterLab leaves blank until the notebook is trusted", name)
+		}
 		for _, local := range []string{checkout + "/", "/pkg/mod/", "/gomacro.imports/"} {
 			if strings.Contains(string(data), local) {
 				t.Errorf("%s holds the local path %s", name, local)
 			}
+		}
+	}
+}
+
+// The manual's first cells are the first notebook's, which the runner runs.
+func TestTheManualHasTheFirstCells(t *testing.T) {
+	page, err := os.ReadFile("../../../docs/notebooks.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	book, err := load("../1-first-check.ipynb")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range book.code()[:2] {
+		if !strings.Contains(string(page), string(c.Source)) {
+			t.Errorf("docs/notebooks.md lacks the cell\n%s", c.Source)
 		}
 	}
 }
