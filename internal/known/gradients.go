@@ -229,7 +229,19 @@ func mixesRanks(s Site) bool {
 	if s.caller() == "HadamardProd" && first.node().Kind == graph.Apply {
 		isHarmless = false // the first operand's gradient is a product that starts with the vector
 	}
-	return extraAxes != 0 && !isHarmless
+	return extraAxes != 0 && (!isHarmless || isReadAsRowAndColumn(second))
+}
+
+// isReadAsRowAndColumn reports whether elementwise ops combine a vector with both a row and a column.
+// The terms of its gradient then have those two shapes, which G.Grad cannot add.
+func isReadAsRowAndColumn(vector Site) bool {
+	isReadAs := func(want shape) bool {
+		return slices.ContainsFunc(vector.gradientReaders(), func(i int) bool {
+			return i != graph.None && slices.Equal(vector.At(i).shape(), want) && elementwise[vector.At(i).caller()] != nil
+		})
+	}
+	length := vector.form().Size()
+	return !vector.isFixed() && isReadAs(shape{1, length}) && isReadAs(shape{length, 1})
 }
 
 // elementwise holds the functions of two operands, by the names that the table uses.

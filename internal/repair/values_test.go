@@ -299,6 +299,28 @@ func TestAVectorWithAMatrixOfOneRow(t *testing.T) {
 	})
 }
 
+func TestAVectorWithBothARowAndAColumn(t *testing.T) {
+	inEverySetting(t, func(t *testing.T, s setting) {
+		g := G.NewGraph()
+		v := variable(g, "v", []float64{1, 2})
+		row := variable(g, "row", []float64{3, 5}, 1, 2)
+		column := variable(g, "column", []float64{7, 11}, 2, 1)
+		cost := must(G.Add(sum(must(G.Square(must(G.Sub(row, v))))), sum(must(G.Square(must(G.Sub(column, v)))))))
+		if s.afterGrad {
+			if _, err := G.Grad(cost, v, row, column); err == nil {
+				t.Fatal("G.Grad did not fail")
+			}
+			s.afterGrad = false // the second call comes after Repair
+		}
+		s.repairAll(t, cost, v, row, column)
+		s.runTwice(t, G.Nodes{v, row, column}, func() {
+			wantGradient(t, v, -16, -24)
+			wantGradient(t, row, 4, 6)
+			wantGradient(t, column, 12, 18)
+		})
+	})
+}
+
 func TestAVectorOfOneElementWithAMatrixOfOne(t *testing.T) {
 	for _, s := range []setting{{machine: gradcheck.Tape}, {machine: gradcheck.Lisp}} {
 		g := G.NewGraph()
