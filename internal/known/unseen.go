@@ -58,9 +58,10 @@ var unseenFaults = []*Fault{
 	},
 	{
 		Funcs: []string{"Sin", "Cos"}, Effect: WrongValue,
-		Cause:   "In float32, Gorgonia's Sin and Cos are NaN or wrong from 2²⁹ on, which is about 5e8.",
+		Cause: "In float32, Gorgonia's Sin and Cos are off by up to 7e-8 times the angle. From 2²⁹ on, which is " +
+			"about 5e8, they can be NaN.",
 		Instead: "float64",
-		Unseen:  "It depends on the values, and only on angles that float32 cannot hold to within ten turns.",
+		Unseen:  "It depends on the values, and is no worse than rounding the angle to float32.",
 	},
 	{
 		Funcs: []string{"Neg"}, On: Lisp,

@@ -61,9 +61,24 @@ func log1p(a number) number {
 	return a.apply(math.Log1p(a.value), 1/(1+a.value))
 }
 
-func sin(a number) number { return saturating(a, math.Sin(a.value), math.Cos(a.value)) }
+func sin(a number) number {
+	angle := reduced(a)
+	return saturating(angle, math.Sin(angle.value), math.Cos(angle.value))
+}
 
-func cos(a number) number { return saturating(a, math.Cos(a.value), -math.Sin(a.value)) }
+func cos(a number) number {
+	angle := reduced(a)
+	return saturating(angle, math.Cos(angle.value), -math.Sin(angle.value))
+}
+
+// reduced gives an angle the error of subtracting its whole turns. Gorgonia does that in float32 for
+// a float32 angle, which costs one rounding of the angle, as the audit's page says.
+func reduced(angle number) number {
+	if angle.ledger.precision != single {
+		return angle
+	}
+	return angle.apply(angle.value, 1)
+}
 
 func tanh(a number) number {
 	y := math.Tanh(a.value)
