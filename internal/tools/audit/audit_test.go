@@ -24,7 +24,7 @@ const whyNotRacing = "the race detector makes this take minutes, and makes sync.
 const sampled = 1
 
 var (
-	whole  = flag.Bool("whole", false, "try every call of every function, and compare docs/audit.md")
+	whole  = flag.Bool("whole", false, "try every call of every function, and compare the pages in docs")
 	racing bool
 
 	auditOnce = sync.OnceValues(func() ([]audited, error) {
@@ -47,23 +47,48 @@ func results(t *testing.T) []audited {
 	return all
 }
 
-func TestThePageIsTrue(t *testing.T) {
+func TestThePagesAreTrue(t *testing.T) {
 	if !*whole {
 		t.Skip("it takes the whole audit; give -whole")
 	}
-	got := strings.Split(page(results(t)), "\n")
-	written, err := os.ReadFile("../../../docs/audit.md")
-	if err != nil {
-		t.Fatal(err)
+	for name, text := range pages(results(t)) {
+		written, err := os.ReadFile("../../../docs/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := strings.Split(text, "\n")
+		want := strings.Split(strings.ReplaceAll(string(written), "\r\n", "\n"), "\n")
+		if slices.Equal(got, want) {
+			continue
+		}
+		t.Errorf("docs/%s is out of date; run go run ./examples/audit", name)
+		for _, line := range got {
+			if !slices.Contains(want, line) {
+				t.Log("the page lacks:", line)
+			}
+		}
 	}
-	want := strings.Split(strings.ReplaceAll(string(written), "\r\n", "\n"), "\n")
-	if slices.Equal(got, want) {
-		return
+}
+
+// That section is not generated, so it could fall behind the results.
+func TestEachFunctionThatGivesAWrongNumberIsAmongThoseToAvoid(t *testing.T) {
+	_, section, _ := strings.Cut(overviewText, "## Functions to avoid")
+	section, _, _ = strings.Cut(section, "### The LispMachine")
+	for _, a := range results(t) {
+		if a.worst(gradcheck.Tape, never).silent() && !strings.Contains(section, code(a.name)) {
+			t.Errorf("page.md.in does not tell users to avoid %s", a.name)
+		}
 	}
-	t.Error("docs/audit.md is out of date; run go run ./examples/audit")
-	for _, line := range got {
-		if !slices.Contains(want, line) {
-			t.Log("the page lacks:", line)
+}
+
+func TestBothPagesFitInOneFile(t *testing.T) {
+	text := onePage(pages(results(t)))
+	if left := regexp.MustCompile(`\{[a-z ]+\}|\(audit[a-z-]*\.md`).FindString(text); left != "" {
+		t.Errorf("the page still has %q", left)
+	}
+	for _, want := range []string{"## Functions to avoid", "## Every function", "| `AdamSolver` |"} {
+		if !strings.Contains(text, want) {
+			t.Errorf("the page lacks %q", want)
 		}
 	}
 }

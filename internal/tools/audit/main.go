@@ -1,5 +1,5 @@
 // Package audit checks every differentiable function that Gorgonia exports, and writes
-// what it finds as a page of the manual.
+// what it finds as two pages of the manual.
 //
 // Each verdict of the checker is confirmed without it, by running Gorgonia alone
 // against a formula. Each call is then repaired, before G.Grad and after, and run
@@ -23,7 +23,7 @@ func Main() {
 	work()
 	log.SetFlags(0)
 	log.SetPrefix("audit: ")
-	path := flag.String("o", filepath.Join("docs", "audit.md"), "the `file` to write")
+	path := flag.String("o", "", "write both pages to this one `file`, and not to docs/audit.md and docs/audit-tables.md")
 	name := flag.String("show", "", "print each run of this `function`, and write no page")
 	flag.Parse()
 	var err error
@@ -40,8 +40,13 @@ func Main() {
 	}
 }
 
+// write writes both pages to one file or, if path is empty, each to its place in the manual.
 func write(path string) error {
-	if _, err := os.Stat(filepath.Dir(path)); err != nil {
+	dir := "docs"
+	if path != "" {
+		dir = filepath.Dir(path)
+	}
+	if _, err := os.Stat(dir); err != nil {
 		return fmt.Errorf("%w; run this from the root of the repository, or give -o", err)
 	}
 	all, err := audit(functions(), 0)
@@ -51,8 +56,20 @@ func write(path string) error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("%s\nWriting %s.\n", tally(all), path)
-	return os.WriteFile(path, []byte(page(all)), 0o644)
+	fmt.Println(tally(all))
+	texts := pages(all)
+	if path != "" {
+		return writeFile(path, onePage(texts))
+	}
+	return errors.Join(
+		writeFile(filepath.Join(dir, overviewFile), texts[overviewFile]),
+		writeFile(filepath.Join(dir, tablesFile), texts[tablesFile]),
+	)
+}
+
+func writeFile(path, text string) error {
+	fmt.Printf("Writing %s.\n", path)
+	return os.WriteFile(path, []byte(text), 0o644)
 }
 
 func disputes(all []audited) error {
@@ -70,7 +87,7 @@ func disputes(all []audited) error {
 func show(name string) error {
 	chosen := slices.DeleteFunc(functions(), func(f function) bool { return f.name != name })
 	if len(chosen) == 0 {
-		return fmt.Errorf("no function %q is audited; docs/audit.md lists those that are", name)
+		return fmt.Errorf("no function %q is audited; docs/audit-tables.md lists those that are", name)
 	}
 	all, err := audit(chosen, 0)
 	if err != nil {

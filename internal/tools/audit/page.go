@@ -11,16 +11,25 @@ import (
 	"github.com/gradcheck/gradcheck/internal/known"
 )
 
-//go:embed page.md.in
-var prose string
+// The files of the two pages, which link to each other by these names.
+const (
+	overviewFile = "audit.md"
+	tablesFile   = "audit-tables.md"
+)
 
-// page writes the results into the prose.
-func page(all []audited) string {
+var (
+	//go:embed page.md.in
+	overviewText string
+	//go:embed tables.md.in
+	tablesText string
+)
+
+// pages returns the text of each page, by the name of its file.
+func pages(all []audited) map[string]string {
 	gradients := []status{wrongGradient, wrongIfShared, wrongOnRerun}
 	onTape := examples(all, gradcheck.Tape, gradients...)
-	return strings.NewReplacer(
+	results := strings.NewReplacer(
 		"{tally}", tally(all),
-		"{wrong on tape}", namesWith(all, gradcheck.Tape, status.silent),
 		"{summary}", summary(all),
 		"{functions}", functionTable(all),
 		"{exceptions}", exceptions(all),
@@ -30,9 +39,22 @@ func page(all []audited) string {
 		"{lisp gradients}", examples(all, gradcheck.Lisp, gradients...).without(onTape).String(),
 		"{values}", examples(all, gradcheck.Tape, wrongValue).String(),
 		"{failures}", failures(all),
-		"{solvers}", solverSection(),
 		"{omitted}", omittedTable(),
-	).Replace(prose)
+	)
+	return map[string]string{
+		overviewFile: results.Replace(overviewText),
+		tablesFile:   results.Replace(withSolvers(tablesText)),
+	}
+}
+
+// onePage joins the two pages, and makes their links to each other local.
+func onePage(pages map[string]string) string {
+	return strings.NewReplacer(
+		"("+overviewFile+"#", "(#",
+		"("+tablesFile+"#", "(#",
+		"("+overviewFile+")", "(#functions-to-avoid)",
+		"("+tablesFile+")", "(#every-function)",
+	).Replace(pages[overviewFile] + "\n" + pages[tablesFile])
 }
 
 // table is the lines of a Markdown table.
@@ -59,16 +81,6 @@ func tally(all []audited) string {
 		calls, runs = calls+len(a.trials), runs+len(a.results)
 	}
 	return fmt.Sprintf("The audit tries %d functions in %d calls, which make %d runs.", len(all), calls, runs)
-}
-
-func namesWith(all []audited, machine gradcheck.Machine, holds func(status) bool) string {
-	var names []string
-	for _, a := range all {
-		if holds(a.worst(machine, never)) {
-			names = append(names, a.name)
-		}
-	}
-	return code(names...)
 }
 
 // column is a machine, and when Repair is called.

@@ -44,7 +44,7 @@ func TestRepairedRandomGraphsAreRight(t *testing.T) {
 		if testing.Verbose() {
 			t.Logf("seed %d: %v", seed, r)
 		}
-		got := result{r, outcome{Stage: finished, Checked: check(r), Witnessed: witness(r, func(witnessed) {})}}
+		got := result{r, outcome{Stage: finished, Checked: check(r), Witnessed: witness(r, func(stage, witnessed) {})}}
 		if got.Witnessed.Unbuilt { // as BinaryXent(x, x) is
 			continue
 		}

@@ -1,7 +1,6 @@
 package audit
 
 import (
-	_ "embed"
 	"fmt"
 	"math"
 	"slices"
@@ -128,11 +127,8 @@ func (u solverUnderAudit) findings(o solverOption) (cells []string) {
 	return cells
 }
 
-//go:embed solvers.md.in
-var solverProse string
-
-// solverSection returns the part of the page that is about solvers.
-func solverSection() string {
+// withSolvers writes the results for the solvers into the text of a page.
+func withSolvers(text string) string {
 	headings := []string{"solver", "option"}
 	for _, s := range solverShapes {
 		headings = append(headings, s.name)
@@ -151,5 +147,5 @@ func solverSection() string {
 	return strings.NewReplacer(
 		"{solvers}", fmt.Sprint(len(solversUnderAudit)), "{options}", fmt.Sprint(len(solverOptions)-1), "{steps}", fmt.Sprint(solverSteps),
 		"{results}", results.String(), "{formulas}", formulas.String(),
-	).Replace(strings.TrimSpace(solverProse))
+	).Replace(text)
 }

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"slices"
-	"strings"
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
@@ -45,8 +44,5 @@ func TestSolverFindings(t *testing.T) {
 				t.Errorf("%s with %s: got %q, want %q", u.name, o.name, got, cells)
 			}
 		}
-	}
-	if section := solverSection(); strings.Contains(section, "{") {
-		t.Errorf("a placeholder is left in\n%s", section)
 	}
 }

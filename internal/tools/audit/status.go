@@ -64,7 +64,7 @@ func (r result) excuse() string {
 	if r.Witnessed.Unbuilt {
 		return "The call fails while the graph is built, so there is nothing to repair."
 	}
-	if i := slices.IndexFunc(r.Witnessed.Faults, func(f gradcheck.Fault) bool { return !f.Repaired }); i >= 0 {
+	if i := slices.IndexFunc(r.Witnessed.Faults, isNotRepaired); i >= 0 {
 		return "Repair returns it as not repaired. " + r.Witnessed.Faults[i].Advice
 	}
 	for _, f := range known.All() {

@@ -28,7 +28,7 @@ func TestAWrongVerdictIsDisputed(t *testing.T) {
 	} {
 		t.Run(c.reason, func(t *testing.T) {
 			first := c.f.runs()[0]
-			r := result{first, outcome{Stage: finished, Checked: checked{Verdict: c.verdict}, Witnessed: witness(first, func(witnessed) {})}}
+			r := result{first, outcome{Stage: finished, Checked: checked{Verdict: c.verdict}, Witnessed: witness(first, func(stage, witnessed) {})}}
 			if got := r.status(); got != c.status {
 				t.Errorf("the status is %q, want %q", got, c.status)
 			}

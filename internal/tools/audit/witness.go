@@ -60,16 +60,15 @@ func upstreams(outputs int) (all [][]float64) {
 
 var counting = floats.Span(make([]float64, 1000), 2, 1001)
 
-// witness runs r as a user would. It tells what it has before the second run,
-// which may kill the process.
-func witness(r run, tell func(witnessed)) (w witnessed) {
+// witness runs r as a user would. It tells what it has before a run that may kill the process.
+func witness(r run, tell func(stage, witnessed)) (w witnessed) {
 	defer func() {
 		if p := recover(); p != nil {
 			w.Err = fmt.Sprint("panic: ", p)
 		}
 	}()
 	want := r.formula(r.inputs)
-	graph, got, err := firstRun(r, &w)
+	graph, got, err := firstRun(r, &w, tell)
 	if err != nil {
 		w.Err = err.Error()
 		return w
@@ -83,7 +82,7 @@ func witness(r run, tell func(witnessed)) (w witnessed) {
 	if w.Value != nil || w.Gradient != nil || r.random {
 		return w
 	}
-	tell(w)
+	tell(rerunning, w)
 	again, err := graph.Run()
 	if err != nil {
 		w.RerunErr = err.Error()
@@ -115,7 +114,7 @@ func prepare(r run, seed uint64, w *witnessed) (*golden.Graph, error) {
 	return graph, err
 }
 
-func firstRun(r run, w *witnessed) (*golden.Graph, golden.Result, error) {
+func firstRun(r run, w *witnessed, tell func(stage, witnessed)) (*golden.Graph, golden.Result, error) {
 	var seed uint64
 	once := func(machine golden.Machine, options ...G.VMOpt) (*golden.Graph, golden.Result, error) {
 		if r.eval {
@@ -128,6 +127,9 @@ func firstRun(r run, w *witnessed) (*golden.Graph, golden.Result, error) {
 		}
 		if err != nil {
 			return nil, golden.Result{}, err
+		}
+		if slices.ContainsFunc(w.Faults, isNotRepaired) {
+			tell(witnessing, *w)
 		}
 		result, err := graph.Run()
 		return graph, result, err
@@ -148,6 +150,8 @@ func firstRun(r run, w *witnessed) (*golden.Graph, golden.Result, error) {
 	}
 	return nil, golden.Result{}, errors.New("every draw dropped an element")
 }
+
+func isNotRepaired(f gradcheck.Fault) bool { return !f.Repaired }
 
 func near(got, want []float64) bool {
 	slack := tolerance * max(1, floats.Norm(want, math.Inf(1)))

@@ -65,9 +65,9 @@ func work() {
 		tell(checking)
 		o.Checked = check(runs[i])
 		tell(witnessing)
-		o.Witnessed = witness(runs[i], func(w witnessed) {
+		o.Witnessed = witness(runs[i], func(s stage, w witnessed) {
 			o.Witnessed = w
-			tell(rerunning)
+			tell(s)
 		})
 		tell(finished)
 	}
