@@ -40,9 +40,9 @@ func layers(t *testing.T) map[string]int {
 
 func TestEachPackageImportsOnlyThoseBelowItInTheManual(t *testing.T) {
 	rows := layers(t)
-	notInTheProduct := regexp.MustCompile(`^gradcheck/(examples|internal/(testkit|tools|proof))\b`)
+	notInTheLibrary := regexp.MustCompile(`^gradcheck/(cmd|examples|internal/(testkit|tools|proof))\b`)
 	for importer, imports := range importsOf(t, "Imports") {
-		if notInTheProduct.MatchString(importer) {
+		if notInTheLibrary.MatchString(importer) {
 			continue
 		}
 		row, listed := rows[importer]
@@ -62,6 +62,7 @@ func TestWhatAPackageMayNotDependOn(t *testing.T) {
 	dependencies := importsOf(t, "Deps")
 	for _, rule := range []struct{ of, forbidden string }{
 		{"gradcheck", `^testing$`},
+		{"gradcheck/cmd/gradcheck", `^[a-z0-9]+\.[a-z]+/`}, // it needs only the standard library
 		{"gradcheck/ops_extra", `^(testing|gradcheck|gradcheck/internal/.*)$`},
 		{"gradcheck/models", `^(testing|gradcheck|gradcheck/internal/.*)$`},
 		{"gradcheck/internal/stack", `^(gradcheck|gorgonia\.org)`},          // which is why any package may use it

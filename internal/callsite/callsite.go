@@ -32,6 +32,9 @@ type Site struct {
 	Callers  []Frame // up to three lines of the user's module that led to it, innermost first
 }
 
+// IsKnown reports whether s is not the zero Site.
+func (s Site) IsKnown() bool { return s.Call.File != "" }
+
 var source = func(*G.Node) Site { return Site{} }
 
 // SetSource makes [Of] ask lookup. It must be called while the program initialises.

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"go/ast"
+	"go/types"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// This file makes the user's program install the hooks.
+
+// injectedName is the name of each file that the command adds to a package, without its ending.
+const injectedName = "gradcheck_hooks"
+
+const shimTemplate = `package shim
+
+import (
+	G "gorgonia.org/gorgonia"
+
+	"` + gradcheckPath + `/cmd/gradcheck/internal/hooks"
+)
+
+var installed = hooks.New(%q)
+
+func init() { G.GradcheckHooks = installed }
+
+func Conclude(status int) int { return installed.Conclude(status) }
+`
+
+// importTemplate is the file that a package gains under run and test. The command sees its end from outside.
+const importTemplate = `package %s
+
+import _ "` + shimPath + `"
+`
+
+// mainTemplate is the file that a package gains under build. The program must then conclude by itself.
+const mainTemplate = `package %s
+
+import (
+	gradcheck_os "os"
+
+	gradcheck_shim "` + shimPath + `"
+)
+
+func main() {
+	gradcheck_main()
+	if status := gradcheck_conclude(0); status != 0 {
+		gradcheck_os.Exit(status)
+	}
+}
+
+func gradcheck_conclude(status int) int { return gradcheck_shim.Conclude(status) }
+`
+
+// shimSource returns the shim, with the settings compiled into it.
+func (b *build) shimSource() ([]byte, error) {
+	settings := b.settings
+	for _, m := range b.project.mains {
+		settings.Modules = append(settings.Modules, m.Path)
+	}
+	settings.UnderTest = b.verb == verbTest
+	settings.GoWork = os.Getenv("GOWORK")
+	encoded, err := json.Marshal(settings)
+	return fmt.Appendf(nil, shimTemplate, encoded), err
+}
+
+func (b *build) inject() error {
+	for _, host := range b.project.hosts {
+		if err := b.injectInto(host); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *build) injectInto(host listedPackage) error {
+	if host.Module != nil && host.Module.Path == gorgoniaPath { // one of its examples
+		host.Dir = filepath.Join(b.gorgoniaDir, strings.TrimPrefix(host.Dir, b.project.gorgonia.Dir))
+	}
+	if isInside(host.Dir, b.project.env.GOMODCACHE) {
+		return fmt.Errorf("%s is in the module cache, where no hooks can be added; clone its module, and run gradcheck there",
+			host.ImportPath)
+	}
+	file := injectedName + ".go"
+	template := importTemplate
+	switch b.verb {
+	case verbTest:
+		file = injectedName + "_test.go"
+		if strings.HasPrefix(host.ImportPath, gradcheckPath) { // the hooks may import it
+			host.Name += "_test"
+		}
+	case verbBuild:
+		template = mainTemplate
+		if err := b.routeExits(host); err != nil {
+			return err
+		}
+	}
+	if len(b.packages) > 0 && isGoFile(b.packages[0]) {
+		directory, _ := filepath.Split(b.packages[0]) // the go tool wants it spelled alike for all the files
+		b.packages = append(b.packages, directory+file)
+	}
+	return b.replaceFile(filepath.Join(host.Dir, file), fmt.Appendf(nil, template, host.Name))
+}
+
+// routeExits makes the return from main, and each os.Exit of its package, pass through the summary.
+func (b *build) routeExits(host listedPackage) error {
+	for _, name := range slices.Concat(host.GoFiles, host.CgoFiles) {
+		path := filepath.Join(host.Dir, name)
+		e, err := openEditor(path)
+		if err != nil {
+			return fmt.Errorf("the program does not build: %w", err)
+		}
+		ast.Inspect(e.syntax, func(n ast.Node) bool {
+			if f, ok := n.(*ast.FuncDecl); ok && fullName(f) == "main" {
+				e.setAside(f)
+			}
+			if call, ok := n.(*ast.CallExpr); ok && len(call.Args) == 1 && types.ExprString(call.Fun) == "os.Exit" {
+				e.insert(call.Args[0].Pos(), "gradcheck_conclude(")
+				e.insert(call.Args[0].End(), ")")
+			}
+			return true
+		})
+		if err := e.save(b, path); err != nil {
+			return err
+		}
+	}
+	return nil
+}

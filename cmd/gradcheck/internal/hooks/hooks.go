@@ -1,0 +1,124 @@
+// Package hooks is the part of the gradcheck command that runs inside the user's program. The Gorgonia
+// that the command builds with calls the methods of [Hooks], from any goroutine.
+//
+// The checker makes graphs, machines and solvers too. The hooks tell them from the user's by the stack on
+// which they were made, so they need no flag that would hide another goroutine's work.
+package hooks
+
+import (
+	"encoding/json"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck/cmd/gradcheck/internal/journal"
+	"github.com/gradcheck/gradcheck/internal/adapter"
+	"github.com/gradcheck/gradcheck/internal/callsite"
+	"github.com/gradcheck/gradcheck/internal/loop"
+)
+
+// Hooks watches one process.
+type Hooks struct {
+	settings journal.Settings
+	stderr   *os.File // as it was before the program could replace it
+	stacks   stacks
+	families sync.Map // from a signature to its *family
+
+	steps atomic.Int64
+	// hasSolver says that the program has made a solver of Gorgonia's, and awaitsStep that one has been
+	// made since the last first run or step.
+	hasSolver, awaitsStep atomic.Bool
+
+	mu        sync.Mutex // for what follows, and for the output
+	summary   journal.Summary
+	concluded bool
+}
+
+// New returns the hooks for some settings in JSON. It must be called once, while the program initialises.
+func New(encoded string) *Hooks {
+	h := &Hooks{stderr: os.Stderr}
+	if err := json.Unmarshal([]byte(encoded), &h.settings); err != nil {
+		panic("gradcheck: the command is older or newer than its source; build it again: " + err.Error())
+	}
+	h.stacks.modules = h.settings.Modules
+	if h.settings.UnderTest {
+		restoreGoWork(h.settings.GoWork)
+	}
+	adapter.WarmUp()
+	callsite.SetSource(siteOf)
+	loop.Observer = h.observe
+	return h
+}
+
+// restoreGoWork hides the command's workspace from a test, which may run the go tool itself.
+func restoreGoWork(value string) {
+	if value == "" {
+		_ = os.Unsetenv("GOWORK") // only a bad name fails
+		return
+	}
+	_ = os.Setenv("GOWORK", value)
+}
+
+// Conclude is called as a program ends. If that runs without the command, it prints the summary. It
+// returns the exit status to use in place of the program's own.
+func (h *Hooks) Conclude(status int) int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.settings.Journal != "" || h.concluded {
+		return status
+	}
+	h.concluded = true
+	status, err := h.summary.Conclude(h.stderr, h.settings.Report, status)
+	if err != nil {
+		h.complain(err)
+		return max(status, 1)
+	}
+	return status
+}
+
+// countStep ends the program if it has made the steps that -steps allows.
+func (h *Hooks) countStep() {
+	if h.steps.Add(1) == int64(h.settings.Steps) {
+		os.Exit(h.Conclude(0))
+	}
+}
+
+// The command adds a slot to each node, graph and solver, so that what the hooks know of one is freed
+// with it. The methods exist only in its Gorgonia.
+type (
+	nodeSlot   interface{ GradcheckSlot() *any }
+	sharedSlot interface{ GradcheckSlot() *atomic.Value }
+)
+
+// stateIn returns what the slot of a graph or a solver holds, and fills it first if it is empty.
+func stateIn[State any](owner any, fresh func() *State) *State {
+	slot := owner.(sharedSlot).GradcheckSlot()
+	if slot.Load() == nil {
+		slot.CompareAndSwap(nil, fresh())
+	}
+	return slot.Load().(*State)
+}
+
+// Node is told of each new node, and records the call that made it.
+func (h *Hooks) Node(n *G.Node) {
+	slot := any(n).(nodeSlot).GradcheckSlot()
+	*slot = nil // the node may be from Gorgonia's pool
+	if c := h.stacks.here(); !c.byChecker {
+		*slot = c
+	}
+}
+
+// callOf returns the call that made a node, or nil.
+func callOf(n *G.Node) *call {
+	c, _ := (*any(n).(nodeSlot).GradcheckSlot()).(*call)
+	return c
+}
+
+func siteOf(n *G.Node) callsite.Site {
+	if c := callOf(n); c != nil {
+		return c.site
+	}
+	return callsite.Site{}
+}

@@ -1,0 +1,143 @@
+package hooks
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck/cmd/gradcheck/internal/journal"
+	"github.com/gradcheck/gradcheck/internal/adapter"
+	"github.com/gradcheck/gradcheck/internal/callsite"
+	"github.com/gradcheck/gradcheck/internal/failure"
+	"github.com/gradcheck/gradcheck/internal/finding"
+	"github.com/gradcheck/gradcheck/internal/known"
+)
+
+// solverState is what the hooks know of one of Gorgonia's solvers.
+type solverState struct {
+	made callsite.Site
+
+	mu    sync.Mutex // a solver that keeps no state may serve several goroutines
+	steps int
+	watch *watch
+}
+
+func (h *Hooks) stateOfSolver(solver G.Solver) *solverState {
+	return stateIn(solver, func() *solverState { return &solverState{made: h.stacks.here().site} })
+}
+
+// Solver is told of each new solver.
+func (h *Hooks) Solver(solver G.Solver) {
+	if h.stacks.here().byChecker {
+		return
+	}
+	h.stateOfSolver(solver)
+	h.hasSolver.Store(true)
+	h.awaitsStep.Store(true)
+}
+
+// Option returns option(value), made to report a solver to which it does nothing.
+func (h *Hooks) Option(name string, value float64, option func(float64) G.SolverOpt) G.SolverOpt {
+	apply := option(value)
+	c := h.stacks.here()
+	if c.byChecker {
+		return apply
+	}
+	return func(solver G.Solver) {
+		apply(solver)
+		if solver != nil && known.LosesOption(solver, name, value, option) {
+			h.reportLostOption(solver, c.site)
+		}
+	}
+}
+
+func (h *Hooks) reportLostOption(solver G.Solver, site callsite.Site) {
+	text := fmt.Sprintf("It does nothing to a %T, since Gorgonia's options know only its own solvers.", solver)
+	remedy := "Apply it to the solver inside. A Watcher gives that with its method Solver."
+	if adapter.IsGorgoniasSolver(solver) {
+		text = fmt.Sprintf("G.%s ignores this option.", adapter.SettingsOf(solver).Name)
+		remedy = "Leave it out, or use G.NewAdamSolver or G.NewVanillaSolver."
+	}
+	h.report(newFinding(journal.Fault, finding.SolverOptions, site, text, remedy))
+}
+
+// Step takes the place of a solver's Step, which is step.
+func (h *Hooks) Step(solver G.Solver, model []G.ValueGrad, step func([]G.ValueGrad) error) error {
+	c := h.stacks.here()
+	graph := h.graphOf(model)
+	if c.inHooksWatch || graph != nil && graph.isCheckers {
+		return step(model)
+	}
+	h.hasSolver.Store(true)
+	h.awaitsStep.Store(false)
+	state := h.stateOfSolver(solver)
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	state.steps++
+	if state.steps == 1 {
+		h.judgeSolver(solver, state.made, model)
+	}
+	f := graph.noteStep(model)
+	if c.inWatcher { // the program's own, which tells Hooks.observe of the step
+		return step(model)
+	}
+
+	defer h.countStep()
+	if state.steps == 1 && f != nil && !h.isDue(&f.solvers) {
+		return step(model)
+	}
+	if state.watch == nil || state.watch.watcher.Solver() != solver { // the program may have copied the solver
+		state.watch = h.newWatch(solver)
+	}
+	return state.watch.step(c.site, model)
+}
+
+// graphOf returns the state of the first learnable's graph, or nil if that is not known.
+func (h *Hooks) graphOf(model []G.ValueGrad) *graphState {
+	if len(model) == 0 {
+		return nil
+	}
+	n, ok := model[0].(interface{ Graph() *G.ExprGraph })
+	if !ok || failure.IsNil(n) || n.Graph() == nil {
+		return nil
+	}
+	return h.stateOf(n.Graph())
+}
+
+// noteStep records that a solver trains the graph, and returns its family or nil.
+func (s *graphState) noteStep(model []G.ValueGrad) *family {
+	if s == nil {
+		return nil
+	}
+	f := s.family.Load()
+	if s.stepped.Swap(true) {
+		return f
+	}
+	if f != nil {
+		f.stepped.Store(true)
+	}
+	for _, learnable := range model {
+		if n, ok := learnable.(*G.Node); ok {
+			s.locked(func() { s.calls.Changes(n) })
+		}
+	}
+	return f
+}
+
+// judgeSolver reports a solver that does not follow its formula with these options and learnables.
+func (h *Hooks) judgeSolver(solver G.Solver, made callsite.Site, model []G.ValueGrad) {
+	hasScalar := slices.ContainsFunc(model, func(learnable G.ValueGrad) bool {
+		if failure.IsNil(learnable) {
+			return false
+		}
+		_, isScalar := learnable.Value().(G.Scalar)
+		return isScalar
+	})
+	if causes := known.SolverFaults(solver, hasScalar); len(causes) > 0 {
+		h.report(newFinding(journal.Fault, finding.SolverFault, made, strings.Join(causes, " "),
+			"Use G.NewAdamSolver or G.NewVanillaSolver, which follow their formulas."))
+	}
+}

@@ -1,0 +1,104 @@
+package hooks
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+
+	G "gorgonia.org/gorgonia"
+
+	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/cmd/gradcheck/internal/journal"
+	"github.com/gradcheck/gradcheck/internal/callsite"
+	"github.com/gradcheck/gradcheck/internal/check"
+	"github.com/gradcheck/gradcheck/internal/finding"
+	"github.com/gradcheck/gradcheck/internal/loop"
+)
+
+// watch is a Watcher that the hooks have put round a solver.
+type watch struct {
+	watcher *gradcheck.Watcher
+	site    callsite.Site // of the present step
+	checks  int           // how many of the Watcher's have been counted
+}
+
+// watchKey finds the watch in the context of its Watcher.
+type watchKey struct{}
+
+func (h *Hooks) newWatch(solver G.Solver) *watch {
+	w := new(watch)
+	options := []gradcheck.Option{
+		gradcheck.WarnOnly(),
+		gradcheck.WithLogger(nil),
+		gradcheck.WithContext(context.WithValue(context.Background(), watchKey{}, w)),
+		gradcheck.Ignore(h.settings.Ignore...),
+	}
+	if h.settings.Every > 0 {
+		options = append(options, gradcheck.WithEvery(h.settings.Every))
+	}
+	if h.settings.Clipped {
+		options = append(options, gradcheck.WithClippedGradients())
+	}
+	if h.settings.Summed {
+		options = append(options, gradcheck.WithSummedGradients())
+	}
+	w.watcher = gradcheck.Watch(solver, nil, options...)
+	return w
+}
+
+// step is known by name to stacks.read.
+func (w *watch) step(site callsite.Site, model []G.ValueGrad) error {
+	w.site = site
+	return w.watcher.Step(model)
+}
+
+// seenDirectly are the warnings that a Watcher guesses from a graph, and that the hooks have from the calls.
+var seenDirectly = []finding.Kind{finding.MergedInputs, finding.SharedLogSoftMax, finding.WrongValue, finding.SolverFault}
+
+// observe is told of each step of every Watcher, be it the hooks' or the program's own.
+func (h *Hooks) observe(ctx context.Context, watcher *loop.Watcher, fault *loop.Fault) {
+	w, isOurs := ctx.Value(watchKey{}).(*watch)
+	if !isOurs {
+		h.observeUsers(watcher, fault)
+		return
+	}
+	checked := watcher.Checks > w.checks
+	w.checks = watcher.Checks
+	if checked {
+		h.record(journal.Event{Undecided: watcher.Outcome().Verdict() == check.Inconclusive})
+	}
+	for _, news := range watcher.History.News() {
+		if news.Severity() == finding.Warning && !slices.Contains(seenDirectly, news.Kind) {
+			h.report(newFinding(journal.Warning, news.Kind, w.site, news.Text))
+		}
+	}
+	if fault == nil || !checked && fault.Times > 1 {
+		return
+	}
+	for k, f := range describeFault(fault, w.site) {
+		if k == 0 && fault.Times == 1 && filepath.Ext(h.settings.Report) == ".html" {
+			f.HTML = w.watcher.Report().HTML()
+		}
+		h.report(f)
+	}
+}
+
+// observeUsers counts the checks and the faults of a Watcher that the program made. That logs them itself.
+func (h *Hooks) observeUsers(watcher *loop.Watcher, fault *loop.Fault) {
+	h.hasSolver.Store(true)
+	defer h.countStep()
+	checkedThisStep := watcher.Checks > 0 && watcher.Checked == watcher.History.Steps
+	isNewFault := fault != nil && fault.Times == 1
+	if checkedThisStep || isNewFault {
+		h.record(journal.Event{Undecided: watcher.Outcome().Verdict() == check.Inconclusive})
+	}
+	if !isNewFault {
+		return
+	}
+	site := h.stacks.here().site
+	site.Function = "Step"
+	for _, f := range describeFault(fault, site) {
+		f.Logged = true
+		h.report(f)
+	}
+}
