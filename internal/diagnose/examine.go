@@ -1,14 +1,17 @@
 package diagnose
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/backprop"
+	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/evidence"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/vec"
 	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
@@ -87,18 +90,59 @@ func (f *Fault) examineIn(ctx context.Context, try circumstances) (examination, 
 			"so the terms from other ops that read that input are lost").withRemedy("In DoDiff, add to the input's gradient: write += in place of =.")
 		return found, true
 	}
-	found.pattern = localPattern(ctx, alone, inputs, k)
-	if op := newLoneOp(ctx, inputs[k], k); op != nil {
-		own := op.ownError()
-		found.pattern = op.pattern(found.pattern, own)
-		found.ownError = own.shown
-	}
+	found.pattern, found.ownError = describeError(ctx, alone, inputs, k)
 	found.deliberate = deliberateOf(alone, inputs, k)
 	isIdentity := found.deliberate.factor != 0 // which has nothing to approximate
 	if !found.pattern.isMistake && !isIdentity {
 		found.errorSize = sizeOfError(inputs)
 	}
 	return found, true
+}
+
+// describeError says how the gradient that an op alone gives its k-th input is wrong.
+func describeError(ctx context.Context, alone *verify.Point, inputs []verify.Input, k int) (pattern, *evidence.OwnError) {
+	if op := newLoneOp(ctx, inputs[k], k); op != nil {
+		return op.describe(localPattern(ctx, alone, inputs, k))
+	}
+	// An op that is wrong everywhere is wrong on its kinks too, but those are then not the cause.
+	if len(inputs[k].Kinks) > 0 && !inputs[k].NonFinite {
+		moved, movedInputs := checkOffKinks(ctx, alone)
+		for j, in := range movedInputs {
+			if op := newLoneOp(ctx, in, j); op != nil {
+				return op.describe(localPattern(ctx, moved, movedInputs, j))
+			}
+		}
+	}
+	return localPattern(ctx, alone, inputs, k), nil
+}
+
+// describe adds what experiments show to the pattern of the gradient alone.
+func (o *loneOp) describe(plain pattern) (pattern, *evidence.OwnError) {
+	own := o.ownError()
+	return o.pattern(plain, own), own.shown
+}
+
+// checkOffKinks checks an op alone with its inputs moved a little at random. It returns nothing if that leaves
+// the op's domain.
+func checkOffKinks(ctx context.Context, alone *verify.Point) (*verify.Point, []verify.Input) {
+	const largestMove = 0.05 // relative to the input's largest element, or to 1 if it is all zeros
+	rng := alone.Seed.Sub(draw.ForNearby).Rand()
+	leaves := map[int]G.Value{}
+	for _, leaf := range alone.Program.Inputs {
+		elements := slices.Clone(values.Floats(alone.Base[leaf]))
+		size := cmp.Or(vec.Largest(elements), 1)
+		for j := range elements {
+			elements[j] += largestMove * size * (2*rng.Float64() - 1)
+		}
+		leaves[leaf] = values.FormOf(alone.Base[leaf]).New(elements)
+	}
+	check := alone.Check
+	check.Program = alone.Program.WithValues(leaves)
+	moved, err := check.Prepare(ctx)
+	if err != nil {
+		return nil, nil
+	}
+	return moved, verify.Verify(ctx, moved).Inputs
 }
 
 // fails reports whether an op alone is wrong, or gives a NaN where it has no derivative.

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -73,6 +74,19 @@ func newLoneOp(ctx context.Context, in verify.Input, k int) *loneOp {
 }
 
 func (o *loneOp) node() *graph.Node { return &o.point.Program.Nodes[o.point.Program.Outputs[0]] }
+
+func (o *loneOp) xOf(e verify.Comparison) float64 { return o.x.elements[e.Position] }
+
+func (o *loneOp) sortedByX(elements []verify.Comparison) []verify.Comparison {
+	return slices.SortedStableFunc(slices.Values(elements), func(a, b verify.Comparison) int { return cmp.Compare(o.xOf(a), o.xOf(b)) })
+}
+
+// smallSample returns the worst elements and some right ones, for a test that needs finite differences of each.
+func (o *loneOp) smallSample() []verify.Comparison {
+	const mostOfEach = 12
+	right := slices.DeleteFunc(slices.Clone(o.sample.all), func(e verify.Comparison) bool { return e.Wrong })
+	return slices.Concat(o.sample.wrong[:min(len(o.sample.wrong), mostOfEach)], right[:min(len(right), mostOfEach)])
+}
 
 // leaf returns the node of x.
 func (o *loneOp) leaf() int { return o.point.Program.Inputs[o.input] }

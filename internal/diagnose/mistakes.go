@@ -13,7 +13,7 @@ import (
 )
 
 // This file chooses the pattern of an op alone. Each usual mistake is a hypothesis that predicts the op's
-// gradient. It is stated only if it predicts every element that was compared, and chance cannot explain that.
+// gradient. It is stated only if it predicts every element that it is tried on, and chance cannot explain that.
 
 // usualMistakes lists the hypotheses, the most specific first. Each returns the zero pattern if it does not fit.
 var usualMistakes = []func(*loneOp) pattern{
@@ -69,15 +69,13 @@ func (o *loneOp) keepsFactor(factor float64) bool {
 		return true
 	}
 	other := sample{all: o.compare(o.otherUpstream(), 0)}
-	return other.fits(func(e verify.Comparison) float64 { return e.Analytic / factor })
+	return other.fitsFactor(factor)
 }
 
 // remedyForFactor says which scalar or count a constant factor is, if it is one. An elementwise op counts
 // nothing, and a count of 2 has too many other causes.
 func (o *loneOp) remedyForFactor(p pattern) string {
-	fitsFactor := func(factor float64) bool {
-		return o.sample.fits(func(e verify.Comparison) float64 { return e.Analytic / factor })
-	}
+	fitsFactor := o.sample.fitsFactor
 	for _, scalar := range o.scalars() {
 		switch {
 		case fitsFactor(scalar.value):

@@ -11,8 +11,6 @@ import (
 
 // This file holds the mistakes in the formula of a slope.
 
-func (o *loneOp) xOf(e verify.Comparison) float64 { return o.x.elements[e.Position] }
-
 // hasFormula reports whether the op is elementwise, and wrong at enough values of x to tell formulas apart.
 func (o *loneOp) hasFormula() bool {
 	return o.isElementwise() && countDistinct(o.sample.wrong, o.xOf) >= minDistinct
@@ -36,8 +34,8 @@ func (o *loneOp) outputForInput() pattern {
 	if !o.hasFormula() {
 		return pattern{}
 	}
-	slopes := o.trueGradientAtOutput()
-	known := slices.DeleteFunc(slices.Clone(o.sample.all), func(e verify.Comparison) bool {
+	slopes := o.trueGradientAtOutput(o.smallSample())
+	known := slices.DeleteFunc(o.smallSample(), func(e verify.Comparison) bool {
 		_, isKnown := slopes[e.Position]
 		return !isKnown
 	})
@@ -49,9 +47,9 @@ func (o *loneOp) outputForInput() pattern {
 		withRemedy("Compute the slope from the op's input. If the forward pass works in place, keep a copy of the input.")
 }
 
-// trueGradientAtOutput returns, by position, the true gradient that the op has if its output is its input.
+// trueGradientAtOutput returns, by position, the true gradient of some elements if the op's output is its input.
 // It leaves out the outputs that are outside the op's domain.
-func (o *loneOp) trueGradientAtOutput() map[int]float64 {
+func (o *loneOp) trueGradientAtOutput(elements []verify.Comparison) map[int]float64 {
 	all, err := o.programWith(o.leaf(), o.output.elements).Evaluate(o.ctx)
 	if err != nil {
 		return nil
@@ -64,7 +62,7 @@ func (o *loneOp) trueGradientAtOutput() map[int]float64 {
 		}
 	}
 	var positions []int
-	for _, e := range o.sample.all {
+	for _, e := range elements {
 		if vec.Finite(twice[e.Position]) {
 			positions = append(positions, e.Position)
 		}

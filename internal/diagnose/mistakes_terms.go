@@ -26,18 +26,9 @@ func (o *loneOp) forwardForTranspose() pattern {
 			"That reverses a scan, a shift or a rotation, and transposes a matrix.")
 }
 
-// maxColumns is the most wrong elements, and the most right ones, whose terms are worked out.
-const maxColumns = 12
-
-// termSample returns the elements whose terms are worked out, the worst first.
-func (o *loneOp) termSample() []verify.Comparison {
-	right := slices.DeleteFunc(slices.Clone(o.sample.all), func(e verify.Comparison) bool { return e.Wrong })
-	return slices.Concat(o.sample.wrong[:min(len(o.sample.wrong), maxColumns)], right[:min(len(right), maxColumns)])
-}
-
 // keepsOneTerm reports whether each element's gradient is only the term of the output that choose picks.
 func (o *loneOp) keepsOneTerm(choose func(outputs []int) int) bool {
-	return !o.isElementwise() && predicts(o.termSample(), func(e verify.Comparison) float64 {
+	return !o.isElementwise() && predicts(o.smallSample(), func(e verify.Comparison) float64 {
 		c := o.column(e.Position)
 		switch {
 		case !c.exists:
@@ -51,8 +42,8 @@ func (o *loneOp) keepsOneTerm(choose func(outputs []int) int) bool {
 }
 
 func assignment(which string) pattern {
-	return mistake("is overwritten where it should be added to: an element that feeds several outputs gets only the term of the %s one", which).
-		withRemedy("Add up the terms of all outputs: write += in place of =.")
+	return mistake("is not added up: an element that feeds several outputs gets only the term of the %s one", which).
+		withRemedy("Add up the terms of all outputs. If the backward pass assigns each term, write += in place of =.")
 }
 
 func (o *loneOp) keepsLastTerm() pattern {
@@ -101,7 +92,7 @@ func (o *loneOp) lacksDerivatives() pattern {
 	if len(o.upstream) == 1 || len(o.upstream) > maxRows || o.isElementwise() {
 		return pattern{}
 	}
-	elements := o.termSample()
+	elements := o.smallSample()
 	keptTerms := map[int]float64{} // their sum, by position
 	for output, upstream := range o.upstream {
 		row := o.backward(o.oneHot(output))
@@ -138,7 +129,7 @@ type grouping struct {
 
 func (o *loneOp) groupings() []grouping {
 	groupings := []grouping{{groupOf: func(int) int { return 0 }}}
-	if len(o.x.shape) < 2 {
+	if len(o.x.shape) < 2 || o.isFunctionOfX() { // which treats all rows and columns alike
 		return groupings
 	}
 	rowLength := o.x.shape[len(o.x.shape)-1]

@@ -242,6 +242,29 @@ func TestAnErrorByValueIsToldFromOneByPosition(t *testing.T) {
 	}
 }
 
+func TestAKinkIsBlamedOnlyIfTheOpIsRightElsewhere(t *testing.T) {
+	for want, slope := range map[string]func(x float64) float64{
+		"has a flipped sign": func(x float64) float64 { return -0.1 - 0.9*oneIf(x > 0) },
+		"is wrong on a kink": func(x float64) float64 { return 0.1 + 0.9*oneIf(x > 0) + 5*oneIf(x == 0) },
+	} {
+		// All outputs read one element of the second input, so the op is not elementwise.
+		op := whole(nil, func(a ops_extra.Args) {
+			for i, x := range a.In[0] {
+				a.Out[i] = leaky(x) * a.In[1][0]
+			}
+		}, func(a ops_extra.Args) {
+			for i, x := range a.In[0] {
+				a.Grads[0][i] = a.Upstream[i] * slope(x) * a.In[1][0]
+				a.Grads[1][0] += a.Upstream[i] * leaky(x)
+			}
+		})
+		got := culpritOf(t, op, 1, vector(G.Float64, 1, 0, -2, 0, 3), vector(G.Float64, 2, 3, 4, 5, 6)).Pattern
+		if !strings.HasPrefix(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestSwappedGradientsAreNumberedAsTheOpsInputs(t *testing.T) {
 	difference := whole(nil, func(a ops_extra.Args) {
 		floats.SubTo(a.Out, a.In[1], a.In[2])

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -90,8 +89,7 @@ func (o *loneOp) wrongInARange() pattern {
 
 // ranges sorts the compared elements by their x, and splits them where right ones and wrong ones meet.
 func (o *loneOp) ranges() [][]verify.Comparison {
-	sorted := slices.Clone(o.sample.all)
-	slices.SortStableFunc(sorted, func(a, b verify.Comparison) int { return cmp.Compare(o.xOf(a), o.xOf(b)) })
+	sorted := o.sortedByX(o.sample.all)
 	var ranges [][]verify.Comparison
 	start := 0
 	for end := 1; end <= len(sorted); end++ {

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -22,7 +21,7 @@ type ownError struct {
 	pattern pattern // what that derivative alone shows
 }
 
-// ownError finds a wrong derivative. Each number in it has passed the comparison that gives verdicts.
+// ownError finds a wrong derivative. Its error exceeds the tolerance that verdicts use.
 func (o *loneOp) ownError() ownError {
 	var found ownError
 	if o.isElementwise() {
@@ -44,7 +43,7 @@ func missingOrExtraTerm(derivative *evidence.OwnError) pattern {
 	switch {
 	case derivative.Given == 0:
 		return pattern{text: "lacks a term: an output that depends on an element gives it no gradient"}.
-			withRemedy("Give each element a term for every output that depends on it.")
+			withRemedy("Give each element a term for every output that depends on it. A wrong index can also lose a term.")
 	case derivative.True == 0:
 		return pattern{text: "has an extra term: an output gives a gradient to an element that it does not depend on"}.
 			withRemedy("Check the indices, and apply any mask or branch of the forward pass in the backward pass too.")
@@ -52,11 +51,9 @@ func missingOrExtraTerm(derivative *evidence.OwnError) pattern {
 	return pattern{}
 }
 
-// wrongSlope returns the worst slope of an elementwise op. With an upstream gradient of ones, the gradient
-// is the slope.
+// wrongSlope returns the worst slope of an elementwise op.
 func (o *loneOp) wrongSlope() *evidence.OwnError {
-	ones := slices.Repeat([]float64{1}, len(o.upstream))
-	compared := o.compare(ones, o.plotPositions()...)
+	compared := o.compareSlopes()
 	worst, found := worstElement(compared)
 	if !found {
 		return nil
@@ -69,46 +66,54 @@ func (o *loneOp) wrongSlope() *evidence.OwnError {
 			o.operandValues(worst.Position, n.digits), o.backwardName(), n.given, o.operandName(o.leaf()), n.truth)
 	}
 	own := n.ownError(text)
-	own.Slopes = o.slopes(compared)
+	own.Slopes = o.plot(compared, worst)
 	return own
 }
 
-// plotPositions returns the worst element of x, and others that are spread evenly over its sorted values.
-func (o *loneOp) plotPositions() []int {
-	const maxSorted = 1 << 12 // of a larger operand, only a sample is sorted
-	x := o.x.elements
-	var sorted []int
-	for position := 0; position < len(x); position += 1 + len(x)/maxSorted {
-		sorted = append(sorted, position)
-	}
-	slices.SortStableFunc(sorted, func(a, b int) int { return cmp.Compare(x[a], x[b]) })
-
-	positions := []int{o.sample.wrong[0].Position}
-	count := min(len(sorted), evidence.MaxSlopes-1)
-	for rank := range count {
-		positions = append(positions, sorted[rank*(len(sorted)-1)/max(count-1, 1)])
-	}
-	slices.Sort(positions)
-	return slices.Compact(positions)
-}
-
-// slopes returns the plot of some slopes, or nil if they are not a function of x alone.
-func (o *loneOp) slopes(compared []verify.Comparison) *evidence.Slopes {
-	if !o.isFunctionOfX() {
+// compareSlopes turns the compared elements of an elementwise op into comparisons of its slopes, at the cost of
+// one backward pass. With an upstream gradient of ones, the gradient is the slope.
+func (o *loneOp) compareSlopes() []verify.Comparison {
+	given := o.backward(slices.Repeat([]float64{1}, len(o.upstream)))
+	if given == nil {
 		return nil
 	}
-	x := o.x.elements
-	slices.SortFunc(compared, func(a, b verify.Comparison) int { return cmp.Compare(x[a.Position], x[b.Position]) })
+	var slopes []verify.Comparison
+	for _, e := range o.sample.all {
+		upstream := o.upstream[e.Position]
+		if upstream == 0 {
+			continue
+		}
+		slope := verify.Comparison{Position: e.Position, Uncertainty: e.Uncertainty / math.Abs(upstream)}
+		slope.Analytic = given[e.Position]
+		slope.Numeric = e.Numeric / upstream
+		slope.Error = (e.Allowed() + math.Abs(e.Shown)) / math.Abs(upstream)
+		slope.Wrong = e.Wrong && !slope.Holds()
+		slopes = append(slopes, slope)
+	}
+	return slopes
+}
+
+// plot returns the plot of the worst slope and of others that are spread evenly over the sorted values of x. It
+// returns nil if the slopes are not a function of x alone, or are all at one x.
+func (o *loneOp) plot(slopes []verify.Comparison, worst verify.Comparison) *evidence.Slopes {
+	slopes = slices.DeleteFunc(o.sortedByX(slopes), func(e verify.Comparison) bool {
+		return !vec.Finite(o.xOf(e)) || !vec.Finite(e.Analytic)
+	})
+	if !o.isFunctionOfX() || len(slopes) == 0 || o.xOf(slopes[0]) == o.xOf(slopes[len(slopes)-1]) {
+		return nil
+	}
+	isShown := map[int]bool{worst.Position: true}
+	count := min(len(slopes), evidence.MaxSlopes-1)
+	for rank := range count {
+		isShown[slopes[rank*(len(slopes)-1)/(count-1)].Position] = true
+	}
 	var plot evidence.Slopes
-	for _, e := range compared {
-		if vec.Finite(x[e.Position]) && vec.Finite(e.Analytic) {
-			plot.X = append(plot.X, x[e.Position])
+	for _, e := range slopes {
+		if isShown[e.Position] {
+			plot.X = append(plot.X, o.xOf(e))
 			plot.Given = append(plot.Given, e.Analytic)
 			plot.True = append(plot.True, trueValue(e))
 		}
-	}
-	if len(plot.X) == 0 || plot.X[0] == plot.X[len(plot.X)-1] {
-		return nil
 	}
 	return &plot
 }

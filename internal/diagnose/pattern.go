@@ -135,9 +135,26 @@ func (s sample) isSwappedWith(other verify.Input) bool {
 }
 
 func (s sample) isFlipped() bool {
-	first := s.wrong[0]
-	hasClearSign := math.Abs(first.Analytic) > 2*fitMargin*first.Allowed()
-	return hasClearSign && s.fits(func(e verify.Comparison) float64 { return -e.Analytic })
+	return s.fits(func(e verify.Comparison) float64 { return -e.Analytic })
+}
+
+// fitsFactor reports whether the gradient is some multiple of the true one. The tolerance alone would let an
+// error that is barely above it fit any factor close to 1, so the factor must also explain most of each error.
+func (s sample) fitsFactor(factor float64) bool {
+	const unexplainedShare = 0.1
+	for _, e := range s.all {
+		residual := math.Abs(e.Analytic - factor*e.Numeric)
+		noise := math.Abs(factor)*e.Error + e.Rounding + math.Abs(e.Shown)
+		tolerance := e.Rtol*math.Abs(e.Analytic) + e.Floor
+		if e.Wrong {
+			tolerance = min(tolerance, unexplainedShare*e.Gap()/fitMargin)
+		}
+		isClose := residual <= fitMargin*(noise+tolerance) // false for a NaN
+		if !isClose {
+			return false
+		}
+	}
+	return true
 }
 
 // constantFactor returns the pattern of a gradient that is a multiple of the true one, if it is.
@@ -154,8 +171,9 @@ func (s sample) constantFactor() pattern {
 	})
 	factor := largest.Analytic / largest.Numeric
 	text := "is off by a constant factor: " + formatFactor(factor) + " times the true gradient"
+	notDropped := sample{all: slices.DeleteFunc(slices.Clone(s.all), isDropped)}
 	switch {
-	case s.fits(func(e verify.Comparison) float64 { return e.Analytic / factor }):
+	case s.fitsFactor(factor):
 		// At one value of the input, any error is a factor.
 		first := s.input.At(scaled[0].Position)
 		atOtherValue := func(e verify.Comparison) bool { return s.input.At(e.Position) != first }
@@ -165,7 +183,7 @@ func (s sample) constantFactor() pattern {
 			found.remedy = "Look for a factor, the same for all elements, that the backward pass leaves out, gets wrong or applies twice."
 		}
 		return found
-	case s.fits(func(e verify.Comparison) float64 { return cmp.Or(e.Analytic/factor, e.Numeric) }):
+	case notDropped.fitsFactor(factor):
 		return mistake("%s, where it is not wrongly zero", text)
 	}
 	return pattern{}
