@@ -23,7 +23,7 @@ func forward(a ops_extra.Args) error {
 }
 
 // firstBackward has the right derivative, but forgets the chain rule. A check that
-// merely summed the outputs would pass it, since the upstream of a sum is all ones.
+// only summed the outputs would pass it, since the upstream gradient of a sum is all ones.
 func firstBackward(a ops_extra.Args) error {
 	for i, x := range a.In[0] {
 		a.Grads[0][i] = sigmoid(x) + a.Out[i]*(1-sigmoid(x))
@@ -31,7 +31,8 @@ func firstBackward(a ops_extra.Args) error {
 	return nil
 }
 
-func mendedBackward(a ops_extra.Args) error {
+// fixedBackward multiplies the derivative by the upstream gradient.
+func fixedBackward(a ops_extra.Args) error {
 	for i, x := range a.In[0] {
 		a.Grads[0][i] = a.Upstream[i] * (sigmoid(x) + a.Out[i]*(1-sigmoid(x)))
 	}
@@ -49,5 +50,5 @@ func check(backward func(ops_extra.Args) error, opts ...gradcheck.Option) *gradc
 
 func main() {
 	fmt.Printf("A first try at the gradient of Swish:\n%v\n\n", check(firstBackward))
-	fmt.Printf("Multiplied by its upstream, and tried at 100 other points too:\n%v\n", check(mendedBackward, gradcheck.Explore(100)))
+	fmt.Printf("Multiplied by the upstream gradient, and tried at 100 other points too:\n%v\n", check(fixedBackward, gradcheck.Explore(100)))
 }

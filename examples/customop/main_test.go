@@ -15,7 +15,7 @@ func TestFromFailToPass(t *testing.T) {
 	if r.Verdict != gradcheck.Fail || len(r.Culprits) != 1 || r.Culprits[0].Op != "Swish" || !strings.Contains(r.Culprits[0].Pattern, "upstream") {
 		t.Errorf("want Swish blamed for ignoring its upstream, got\n%v", r)
 	}
-	if r := check(mendedBackward, gradcheck.Explore(100)); r.Verdict != gradcheck.Pass {
+	if r := check(fixedBackward, gradcheck.Explore(100)); r.Verdict != gradcheck.Pass {
 		t.Errorf("want a Pass, got\n%v", r)
 	}
 }
