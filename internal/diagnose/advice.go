@@ -11,6 +11,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/amend"
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/failure"
@@ -71,7 +72,7 @@ func WithAdvice(err error, p *graph.Program, job backprop.Job) error {
 	}
 	g := known.Graph{Nodes: p.Nodes, Outputs: p.Outputs, Lisp: job.Lisp}
 	for i := range p.Nodes {
-		if p.Nodes[i].Kind != graph.Apply || p.Nodes[i].OpLabel() != inOp.Op {
+		if p.Nodes[i].Kind != graph.Apply || !mayHaveCaused(&p.Nodes[i], inOp) {
 			continue
 		}
 		if fault := g.Suspect(i); fault != nil {
@@ -79,6 +80,14 @@ func WithAdvice(err error, p *graph.Program, job backprop.Job) error {
 		}
 	}
 	return err
+}
+
+// mayHaveCaused reports whether n's op failed, or an op that computes the gradient of its function.
+func mayHaveCaused(n *graph.Node, failed *failure.OpError) bool {
+	if failed.GradientOf != "" {
+		return adapter.Decode(n.Op).Func == failed.GradientOf
+	}
+	return n.OpLabel() == failed.Op
 }
 
 // WrongValues warns of each known fault that makes a forward value wrong, in the program or

@@ -216,7 +216,7 @@ func (n *Node) CheckResult(v G.Value) error {
 func (n *Node) Crashed(pass string, err error) error {
 	crash := failure.Crash("%s failed in the %s pass; check the op and its operands' shapes and dtypes: %w",
 		n.OpLabel(), pass, err)
-	return &failure.OpError{Op: n.OpLabel(), Backward: pass == "backward", Err: crash}
+	return &failure.OpError{Op: n.OpLabel(), Backward: pass == "backward", GradientOf: adapter.GradientOf(n.Op), Err: crash}
 }
 
 // Caused marks an error as one that n's op is the cause of.
