@@ -7,6 +7,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/adapter"
+	"github.com/gradcheck/gradcheck/internal/callsite"
 	"github.com/gradcheck/gradcheck/internal/diagnose"
 	"github.com/gradcheck/gradcheck/internal/draw"
 	"github.com/gradcheck/gradcheck/internal/evidence"
@@ -28,6 +29,8 @@ type Outcome struct {
 	// Guesses say what may be behind a wrong gradient that has no culprit. A caller that knows no
 	// better cause adds them to the findings.
 	Guesses []finding.Finding
+	// Origin is the call that made the op at which a watched step's NaN or infinity first appears, if that is known.
+	Origin callsite.Site
 }
 
 // Comparison is how an input's analytic gradient compared with the numeric one.

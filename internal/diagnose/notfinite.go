@@ -10,6 +10,7 @@ import (
 
 	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/backprop"
+	"github.com/gradcheck/gradcheck/internal/callsite"
 	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/known"
@@ -54,25 +55,39 @@ func NonFiniteOrigin(ctx context.Context, p *graph.Program, job backprop.Job) st
 	if fault := faultInGradients(ctx, p, job); fault != nil {
 		return origin + " Known fault: " + fault.Advice(nil)
 	}
-	return strings.TrimSpace(origin + " " + adviceOnNonFinite(ctx, p, job))
+	cause, found := causeOfNonFinite(ctx, p, job)
+	if !found {
+		return origin
+	}
+	return strings.TrimSpace(origin + " " + cause.Advice(p))
 }
 
-// adviceOnNonFinite says where the cause of a NaN or an infinity in the gradients is, and what to change.
-func adviceOnNonFinite(ctx context.Context, p *graph.Program, job backprop.Job) string {
+// NonFiniteSite returns the call that made the node at which a NaN or an infinity first appears, forward or
+// backward. It is the zero Site if there is no such node, or its call is not known.
+func NonFiniteSite(ctx context.Context, p *graph.Program, job backprop.Job) callsite.Site {
+	cause, found := causeOfNonFinite(ctx, p, job)
+	if !found {
+		return callsite.Site{}
+	}
+	return p.Nodes[cause.Node].Site
+}
+
+// causeOfNonFinite looks for a NaN or an infinity in the program's outputs, and then in its gradients.
+func causeOfNonFinite(ctx context.Context, p *graph.Program, job backprop.Job) (cause nonfinite.Cause, found bool) {
 	base, err := p.Evaluate(ctx)
 	if err != nil {
-		return ""
+		return nonfinite.Cause{}, false
 	}
 	for _, output := range p.Outputs {
 		if output != graph.None && !values.IsFinite(base[output]) {
-			return nonfinite.CauseOfValue(p, base, output).Advice(p)
+			return nonfinite.CauseOfValue(p, base, output), true
 		}
 	}
 	source, trace := sourceOfNonFinite(ctx, p, job, base)
 	if source == graph.None {
-		return ""
+		return nonfinite.Cause{}, false
 	}
-	return nonfinite.CauseOfGradient(p, base, source, trace.Ops[source].Given).Advice(p)
+	return nonfinite.CauseOfGradient(p, base, source, trace.Ops[source].Given), true
 }
 
 // sourceOfNonFinite runs backprop op by op. It returns the op that makes a NaN or an infinity in the

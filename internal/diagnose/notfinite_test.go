@@ -13,6 +13,8 @@ import (
 
 	"github.com/gradcheck/gradcheck"
 	"github.com/gradcheck/gradcheck/internal/check"
+	"github.com/gradcheck/gradcheck/internal/diagnose"
+	"github.com/gradcheck/gradcheck/internal/graph"
 	"github.com/gradcheck/gradcheck/internal/testkit/scoped"
 	"github.com/gradcheck/gradcheck/internal/values"
 	"github.com/gradcheck/gradcheck/ops_extra"
@@ -227,6 +229,36 @@ func TestWatchGivesTheCure(t *testing.T) {
 			t.Fatalf("%s: got %v, want ErrNotFinite", c.name, err)
 		}
 		wantCure(t, c.name, strings.Join(strings.Fields(err.Error()), " "), c.cure)
+	}
+}
+
+func TestTheSiteOfANaNIsThatOfTheOpWhichMakesIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		f    layer
+		want string
+	}{
+		"forward":           {chain(must(G.Neg), logarithm, exp), "G.Log"},
+		"backward":          {chain(variance, root, exp), "G.Sqrt"},
+		"discarded forward": {chain(exp, must(G.Square), clip(0, 5)), "G.Exp"},
+		"finite":            {chain(root, logarithm), ""},
+	} {
+		model := func(in G.Nodes) (G.Nodes, error) { return G.Nodes{c.f(in[0])}, nil }
+		p, err := new(graph.Reader).FromModel(model, []G.Value{vector(G.Float64, 900, 900)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i := range p.Nodes {
+			if n := &p.Nodes[i]; n.Kind == graph.Apply {
+				n.Site.Call.File = n.FuncName()
+			}
+		}
+		job, err := check.Spec{Program: p, Weight: 1}.Job()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := diagnose.NonFiniteSite(scoped.Context(t), p, job).Call.File; got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
 	}
 }
 
