@@ -58,10 +58,10 @@ var unseenFaults = []*Fault{
 	},
 	{
 		Funcs: []string{"Sin", "Cos"}, Effect: WrongValue,
-		Cause: "In float32, Gorgonia's Sin and Cos are off by up to 7e-8 times the angle. From 2²⁹ on, which is " +
-			"about 5e8, they can be NaN.",
+		Cause: "In float32, Gorgonia's Sin and Cos are off by up to 7e-8 times the angle. From 2²⁶ on, which is " +
+			"about 7e7, they can be far outside [-1, 1], or NaN.",
 		Instead: "float64",
-		Unseen:  "It depends on the values, and is no worse than rounding the angle to float32.",
+		Unseen:  "It depends on the values, and such angles are rare.",
 	},
 	{
 		Funcs: []string{"Neg"}, On: Lisp,

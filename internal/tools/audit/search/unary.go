@@ -67,7 +67,7 @@ func (f function) faultyWhere(fault *known.Fault, holds func(number) bool) funct
 	return f
 }
 
-func isHugeAngle(x number) bool { return x.ledger.precision == single && math.Abs(x.value) >= 1<<29 }
+func isHugeAngle(x number) bool { return x.ledger.precision == single && math.Abs(x.value) >= 1<<26 }
 
 // isRoundedToOneEarly tells where Gorgonia's Sigmoid gives 1, though the dtype can tell the result from 1.
 func isRoundedToOneEarly(x number) bool {
