@@ -145,6 +145,25 @@ func TestAGradientOfNaNsGetsNoHeatMap(t *testing.T) {
 	}
 }
 
+func TestAWatcherLeadsWithANaNAndItsCure(t *testing.T) {
+	w := G.NodeFromAny(G.NewGraph(), gradcheck.NewTensor(numbers{0, 0}), G.WithName("w"))
+	norm := G.Must(G.Sqrt(sumOfSquares(w)))
+	_, err := G.Grad(norm, w)
+	must(t, err)
+	must(t, G.NewTapeMachine(w.Graph(), G.BindDualValues(w)).RunAll())
+	watcher := gradcheck.Watch(G.NewVanillaSolver(), norm, gradcheck.WithLogger(nil))
+	err = watcher.Step(G.NodesToValueGrads(G.Nodes{w}))
+	if !errors.Is(err, gradcheck.ErrNotFinite) {
+		t.Fatalf("got %v", err)
+	}
+
+	page := parseHTML(t, watcher.HTML())
+	page.want(t, "✗ FailStep 1: A gradient is NaN or infinite", "No step has been applied")
+	for _, text := range []string{err.Error(), watcher.String(), page.text} {
+		wantWords(t, text, "G.Sqrt", "under the root")
+	}
+}
+
 func TestFiltersAreDrawnAsAGridOnOneScale(t *testing.T) {
 	shape := []int{4, 2, 3, 3}
 	ones := gradcheck.WithUpstreams(tape64.value(slices.Repeat(numbers{1}, 72), shape...))

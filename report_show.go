@@ -75,6 +75,11 @@ func (r *Report) describe() *render.Report {
 		Problems: r.Problems,
 		Warnings: r.Warnings,
 	}
+	for _, problem := range r.Problems {
+		if r.hasFinding(finding.NotFinite, problem) {
+			page.NotFinite = true
+		}
+	}
 	for _, note := range r.Notes {
 		if r.isOnCulprit(note) {
 			page.CulpritNotes = append(page.CulpritNotes, note)
@@ -93,8 +98,11 @@ func (r *Report) describe() *render.Report {
 
 // isOnCulprit reports whether a note is of a kind which says that a culprit's error may be intended.
 func (r *Report) isOnCulprit(note string) bool {
-	return slices.Contains(r.Findings, Finding{Kind: finding.SmallError.String(), Text: note}) ||
-		slices.Contains(r.Findings, Finding{Kind: finding.DeliberateGradient.String(), Text: note})
+	return r.hasFinding(finding.SmallError, note) || r.hasFinding(finding.DeliberateGradient, note)
+}
+
+func (r *Report) hasFinding(kind finding.Kind, text string) bool {
+	return slices.Contains(r.Findings, Finding{Kind: kind.String(), Text: text})
 }
 
 func (in *InputReport) describe() render.Input {

@@ -22,6 +22,9 @@ var errorBounds = regexp.MustCompile(`(± ?|error of |one of )[0-9.]+(e[-+][0-9]
 
 func withoutErrorBounds(text string) string { return errorBounds.ReplaceAllString(text, "${1}…") }
 
+// lineOfThisFile matches a position that moves whenever this file is edited.
+var lineOfThisFile = regexp.MustCompile(`(report_text_test\.go):\d+`)
+
 func TestAssertionText(t *testing.T) {
 	of := gradcheck.NewTensor
 	for _, c := range []struct {
@@ -38,7 +41,7 @@ func TestAssertionText(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			text := failureOf(t, func(tb gradcheck.TB) { gradcheck.Assert(tb, c.model, c.inputs, c.opts...) })
-			wantGolden(t, c.name+".txt", withoutErrorBounds(text)+"\n")
+			wantGolden(t, c.name+".txt", lineOfThisFile.ReplaceAllString(withoutErrorBounds(text), "$1")+"\n")
 		})
 	}
 }

@@ -25,6 +25,8 @@ func (r *Report) headline() string {
 		return faultNames(faults) + " has a wrong gradient"
 	case len(faults) > 1:
 		return faultNames(faults) + " have wrong gradients"
+	case r.NotFinite:
+		return "A gradient is NaN or infinite"
 	case r.Verdict == Fail && failed == 1:
 		return "The gradient of " + r.namesWith(Fail) + " is wrong"
 	case r.Verdict == Fail && failed > 1:

@@ -29,6 +29,8 @@ type Report struct {
 	Culprits []Culprit
 	Path     evidence.Sketch // from a failing input, through the first culprit, to an output
 
+	NotFinite bool // a problem says that a gradient holds a NaN or an infinity
+
 	Problems []string
 	Warnings []string
 	Notes    []string
