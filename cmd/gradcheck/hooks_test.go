@@ -64,6 +64,9 @@ func TestWhatTheHooksFind(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) { run(t, c.name).expect(c.status, c.texts...) })
 	}
 
+	t.Run("a solver's panic reaches the program", func(t *testing.T) {
+		run(t, "the solver panics").expect(3, "G.NewAdamW: ").expectOutput("true\n")
+	})
 	t.Run("calls", func(t *testing.T) {
 		r := run(t, "calls").expect(3)
 		got := map[journal.Severity][]string{}

@@ -191,6 +191,8 @@ func (r *request) validate() error {
 		return fmt.Errorf("put %s before the package", r.arguments[0])
 	case r.verb == verbTest && r.settings.Steps > 0:
 		return errors.New("-steps would end a test binary before it has told of failed tests; use it with run or build")
+	case r.verb == verbTest && slices.Contains(r.goFlags, "-c"):
+		return errors.New("a test binary cannot sum up its findings without the command; leave out -c")
 	case r.settings.Report != "" && extension != ".html" && extension != ".json":
 		return fmt.Errorf("the name of the report, %s, must end in .html or .json", r.settings.Report)
 	case slices.ContainsFunc(r.packages, func(p string) bool { return strings.Contains(p, "@") && !isLocal(p) }):

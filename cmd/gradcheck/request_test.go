@@ -39,6 +39,7 @@ func TestABadCommandLineSaysWhatToDo(t *testing.T) {
 		"run -report out.txt .":   ".html or .json",
 		"run example.test/x@v1.0": "clone its module",
 		"test -steps 2":           "use it with run or build",
+		"test -c":                 "leave out -c",
 		"build . -o out":          "put -o before",
 	} {
 		if _, err := parse(strings.Fields(line)); err == nil || !strings.Contains(err.Error(), want) {

@@ -139,8 +139,12 @@ func TestGorgoniasOwnExamples(t *testing.T) {
 	// iris reads its data from the directory that it runs in, and writes its model there.
 	iris := strings.TrimSpace(u.goTool("list", "-f", "{{.Dir}}", examples+"iris").stdout)
 	must(t, copyIfPresent(filepath.Join(iris, "iris.csv"), filepath.Join(u.dir, "iris.csv")))
-	for _, name := range []string{"iris", "charRNN", "logisticregression"} {
-		r := u.run(u.command, "run", "-steps=20", examples+name)
-		t.Log(name, r.status, r.stderr)
-	}
+	run := func(name string) result { return u.run(u.command, "run", "-steps=20", examples+name) }
+	run("iris").expect(0, "gradcheck: ok: 0 faults; 5 checks")
+	run("logisticregression").expect(0, "gradcheck: ok: 0 faults; 1 check") // it has no solver
+
+	// charRNN samples from a SoftMax that has become a LogSoftMax, and panics as it does under go run.
+	const panicked = 2
+	run("charRNN").expect(panicked, "model.go:330: G.Log: G.Log of a SoftMax", "main.go:91: G.NewRMSPropSolver: ")
+	u.run("go", "run", examples+"charRNN").expect(1, "exit status 2")
 }

@@ -29,9 +29,12 @@ type Calls struct {
 	Here func() callsite.Site
 	// Report is told of each fault.
 	Report func(Sighting)
+	// OperandOfLog reads the source round a call of G.Log.
+	OperandOfLog func(callsite.Frame) OperandUse
 
-	turned []*turnedSoftMax
-	twins  map[*G.Node]Sighting // unnamed inputs that were merged while their values were equal
+	turned    []*turnedSoftMax
+	madeTwice map[*G.Node]bool     // SoftMax nodes that two calls returned
+	twins     map[*G.Node]Sighting // unnamed inputs that were merged while their values were equal
 }
 
 // callRules has what to do before each function that matters. x is the function's first argument.

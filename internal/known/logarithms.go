@@ -12,6 +12,16 @@ import (
 // This file follows what G.Log does to the nodes before it. It turns a SoftMax into a LogSoftMax in place,
 // and frees the node of 1 − x or 1 + x. Both are harmless unless something else reads that node.
 
+// OperandUse is what a program's source does with the operand of a call, after the call.
+type OperandUse int
+
+// The uses.
+const (
+	UnknownUse OperandUse = iota
+	NotKept               // it is made in the call itself
+	UsedAgain             // it is given to another function
+)
+
 // turnedSoftMax is a SoftMax that G.Log has made a LogSoftMax, and that has not been judged yet.
 type turnedSoftMax struct {
 	node *G.Node
@@ -134,7 +144,13 @@ func (c *Calls) Settle() {
 		case uses(t.node) <= t.rightUses:
 			continue
 		case t.returned:
-			sighting.Doubt = "Several ops read it after this call. If each of them wants the logarithm, nothing is wrong."
+			use := c.OperandOfLog(t.site.Call)
+			if use == NotKept && !c.madeTwice[t.node] {
+				continue
+			}
+			if use != UsedAgain {
+				sighting.Doubt = "Several ops read it after this call. If each of them wants the logarithm, nothing is wrong."
+			}
 		}
 		c.Report(sighting)
 	}

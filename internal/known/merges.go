@@ -60,6 +60,12 @@ func (c *Calls) Merged(kept, lost *G.Node) {
 		}
 		return
 	}
+	if funcOf(kept) == "SoftMax" {
+		if c.madeTwice == nil {
+			c.madeTwice = map[*G.Node]bool{}
+		}
+		c.madeTwice[kept] = true
+	}
 	sighting := Sighting{Site: site, First: callsite.Of(kept)}
 	if kept.Op() == nil && lost.Op() == nil {
 		c.mergedInputs(kept, lost, sighting)

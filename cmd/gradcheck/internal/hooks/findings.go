@@ -110,7 +110,11 @@ func describeFault(fault *loop.Fault, step callsite.Site) (findings []journal.Fi
 		if f.Severity() != finding.Failure {
 			continue
 		}
-		findings = append(findings, newFinding(journal.Fault, f.Kind, step, f.Text))
+		site := step
+		if f.Kind == finding.NotFinite && outcome.Origin.IsKnown() {
+			site = outcome.Origin
+		}
+		findings = append(findings, newFinding(journal.Fault, f.Kind, site, f.Text))
 	}
 	if len(findings) > 0 {
 		return findings

@@ -45,7 +45,7 @@ type plan struct {
 
 func (h *Hooks) stateOf(g *G.ExprGraph) *graphState {
 	return stateIn(g, func() *graphState {
-		return &graphState{calls: known.Calls{Here: h.usersSite, Report: h.reportSighting}}
+		return &graphState{calls: known.Calls{Here: h.usersSite, Report: h.reportSighting, OperandOfLog: h.operandOfLog}}
 	})
 }
 

@@ -25,6 +25,7 @@ type Hooks struct {
 	stderr   *os.File // as it was before the program could replace it
 	stacks   stacks
 	families sync.Map // from a signature to its *family
+	operands sync.Map // from the callsite.Frame of a G.Log to its known.OperandUse
 
 	steps atomic.Int64
 	// hasSolver says that the program has made a solver of Gorgonia's, and awaitsStep that one has been

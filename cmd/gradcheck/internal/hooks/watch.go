@@ -2,6 +2,7 @@ package hooks
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/gradcheck/gradcheck/cmd/gradcheck/internal/journal"
 	"github.com/gradcheck/gradcheck/internal/callsite"
 	"github.com/gradcheck/gradcheck/internal/check"
+	"github.com/gradcheck/gradcheck/internal/failure"
 	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/loop"
 )
@@ -49,7 +51,12 @@ func (h *Hooks) newWatch(solver G.Solver) *watch {
 // step is known by name to stacks.read.
 func (w *watch) step(site callsite.Site, model []G.ValueGrad) error {
 	w.site = site
-	return w.watcher.Step(model)
+	err := w.watcher.Step(model)
+	var crash *failure.Panic
+	if errors.As(err, &crash) { // the solver's, which the program would have met without the Watcher
+		panic(crash.Value)
+	}
+	return err
 }
 
 // seenDirectly are the warnings that a Watcher guesses from a graph, and that the hooks have from the calls.

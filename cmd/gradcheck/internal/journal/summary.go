@@ -69,8 +69,10 @@ func (s *Summary) Headline() string {
 		line += ", " + words.Count(n, "repair")
 	}
 	switch {
+	case s.Checks == 0 && len(s.Findings) == 0:
+		return line + "; nothing was checked, because no solver stepped and no machine computed a gradient"
 	case s.Checks == 0:
-		return line + "; nothing was checked, because no solver step or run with gradients could be observed"
+		return line + "; nothing was checked against differences"
 	case s.Inconclusive > 0:
 		return fmt.Sprintf("%s; %s, %d inconclusive", line, words.Count(s.Checks, "check"), s.Inconclusive)
 	}

@@ -47,8 +47,17 @@ func logarithms() {
 	G.Must(G.Log(p)) // @fault
 
 	p = softMax()
-	logP := G.Must(G.Log(p)) // @warning
+	logP := G.Must(G.Log(p)) // @fault
 	compile(G.Must(G.HadamardProd(p, logP)))
+
+	p = softMax()
+	p = G.Must(G.Log(p)) // @warning
+	G.Must(G.Sum(p))
+	compile(G.Must(G.Exp(p)))
+
+	logP = G.Must(G.Log(G.Must(G.SoftMax(model.Input(2, 3)))))
+	G.Must(G.Sum(logP))
+	compile(G.Must(G.Exp(logP)))
 
 	compile(G.Must(G.Sum(G.Must(G.Log(softMax())))))
 
@@ -57,7 +66,7 @@ func logarithms() {
 
 	x := model.Input(2, 3)
 	G.Must(G.Sum(G.Must(G.Log(G.Must(G.SoftMax(x))))))
-	compile(G.Must(G.Mean(G.Must(G.Log(G.Must(G.SoftMax(x)))))))
+	compile(G.Must(G.Exp(G.Must(G.Log(G.Must(G.SoftMax(x)))))))
 
 	x = model.Input(2, 3)
 	G.Must(G.Sum(G.Must(G.Log(G.Must(G.SoftMax(x))))))

@@ -92,6 +92,13 @@ func init() {
 		}
 		all.Wait()
 	}
+	cases["the solver panics"] = func() {
+		defer func() { fmt.Println(recover() != nil) }()
+		w := G.NewScalar(G.NewGraph(), G.Float64, G.WithName("w"), G.WithValue(2.0))
+		G.Must(G.Square(w))
+		model.Must(G.NewLispMachine(w.Graph()).RunAll())
+		_ = G.NewAdamW().Step(G.NodesToValueGrads(G.Nodes{w}))
+	}
 	cases["early graph"] = func() {
 		w := G.NodeFromAny(early, model.Values(2, 3), G.WithName("w"))
 		model.Cost(scale(3), w)
