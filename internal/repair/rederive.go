@@ -143,8 +143,9 @@ func (r *rederivation) place(i, gradient int) int {
 			gradient = old
 		}
 	}
+	// Of two variables that share a node, one for which it is still right keeps it.
 	_, claimed := r.claims[old]
-	if !claimed && !d.isOp(i) {
+	if !d.isOp(i) && (!claimed || gradient == old) {
 		r.claims[old] = gradient
 	}
 	return gradient

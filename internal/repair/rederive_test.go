@@ -153,6 +153,25 @@ func TestOneGradientNodeForTwoVariablesIsReported(t *testing.T) {
 	wantGradient(t, b, want[256:]...)
 }
 
+// G.Grad gives a and b one node, and Repair then opens a path through At to only one of them.
+func TestASharedGradientNodeStaysRightForTheVariableThatDidNotChange(t *testing.T) {
+	for changed := range 2 {
+		g := G.NewGraph()
+		wrt := G.Nodes{variable(g, "a", []float64{1, 2}), variable(g, "b", []float64{3, 4})}
+		cost := must(G.Add(sum(must(G.Square(must(G.Add(wrt[0], wrt[1]))))), must(G.At(wrt[changed], 1))))
+		grads := grad(t, cost, wrt...)
+		faults, err := gradcheck.Repair(g)
+		ok(t, err)
+		if !slices.ContainsFunc(faults, func(f gradcheck.Fault) bool { return !f.Repaired }) {
+			t.Errorf("the shared node is not reported: %v", faults)
+		}
+		runTape(t, g, G.BindDualValues(wrt...))
+		wantValue(t, "the shared node", grads[1-changed].Value(), 8, 12)
+		wantGradient(t, wrt[1-changed], 8, 12)
+		wantGradient(t, wrt[changed], 8, 13)
+	}
+}
+
 func TestAGradientOfAGradientIsRefused(t *testing.T) {
 	g := G.NewGraph()
 	x, w := variable(g, "x", []float64{1, 2}), variable(g, "w", []float64{3, 4})
