@@ -242,6 +242,18 @@ func TestAnErrorByValueIsToldFromOneByPosition(t *testing.T) {
 	}
 }
 
+// The tolerance follows the wrong gradient here, and is larger than the true one.
+func TestAMeanOfManyElementsThatDoesNotDivideIsRecognised(t *testing.T) {
+	const size = 20_000
+	meanSquare := whole(tensor.ScalarShape(),
+		func(a ops_extra.Args) { a.Out[0] = floats.Dot(a.In[0], a.In[0]) / size },
+		func(a ops_extra.Args) { floats.ScaleTo(a.Grads[0], 2*a.Upstream[0], a.In[0]) })
+	culprit := culpritOf(t, meanSquare, 1, gradcheck.RandomInputs(G.Float32, []int{size})...)
+	if !strings.Contains(culprit.Remedy, "divide by 20000") {
+		t.Errorf("got %q and %q", culprit.Pattern, culprit.Remedy)
+	}
+}
+
 func TestAKinkIsBlamedOnlyIfTheOpIsRightElsewhere(t *testing.T) {
 	for want, slope := range map[string]func(x float64) float64{
 		"has a flipped sign": func(x float64) float64 { return -0.1 - 0.9*oneIf(x > 0) },

@@ -16,12 +16,14 @@ import (
 // whereWrong says which elements are wrong, if they have something in common.
 func (o *loneOp) whereWrong() pattern {
 	isSmall := func(e verify.Comparison) bool { return !isGross(e.Gap(), e) }
+	// The tolerance grows with the op's gradient, so a slope within it need not be 0.
+	hasSlope := func(e verify.Comparison) bool { return trueValue(e) != 0 }
 	switch {
-	case !slices.ContainsFunc(o.sample.all, isTrueSlope):
+	case !slices.ContainsFunc(o.sample.all, hasSlope):
 		return pattern{text: "is not zero, but the true gradient is zero in every element that was compared"}
 	case slices.ContainsFunc(o.sample.wrong, isSmall):
 		return pattern{} // the other elements may have the same error, only smaller
-	case !slices.ContainsFunc(o.sample.wrong, isTrueSlope):
+	case !slices.ContainsFunc(o.sample.wrong, hasSlope):
 		return pattern{text: "is wrong only where the true gradient is zero"}.
 			withRemedy("If the forward pass clips, masks or skips those elements, give them no gradient.")
 	}

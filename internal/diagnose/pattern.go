@@ -57,7 +57,7 @@ func patternOf(p *graph.Program, inputs []verify.Input, k int, numberOf func(k i
 			withRemedy("Check that the backward pass writes this input's gradient, and not a copy of it.")
 	}
 	if !s.hasPreciseSlope() {
-		return s.someElements()
+		return cmp.Or(s.constantFactor(), s.someElements())
 	}
 	for j, other := range inputs {
 		if j != k && s.isSwappedWith(other) {
@@ -105,8 +105,8 @@ func sampleOf(in verify.Input) sample {
 // maxImprecision is the largest relative error bound of a true slope that can support a pattern.
 const maxImprecision = 0.05
 
-// hasPreciseSlope reports whether the true slope of some wrong element is known well. If none is, almost any
-// correction fits, as in a deep network whose gradient has exploded.
+// hasPreciseSlope reports whether the true slope of some wrong element is far above what its comparison allows. If
+// none is, almost any correction fits, as in a deep network whose gradient has exploded.
 func (s sample) hasPreciseSlope() bool {
 	return slices.ContainsFunc(s.wrong, func(e verify.Comparison) bool { return e.Allowed() < maxImprecision*math.Abs(e.Numeric) })
 }
@@ -160,7 +160,8 @@ func (s sample) fitsFactor(factor float64) bool {
 // constantFactor returns the pattern of a gradient that is a multiple of the true one, if it is.
 func (s sample) constantFactor() pattern {
 	scaled := slices.DeleteFunc(slices.Clone(s.wrong), func(e verify.Comparison) bool {
-		return e.Analytic == 0 || e.Numeric == 0
+		isPrecise := e.Error < maxImprecision*math.Abs(e.Numeric)
+		return e.Analytic == 0 || !isPrecise
 	})
 	// One element fits any factor, so it counts only if it is the whole input.
 	if len(scaled) <= 1 && len(scaled) != s.analytic.Len() {
@@ -281,12 +282,16 @@ const maxFew = 8
 func (s sample) someElements() pattern {
 	count := len(s.wrong)
 	allDropped := !slices.ContainsFunc(s.wrong, func(e verify.Comparison) bool { return !isDropped(e) })
+	others := "right ones"
+	if len(s.all) < s.analytic.Len() {
+		others = fmt.Sprintf("the %d that were compared", len(s.all))
+	}
 	var text string
 	switch {
 	case count == 1 && len(s.all) > 2:
-		text = "has one bad element among right ones"
+		text = "has one bad element among " + others
 	case count <= maxFew && 4*count <= len(s.all):
-		text = fmt.Sprintf("has a few bad elements (%d found) among right ones", count)
+		text = fmt.Sprintf("has a few bad elements (%d found) among %s", count, others)
 	case allDropped:
 		text = "is right in some elements and wrongly zero in the others"
 	}
