@@ -36,7 +36,11 @@ func prepare(req *request, scratch string) (*build, error) {
 		}
 		return b, nil
 	}
-	for _, name := range []string{"overlay", "modfile"} {
+	unsupported := []string{"overlay", "modfile"}
+	if req.verb != verbTest { // the cover tool does not read an overlay, but it leaves test files alone
+		unsupported = append(unsupported, "cover", "covermode", "coverpkg")
+	}
+	for _, name := range unsupported {
 		if b.hasGoFlag(name) {
 			return nil, fmt.Errorf("the flag -%s cannot be combined with gradcheck's own workspace and overlay; leave it out", name)
 		}

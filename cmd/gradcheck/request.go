@@ -186,7 +186,7 @@ func (r *request) validate() error {
 	extension := filepath.Ext(r.settings.Report)
 	switch {
 	case r.verb == verbRun && len(r.packages) == 0:
-		return errors.New("say which package to run, as in: gradcheck run .")
+		return errors.New("say which package to run; a dot stands for the one in this directory")
 	case r.verb == verbBuild && len(r.arguments) > 0:
 		return fmt.Errorf("put %s before the package", r.arguments[0])
 	case r.verb == verbTest && r.settings.Steps > 0:

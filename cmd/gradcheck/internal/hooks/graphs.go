@@ -26,6 +26,7 @@ type graphState struct {
 
 	stepped atomic.Bool            // a solver has been given its learnables
 	family  atomic.Pointer[family] // of its latest machine
+	grad    atomic.Pointer[call]   // the G.Grad that is at work on it
 
 	mu      sync.Mutex // for the next three
 	calls   known.Calls
@@ -77,8 +78,10 @@ func (h *Hooks) Call(function string, x *G.Node, arguments []any) (after func())
 	state := h.stateOf(x.Graph())
 	var rest func()
 	state.locked(func() { rest = state.calls.Before(function, x, arguments) })
-	if function == "Grad" { // which fails on some faults, and hides others
-		h.Compile(x.Graph(), false)
+	if function == "Grad" {
+		h.Compile(x.Graph(), false) // since Grad fails on some faults, and hides others
+		state.grad.Store(h.stacks.here())
+		return func() { state.grad.Store(nil) }
 	}
 	if rest == nil {
 		return func() {}

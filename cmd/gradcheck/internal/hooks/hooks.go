@@ -106,9 +106,19 @@ func stateIn[State any](owner any, fresh func() *State) *State {
 func (h *Hooks) Node(n *G.Node) {
 	slot := any(n).(nodeSlot).GradcheckSlot()
 	*slot = nil // the node may be from Gorgonia's pool
-	if c := h.stacks.here(); !c.byChecker {
+	if c := h.callMaking(n); !c.byChecker {
 		*slot = c
 	}
+}
+
+// callMaking reads the stack only once for all the nodes of a G.Grad, which are most of a graph's.
+func (h *Hooks) callMaking(n *G.Node) *call {
+	if n.Graph() != nil {
+		if grad := h.stateOf(n.Graph()).grad.Load(); grad != nil {
+			return grad
+		}
+	}
+	return h.stacks.here()
 }
 
 // callOf returns the call that made a node, or nil.
