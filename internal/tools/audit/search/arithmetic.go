@@ -155,22 +155,29 @@ func firstLargest(all []number) number {
 	return best
 }
 
-// largest shares a slope of 1 among the elements that are tied for the maximum.
+// largest shares a slope of 1 among the elements that are tied for the maximum. With noise it gives
+// the whole slope to one of them, since those are the valid choices furthest from equal shares.
 func largest(all []number) number {
 	best := firstLargest(all)
 	var tied []term
-	total := 0.0
 	for _, a := range all {
 		if a.mayEqual(best) {
-			share := best.ledger.between(0, 1)
-			tied = append(tied, term{a, share})
-			total += share
+			tied = append(tied, term{operand: a})
 		}
 	}
-	for i := range tied {
-		tied[i].slope /= total
+	l := best.ledger
+	switch {
+	case len(tied) == 0: // a NaN equals nothing
+	case l.firstWinsTies:
+		tied[0].slope = 1
+	case l.noise != nil:
+		tied[l.noise.IntN(len(tied))].slope = 1
+	default:
+		for i := range tied {
+			tied[i].slope = 1 / float64(len(tied))
+		}
 	}
-	return best.ledger.recordRounded(best.value, 0, tied...)
+	return l.recordRounded(best.value, 0, tied...)
 }
 
 // belowLargest subtracts the largest value as a constant, which keeps exponentials in range.

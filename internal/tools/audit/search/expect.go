@@ -60,8 +60,7 @@ func (n *network) inputs(kind valueKind) (positions []int) {
 }
 
 // pass evaluates the formulas and their gradient. It returns nil if they are undefined.
-func (n *network) pass(noise *rand.Rand, seen [][]float64) []quantity {
-	l := &ledger{precision: n.precision(), noise: noise}
+func (n *network) pass(l *ledger, seen [][]float64) []quantity {
 	grids := n.evaluate(l, seen)
 	var terms []term
 	outputs := make([][]float64, len(n.outputs))
@@ -89,7 +88,7 @@ func (n *network) pass(noise *rand.Rand, seen [][]float64) []quantity {
 // expect returns what a run must give, or nil if the formulas are undefined. seen holds the
 // outputs of that run, from which Dropout's masks are read.
 func (n *network) expect(seen [][]float64) *expectation {
-	e := &expectation{want: n.pass(nil, seen)}
+	e := &expectation{want: n.pass(&ledger{precision: n.precision()}, seen)}
 	if e.want == nil {
 		return nil
 	}
@@ -97,8 +96,8 @@ func (n *network) expect(seen [][]float64) *expectation {
 		e.slack = append(e.slack, make([]float64, len(q.data)))
 	}
 	noise := rand.New(rand.NewPCG(1, 2))
-	for range noisyPasses {
-		noisy := n.pass(noise, seen)
+	for pass := range noisyPasses {
+		noisy := n.pass(&ledger{precision: n.precision(), noise: noise, firstWinsTies: pass == 0}, seen)
 		if noisy == nil {
 			return nil
 		}

@@ -26,7 +26,9 @@ var (
 type ledger struct {
 	precision precision
 	noise     *rand.Rand // nil for the exact result
-	entries   [][]term   // what each number was computed from
+	// firstWinsTies gives the slope of a maximum to the first of the tied elements, as pools do.
+	firstWinsTies bool
+	entries       [][]term // what each number was computed from
 	// undefined is set once a result has no one right value in this precision.
 	undefined bool
 }
