@@ -26,6 +26,13 @@ var unseenFaults = []*Fault{
 		Unseen:  "It adds no node, and the graph does not say which ops were meant to get probabilities.",
 	},
 	{
+		Funcs: []string{"HadamardProd", "Log"}, Effect: WrongValue,
+		Cause: "Gorgonia rewrites Log(a ⊙ LogSoftMax(x)) as Log(a) + LogSoftMax(x), which is right only for a " +
+			"SoftMax.",
+		Instead: "ops_extra.IdentityN on the product",
+		Unseen:  "The graph is the same as for Log(a ⊙ SoftMax(x)).",
+	},
+	{
 		Funcs: []string{"LogSoftMax"}, Effect: WrongValue,
 		Cause:   "Gorgonia merges a SoftMax and a LogSoftMax of one input into the first of them.",
 		Instead: "ops_extra.SoftMax for the softmax",

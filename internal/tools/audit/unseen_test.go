@@ -75,6 +75,12 @@ var wrongValues = map[string]struct {
 		dtype: G.Float64,
 		want:  1,
 	},
+	"HadamardProd": {
+		op:    func(x *G.Node) (*G.Node, error) { return G.Log(G.Must(G.HadamardProd(x, G.Must(G.LogSoftMax(x))))) },
+		x:     vector(-1, -1),
+		dtype: G.Float64,
+		want:  math.Log(math.Ln2),
+	},
 	"Softplus": {op: G.Softplus, x: vector(17, 0), dtype: G.Float64, want: 17 + math.Log1p(math.Exp(-17))},
 	"Rectify":  {op: G.Rectify, x: vector(math.Inf(-1), 0), dtype: G.Float64, want: 0},
 	"MaxPool1D": {

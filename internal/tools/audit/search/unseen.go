@@ -11,6 +11,7 @@ var (
 	averagePool1D    = onThePage("AveragePool1D")
 	oddNorm          = onThePage("Norm")
 	logOfSoftMax     = onThePage("Log")
+	logOfProduct     = onThePage("HadamardProd")
 	powerOfSoftMax   = onThePage("Pow")
 	lastAxisOfColumn = onThePage("SoftMax")
 	earlyOne         = onThePage("Sigmoid")

@@ -45,6 +45,9 @@ func (w *watch) beforeStep(s step, operands G.Nodes) {
 	if s.call.unseen != nil {
 		w.note(s.call.unseen(at(w.grids, s.operands)))
 	}
+	if s.function == "Log" && isProductOfLogSoftMax(operands[0]) {
+		w.note(logOfProduct)
+	}
 	h := s.call.hash
 	for _, earlier := range w.hashes[operands[0]] {
 		isSameNode := earlier.fault == h.fault && earlier.includes == h.includes
@@ -53,6 +56,11 @@ func (w *watch) beforeStep(s step, operands G.Nodes) {
 		}
 	}
 	w.hashes[operands[0]] = append(w.hashes[operands[0]], h)
+}
+
+func isProductOfLogSoftMax(node *G.Node) bool {
+	isLogSoftMax := func(factor *G.Node) bool { return adapter.Decode(factor.Op()).Func == "LogSoftMax" }
+	return adapter.Decode(node.Op()).Func == "HadamardProd" && slices.ContainsFunc(adapter.Operands(node), isLogSoftMax)
 }
 
 // afterStep notes the damage that a rewrite has done, unless only the Log that caused it reads the node.
