@@ -140,13 +140,7 @@ func TestASharedGradientUnderAHiddenSolverIsReportedOnTheFirstStep(t *testing.T)
 		"one that clears last": {solver: clearsLast, warning: "If it does so as soon as", isRight: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			m := newMistake(gradcheck.Tape, func(m *mistake) {
-				v := m.input("v", 1, 2, 3, 4)
-				m.learnables = G.Nodes{m.w, v}
-				m.cost = sumOfSquares(G.Must(G.Add(m.w, v)))
-				m.newVM = func(G.Nodes) G.VM { return G.NewTapeMachine(m.g) }
-			})
-			m.differentiate(t)
+			m := newSharedGradient(t)
 			var log journal
 			w := gradcheck.Watch(c.solver, m.cost, log.option())
 			_, err := m.train(t, w, 1)

@@ -352,6 +352,18 @@ type ownSolver struct{ inner G.Solver }
 
 func (s ownSolver) Step(model []G.ValueGrad) error { return s.inner.Step(model) }
 
+// newSharedGradient returns a loop with the cost Σ (w + v)², whose machine gives w and v one gradient.
+func newSharedGradient(t *testing.T) *mistake {
+	m := newMistake(gradcheck.Tape, func(m *mistake) {
+		v := m.input("v", 1, 2, 3, 4)
+		m.learnables = G.Nodes{m.w, v}
+		m.cost = sumOfSquares(G.Must(G.Add(m.w, v)))
+		m.newVM = func(G.Nodes) G.VM { return G.NewTapeMachine(m.g) }
+	})
+	m.differentiate(t)
+	return m
+}
+
 func TestASharedGradientUnderAnySolver(t *testing.T) {
 	neverClears := solverFunc(func(model []G.ValueGrad) error {
 		for _, n := range model {
@@ -370,13 +382,7 @@ func TestASharedGradientUnderAnySolver(t *testing.T) {
 		"one that never clears": {neverClears, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			m := newMistake(gradcheck.Tape, func(m *mistake) {
-				v := m.input("v", 1, 2, 3, 4)
-				m.learnables = G.Nodes{m.w, v}
-				m.cost = sumOfSquares(G.Must(G.Add(m.w, v)))
-				m.newVM = func(G.Nodes) G.VM { return G.NewTapeMachine(m.g) }
-			})
-			m.differentiate(t)
+			m := newSharedGradient(t)
 			w := gradcheck.Watch(c.solver, m.cost, quiet)
 			step, err := m.train(t, w, 6)
 			if step != c.step {
