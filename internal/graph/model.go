@@ -21,6 +21,7 @@ func (r *Reader) FromModel(model Model, inputs []G.Value) (*Program, error) {
 		return nil, failure.BadInput("the model is nil; pass a function that builds the outputs")
 	}
 	adapter.WarmUp()
+	adapter.EmptyTensorPool()
 	r.readsModel = true
 
 	var elements float64

@@ -16,6 +16,7 @@ func (r *Reader) FromGraph(cost *G.Node, wrt G.Nodes) (*Program, error) {
 		return nil, err
 	}
 	adapter.WarmUp()
+	adapter.EmptyTensorPool()
 	p, err := r.program(wrt, G.Nodes{cost})
 	if err != nil {
 		return nil, err
