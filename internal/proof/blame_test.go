@@ -168,7 +168,7 @@ func TestPatterns(t *testing.T) {
 		{"ignores its upstream", hook(func(g []float64) { copy(g, slices.Repeat([]float64{1}, len(g))) })},
 		{"one bad element", hook(func(g []float64) { g[1] *= 2 })},
 		{"a few bad elements", hook(func(g []float64) { g[1], g[3] = 2*g[1], 3*g[3] })},
-		{"first node on the way back that gives NaN", hook(func(g []float64) { g[0] = math.NaN() })},
+		{"first on the way back to be NaN or infinite", hook(func(g []float64) { g[0] = math.NaN() })},
 		{"swapped", func(in G.Nodes) (G.Nodes, error) { return G.Nodes{must(swapped.Apply(in...))}, nil }},
 	} {
 		eachSetting(t, c.says, nil, func(t *testing.T, dt tensor.Dtype, machine gradcheck.Option) {

@@ -357,7 +357,7 @@ func TestAnInputWithAFarSmallerGradient(t *testing.T) {
 
 func TestAnOpThatIsNotWidenedIsReported(t *testing.T) {
 	inputs := []G.Value{value(f32, ordinary)}
-	if r := expect(t, gradcheck.Pass, modelOf(narrow("sin", math.Sin, math.Cos)), inputs); !strings.Contains(r.String(), "differenced in float32") {
+	if r := expect(t, gradcheck.Pass, modelOf(narrow("sin", math.Sin, math.Cos)), inputs); !strings.Contains(r.String(), "use float32 for the finite differences") {
 		t.Errorf("no note:\n%v", r)
 	}
 	if r := expect(t, gradcheck.Pass, modelOf(mySin), inputs); len(r.Notes) > 0 {

@@ -105,5 +105,17 @@ func (r *Replay) Work(input int) float64 {
 	return r.schedule.sparseCost[first]
 }
 
+// FeedsLargeMixingOp reports whether an input node reaches a large op that is differenced along each direction.
+// Every walk from that input runs the op several times, and what a run costs is not known.
+func (r *Replay) FeedsLargeMixingOp(input int) bool {
+	var largeOps []int
+	for node, k := range r.kernels {
+		if k, isMixing := k.(*mixing); isMixing && k.op.operandElements() > smallOpElements {
+			largeOps = append(largeOps, node)
+		}
+	}
+	return len(largeOps) > 0 && r.program.Upstream(largeOps...)[input]
+}
+
 // FullWork returns about the nanoseconds of a walk in which everything moves.
 func (r *Replay) FullWork() float64 { return r.schedule.denseCost[0] }

@@ -94,7 +94,7 @@ func (b *balance) customAccount(step *replay.Step) account {
 		a = allowed.account(step, backward.trace)
 	}
 	if step.NoisyStep > 0 && b.point.strategy.needsFullerBound(a, significant) {
-		allowed.hiddenKinks = backward.hiddenKinkError(step.In, allowed.longerStep(step))
+		allowed.hiddenKinks = backward.hiddenKinkError(step.In, allowed.longerStep(step), a.uncertainty)
 		a = allowed.account(step, backward.trace)
 	}
 

@@ -24,19 +24,32 @@ var hiddenKinkSteps = []float64{0x1p-10, 1, 2, 3, 4}
 // fourthDifference weighs those runs. It leaves nothing of a cubic, and at least the whole of a jump.
 var fourthDifference = []float64{1, -4, 6, -4, 1}
 
-// hiddenKinkError bounds what kinks within some step along a direction do to the difference of an op.
-// The jumps of the elements have random signs, so they add in squares.
-func (b *backward) hiddenKinkError(direction []replay.Change, step float64) float64 {
-	if step == 0 || b.isRandom() {
+// hidingBounds is the jump, in error bounds of the difference, that the noise could hide at the length of its step.
+// A kink changes the values by its jump times its distance, so a larger jump can hide only that much nearer.
+const hidingBounds = 2
+
+// hiddenKinkError bounds what kinks do to an op's difference along a direction, given its step and its error bound.
+// It looks at shorter and shorter steps, until the jumps within them are small enough to be hidden there.
+func (b *backward) hiddenKinkError(direction []replay.Change, step, errorBound float64) float64 {
+	if step == 0 || errorBound == 0 || !vec.Finite(errorBound) || b.isRandom() {
 		return 0
 	}
-	ahead := b.jumpsAlong(direction, step)
-	behind := b.jumpsAlong(direction, -step)
-	return max(ahead, behind)
+	canHide := hidingBounds * errorBound
+	var further float64 // what may hide beyond the present step
+	for {
+		jumps := max(b.jumpsAlong(direction, step), b.jumpsAlong(direction, -step))
+		if jumps <= canHide {
+			return max(jumps, further)
+		}
+		further = hidingBounds * errorBound
+		shrink := max(jumps/canHide, 2)
+		step /= shrink
+		canHide *= shrink
+	}
 }
 
 // jumpsAlong returns the norm of the fourth differences of gradient·change, on the side of step's sign.
-// It is 0 if those steps leave the op's domain.
+// The jumps of the elements have random signs, so they add in squares. It is 0 outside the op's domain.
 func (b *backward) jumpsAlong(direction []replay.Change, step float64) float64 {
 	differences := b.newBounds()
 	for i, multiple := range hiddenKinkSteps {
@@ -69,9 +82,18 @@ func (b *backward) runAlong(direction []replay.Change, step float64) *backprop.O
 		value := b.program.Nodes[leaf].Value
 		moved := slices.Clone(values.Floats(value))
 		for offset, amount := range change.Values {
-			moved[change.Start+offset] += step * amount
+			position := change.Start + offset
+			moved[position] = movedInFloat32(moved[position], step*amount)
 		}
 		leaves[leaf] = values.FormOf(value).New(moved)
 	}
 	return b.runAt(leaves, b.trace.Upstream)
+}
+
+// movedInFloat32 returns x + change, or the next float32 that way if the sum rounds back to x.
+func movedInFloat32(x, change float64) float64 {
+	if change == 0 || !vec.Finite(x) || float32(x+change) != float32(x) {
+		return x + change
+	}
+	return float64(math.Nextafter32(float32(x), float32(math.Copysign(math.MaxFloat32, change))))
 }

@@ -35,7 +35,8 @@ func (v *verifier) plan(inputs []int) (small, large []int) {
 	for _, k := range bySize {
 		in := v.input(k)
 		cost := v.costOfAllElements(in)
-		if takeAll || in.Unreached || fitsBudget(in.size, cost, spent, v.replay.FullWork()) {
+		isAffordable := fitsBudget(in.size, cost, spent, v.replay.FullWork()) && !v.replay.FeedsLargeMixingOp(in.node)
+		if takeAll || in.Unreached || isAffordable {
 			small = append(small, k)
 			spent += cost
 		} else {

@@ -176,7 +176,7 @@ func (v *verifier) outsideHull(w *replay.Walker, moves []replay.Move, weights []
 		// The hull of the two one-sided slopes is cheap, and mostly enough.
 		for _, thorough := range []bool{false, true} {
 			if thorough && step.NoisyStep > 0 && v.point.Trace() != nil {
-				terms.Error += v.point.backward(step.Node).hiddenKinkError(step.In, step.NoisyStep)
+				terms.Error += v.point.backward(step.Node).hiddenKinkError(step.In, step.NoisyStep, terms.Error)
 			}
 			least, greatest := step.Hull(thorough)
 			fault = &TieFault{
