@@ -160,7 +160,7 @@ func describeVerdict(r *gradcheck.Report) string {
 func TestCorpusRightOpsPass(t *testing.T) {
 	corpusTrial{
 		quickShare:  11,
-		knownMisses: []string{"/large/Only32", "(HeatEquation|OnePassLayerNorm)/small/Only32", "ClippedCrossEntropy/large"},
+		knownMisses: []string{"/large/Only32", "HeatEquation/small/Only32"},
 		settings:    func(op corpus.Op) []corpus.Setting { return everySetting(op.Sizes(), corpus.Right) },
 		try: func(t *testing.T, c *corpus.Case) string {
 			if c.Op.Approximate {
@@ -190,7 +190,7 @@ func TestCorpusRightOpsPassUnderExplore(t *testing.T) {
 func TestCorpusLargeSmoothOpsRunSeldom(t *testing.T) {
 	corpusTrial{
 		quickShare:  7,
-		knownMisses: []string{"/Only32", "^(GumbelSoftmax|JacobiIteration)/"},
+		knownMisses: []string{"/Only32"},
 		settings: func(op corpus.Op) []corpus.Setting {
 			if op.Approximate || op.Kinked {
 				return nil

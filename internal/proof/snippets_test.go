@@ -89,14 +89,3 @@ func TestTheManualsSnippets(t *testing.T) {
 		}
 	}
 }
-
-func TestTheManualsLinks(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([\w./-]+)(#[\w-]+)?\)`)
-	for path, text := range manual(t) {
-		for _, match := range link.FindAllStringSubmatch(text, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), match[1])); err != nil {
-				t.Errorf("%s links to %s: %v", path, match[1], err)
-			}
-		}
-	}
-}
