@@ -8,6 +8,7 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/backprop"
+	"github.com/gradcheck/gradcheck/internal/callsite"
 	"github.com/gradcheck/gradcheck/internal/check"
 	"github.com/gradcheck/gradcheck/internal/diagnose"
 	"github.com/gradcheck/gradcheck/internal/finding"
@@ -296,14 +297,25 @@ func (c *stepCheck) traceNotFinite(ctx context.Context) (*check.Outcome, error) 
 	if err != nil {
 		return nil, err
 	}
-	origin, err := check.Await(ctx, func() (string, error) { return diagnose.NonFiniteOrigin(ctx, c.program, job), nil })
+	type origin struct {
+		text string
+		site callsite.Site
+	}
+	found, err := check.Await(ctx, func() (origin, error) {
+		return origin{
+			text: diagnose.NonFiniteOrigin(ctx, c.program, job),
+			site: diagnose.NonFiniteSite(ctx, c.program, job),
+		}, nil
+	})
 	if err != nil {
 		return nil, err
 	}
-	if origin == "" {
-		origin = c.originOutsideOps(ctx)
+	if found.text == "" {
+		found.text = c.originOutsideOps(ctx)
 	}
-	return c.settings.Empty().With(finding.New(finding.NotFinite, "%s %s", c.part.symptom.text, origin)), nil
+	outcome := c.settings.Empty().With(finding.New(finding.NotFinite, "%s %s", c.part.symptom.text, found.text))
+	outcome.Origin = found.site
+	return outcome, nil
 }
 
 // originOutsideOps says what is known of a NaN or an infinity that a copy of the graph does not make.
