@@ -5,7 +5,7 @@ var table = [...]Row{
 		Name:     "not-finite",
 		Severity: Failure,
 		Meaning:  "A gradient that the solver gets holds a NaN or an infinity.",
-		Cure:     "Fix the op or the input where it first appears. The finding names it.",
+		Cure:     "Fix the op or the input where it first appears. The finding names it, and gives the fix for common causes.",
 	},
 	SolverGradient: {
 		Name:     "solver-gradient",
@@ -196,8 +196,8 @@ var table = [...]Row{
 	MergedInputs: {
 		Name:     "merged-inputs",
 		Severity: Warning,
-		Meaning:  "Gorgonia made one node of several inputs that have the same shape and name.",
-		Cure:     "Give each input its own name.",
+		Meaning:  "Gorgonia made one node of several inputs that have the same shape and name. The command also reports ops that were merged.",
+		Cure:     "Give each input its own name. For an op, follow the advice in the finding.",
 	},
 	UnnamedInput: {
 		Name:     "unnamed-input",
@@ -239,7 +239,7 @@ var table = [...]Row{
 		Name:     "wrong-value",
 		Severity: Warning,
 		Meaning:  "A known fault of Gorgonia makes a forward value wrong.",
-		Cure:     "Call `Repair`.",
+		Cure:     "Call `Repair`, or use the replacement that the finding names.",
 	},
 	UninstalledGradient: {
 		Name:     "uninstalled-gradient",
@@ -376,7 +376,7 @@ var table = [...]Row{
 	SolverOptions: {
 		Name:     "solver-options",
 		Severity: Note,
-		Meaning:  "The solver ignores every option, so its learn rate is the default.",
-		Cure:     "Use another solver if you gave it an option.",
+		Meaning:  "The solver ignores its options, such as the learn rate.",
+		Cure:     "Use another solver. If it is a wrapper, apply the option to the solver inside.",
 	},
 }
