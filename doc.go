@@ -37,6 +37,8 @@
 //
 // # More
 //
+// The command [github.com/gradcheck/gradcheck/cmd/gradcheck] checks a program with no edit.
+//
 // [NumericalGrad], [BuildGradModel], [RunModel] and [CompareNumericalAndAutodiffGradients] are
 // the equivalents of the functions in TensorFlow's gradient checker. A custom op can help a check by
 // implementing [GradientStopper], [Freezer], [Widener], [StatelessOp], [GoExpresser] or [Reapplier].
