@@ -181,9 +181,17 @@ func largest(all []number) number {
 }
 
 // belowLargest subtracts the largest value as a constant, which keeps exponentials in range.
+//
+// Its callers saturate once a difference is well above 1. If rounding errors of that size decide which
+// element is the largest, their result is undefined, and a few passes with noise may not show it.
 func belowLargest(all []number) []number {
-	shift := firstLargest(all).value
-	return each(all, func(a number) number { return a.plus(-shift) })
+	best := firstLargest(all)
+	for _, a := range all {
+		if a.entry != best.entry && a.mayEqual(best) && a.rounding+best.rounding > 1 {
+			best.ledger.undefined = true
+		}
+	}
+	return each(all, func(a number) number { return a.plus(-best.value) })
 }
 
 func logSumExp(all []number) number {
