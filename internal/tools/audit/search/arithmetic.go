@@ -232,6 +232,9 @@ func sparsemax(all []number) []number {
 // that term out. It is left out here too: otherwise it would cancel the noise in the mean, which in
 // a right program does reach the gradient.
 func standardize(all []number, epsilon float64) []number {
+	// The usual formulas multiply each element before they subtract the mean, as in x·α + β and
+	// Σ x·dy, which costs one rounding at the element's own size.
+	all = each(all, func(a number) number { return a.times(1) })
 	centre := mean(all)
 	centred := each(all, func(a number) number { return sub(a, centre) })
 	fixedCentre := centre.ledger.constant(centre.value)
