@@ -161,13 +161,16 @@ func (t *trial) applySteps(g *G.ExprGraph) (outputs G.Nodes, err error) {
 	return at(t.nodes, n.outputs), nil
 }
 
-// fitted gives x the formula's shape, where Gorgonia keeps or drops other axes of length 1.
+// fitted gives x the formula's shape, where Gorgonia keeps or drops other axes of length 1. It
+// panics if x has another size.
 func fitted(x *G.Node, s shape) *G.Node {
 	switch {
 	case slices.Equal(shape(x.Shape()), s):
 		return x
 	case len(s) == 0 && x.Shape().TotalSize() == 1:
 		return G.Must(G.Sum(x))
+	case x.IsScalar() && s.size() != 1: // G.Reshape refuses another size only for a tensor
+		panic(fmt.Sprintf("a scalar cannot have the shape %v", s))
 	}
 	return G.Must(G.Reshape(x, tensor.Shape(slices.Clone(s))))
 }
