@@ -3,6 +3,7 @@ package manual
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,10 +29,22 @@ func newProject(t *testing.T) project {
 	}
 	checkout, err := filepath.Abs(root)
 	must(t, err)
+	dependOnSources(t, checkout)
 	p := project{t: t, dir: t.TempDir()}
 	p.write("go.mod", "module mymodel\n\ngo 1.23.0\n")
 	p.write("go.work", fmt.Sprintf("go 1.23.0\n\nuse .\nuse %q\n", checkout))
 	return p
+}
+
+// dependOnSources lists every directory of the checkout. go test does not know which files a child
+// process reads, and would otherwise reuse a cached result after the library has changed.
+func dependOnSources(t *testing.T, checkout string) {
+	must(t, filepath.WalkDir(checkout, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && entry.Name() == ".git" {
+			return filepath.SkipDir
+		}
+		return err
+	}))
 }
 
 func (p project) write(name, text string) {
