@@ -52,11 +52,12 @@ func TestWhatTheHooksFind(t *testing.T) {
 		{"no solver, Lisp", 3, []string{ownOp}},
 		{"early graph", 3, []string{ownOp}},
 		{"forward only", 0, []string{"0 faults; nothing was checked"}},
+		{"a warning", 0, []string{"G.Log: warning: ", "ok: 0 faults, 1 warning; 1 check\n"}},
 		{"exit 0", 3, []string{log2, "FAIL"}},
 		{"exit 5", 5, []string{log2, "FAIL"}},
 		{"extra run", 3, []string{step, "[solver-gradient]", "1 fault;"}},
 		{"clipped", 3, []string{step, "run with -clipped"}},
-		{"NaN", 3, []string{marked(t, "cases/loops.go", "NaN")[0], "[not-finite]", "1 fault"}},
+		{"NaN", 3, []string{marked(t, "cases/loops.go", "NaN")[0] + ": G.Sqrt: ", "[not-finite]", "1 fault"}},
 		{"a solver for each step", 0, []string{"ok: 0 faults; 11 checks\n"}}, // steps 1 to 8, 16, 32 and 64
 		{"a graph for each step", 3, []string{log2, "1 fault; 12 checks\n"}},
 		{"goroutines", 3, []string{log2, "1 fault;"}},
@@ -90,7 +91,7 @@ func readReport(t *testing.T, path string) (summary journal.Summary) {
 }
 
 func TestTheFlags(t *testing.T) {
-	run := buildCases(newUser(t), "-repair", "-steps=10", "-every", "3", "-clipped", "-ignore", "merged-inputs,op-gradient")
+	run := buildCases(newUser(t), "-repair", "-steps=10", "-every", "3", "-clipped", "-ignore", "merged-inputs,not-finite")
 	repaired := marked(t, "cases/loops.go", "log2")[0] + ": G.Log2: repaired: "
 
 	t.Run("repair gives the right slope on each machine", func(t *testing.T) {
@@ -105,12 +106,17 @@ func TestTheFlags(t *testing.T) {
 		}
 	})
 	t.Run("clipped", func(t *testing.T) { run(t, "clipped").expect(0, "gradcheck: ok") })
+	t.Run("ignore leaves a failed check", func(t *testing.T) { run(t, "NaN").expect(3, "[not-finite]") })
 	t.Run("ignore", func(t *testing.T) {
 		r := run(t, "calls").expect(3, "G.AveragePool1D: ", "G.Pow: repaired")
 		if strings.Contains(r.stderr, "[merged-inputs]") {
 			t.Errorf("an ignored kind is reported:\n%s", r.stderr)
 		}
 	})
+}
+
+func TestSummedGradientsCanBeDeclared(t *testing.T) {
+	newUser(t).gradcheck("run", "-summed", "./cases", "extra run").expect(0, "gradcheck: ok")
 }
 
 // usesLibrary is a program that imports gradcheck.

@@ -50,7 +50,7 @@ func sourceDir(p *project) (string, error) {
 		built = filepath.Join(p.env.GOMODCACHE, built)
 	}
 	// A vendor directory, from which go tool may have built the command, has no hooks.
-	for _, dir := range []string{built, p.used[gradcheckPath].Dir} {
+	for _, dir := range slices.Concat([]string{built, p.used[gradcheckPath].Dir}, directoriesAboveCommand()) {
 		if dir != "" && exists(filepath.Join(dir, "cmd", "gradcheck", "internal", "hooks")) {
 			return dir, nil
 		}
@@ -65,6 +65,16 @@ func sourceDir(p *project) (string, error) {
 		return "", fmt.Errorf("cannot get the source of this command; %s\n%w", remedy, err)
 	}
 	return dir, nil
+}
+
+// directoriesAboveCommand includes the checkout, if the command still lies in one.
+func directoriesAboveCommand() (dirs []string) {
+	path, _ := os.Executable() // without it there is just no such directory
+	for path != "" && path != filepath.Dir(path) {
+		path = filepath.Dir(path)
+		dirs = append(dirs, path)
+	}
+	return dirs
 }
 
 // download puts a module in the module cache, and returns its directory. The go.mod in dir, if there

@@ -28,6 +28,14 @@ func init() {
 		model.Must(G.NewTapeMachine(cost.Graph()).RunAll())
 		model.Must(G.NewLispMachine(cost.Graph(), G.ExecuteFwdOnly()).RunAll())
 	}
+	cases["a warning"] = func() {
+		readTwice := func(x *G.Node) (*G.Node, error) {
+			p := G.Must(G.SoftMax(x))
+			p = G.Must(G.Log(p))
+			return G.Add(G.Must(G.Sin(p)), p)
+		}
+		model.OnTape(readTwice).Run()
+	}
 	cases["exit 0"] = func() {
 		model.OnTape(log2).Run()
 		os.Exit(0)
