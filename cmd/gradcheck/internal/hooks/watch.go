@@ -22,6 +22,8 @@ type watch struct {
 	watcher *gradcheck.Watcher
 	site    callsite.Site // of the present step
 	checks  int           // how many of the Watcher's have been counted
+	// diverged says that a NaN or an infinity has been applied to the weights, so later ones are no news.
+	diverged bool
 }
 
 // watchKey finds the watch in the context of its Watcher.
@@ -79,9 +81,10 @@ func (h *Hooks) observe(ctx context.Context, watcher *loop.Watcher, fault *loop.
 			h.report(newFinding(journal.Warning, news.Kind, w.site, news.Text))
 		}
 	}
-	if fault == nil || !checked && fault.Times > 1 {
+	if fault == nil || !checked && fault.Times > 1 || fault.NotFinite && w.diverged {
 		return
 	}
+	w.diverged = w.diverged || fault.NotFinite
 	for k, f := range describeFault(fault, w.site) {
 		if k == 0 && fault.Times == 1 && filepath.Ext(h.settings.Report) == ".html" {
 			f.HTML = w.watcher.Report().HTML()
