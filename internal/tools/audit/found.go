@@ -111,12 +111,18 @@ func windowOfPadding() trial {
 }
 
 func rootInAMask() trial {
+	belowTwo := func(x float64) float64 {
+		if math.Abs(x) < 2 {
+			return x
+		}
+		return 0
+	}
 	return call("of x² at 0, in the mask √(x²) < 2", []array{vector(0, 3)},
 		func(in G.Nodes) (*G.Node, error) {
 			norm := G.Must(G.Sqrt(G.Must(G.Square(in[0]))))
 			return G.HadamardProd(in[0], G.Must(G.Lt(norm, constantLike(in[0], array{Data: []float64{2}}), true)))
 		},
-		func(in []array) array { return vector(in[0].Data[0], 0) })
+		func(in []array) array { return mapped(belowTwo, in[0])[0] })
 }
 
 func powerOfZero() trial {
