@@ -190,3 +190,28 @@ func TestASmallGradientIsNotTakenForOneThatCancels(t *testing.T) {
 	r, err = gradcheck.Check(gradcheck.Unary(G.Rectify), []G.Value{tensorOf(G.Float32, []float64{-1, -2}, 2)})
 	wantReport(t, r, err, gradcheck.Pass, "zero-gradient")
 }
+
+// Two last places of float32 change the slope of atanh here by several percent, and a mistake must not hide in that.
+func TestAMistakeBesideAPoleFailsInFloat32(t *testing.T) {
+	x := tensorOf(f32, []float64{1 - 0x1p-18}, 1)
+	for factor, want := range map[float64]gradcheck.Verdict{1: gradcheck.Pass, 1.02: gradcheck.Fail} {
+		op := testop.Unary("atanh", math.Atanh, func(x float64) float64 { return factor / (1 - x*x) })
+		r, err := checkOneOp(op, x)
+		wantReport(t, r, err, want)
+	}
+}
+
+// The float64 path lacks the ripple, so float32's values must be the ones that are differenced.
+func TestAFastRippleInFloat32AloneIsNotTakenForRounding(t *testing.T) {
+	const height, frequency = 5e-3, 15
+	ripple := testop.Unary("ripple",
+		func(x float64) float64 { return x + height*math.Sin(frequency*x) },
+		func(x float64) float64 { return 1 + height*frequency*math.Cos(frequency*x) })
+	op := testop.Scale(1)
+	op.Forward32 = ripple.Forward
+	op.Backward32 = ripple.Backward
+	r, err := checkOneOp(op, tensorOf(f32, []float64{24.4364, 24.76, 23.871, 24.3233}, 4))
+	if err != nil || r.Verdict != gradcheck.Pass {
+		t.Errorf("want a Pass, got %v\n%v", err, r)
+	}
+}

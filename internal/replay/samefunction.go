@@ -31,8 +31,8 @@ var (
 	// farShares are how far the elements move for a small difference in slope to show, as shares of the larger
 	// of their size and 1. The second is for an op whose domain the first leaves.
 	farShares = []float64{0x1p-5, 0x1p-9}
-	// roughnessShares are the relative moves over which roughness is measured. The second is taken only if the
-	// first falls short, as it does where the terms of a very long sum still round the same way.
+	// roughnessShares are the relative moves over which roughness is measured. The second is for a large op, where
+	// the terms of a very long sum still round the same way after the first. It may take a fast wave for roughness.
 	roughnessShares = []float64{0x1p-15, 0x1p-11}
 )
 
@@ -59,7 +59,11 @@ func (b bothDtypes) gapIsRounding() bool {
 		return false
 	}
 	roughness := make([]float64, len(b.op32.y))
-	for _, share := range roughnessShares {
+	shares := roughnessShares
+	if b.op32.operandElements() <= smallOpElements {
+		shares = shares[:1]
+	}
+	for _, share := range shares {
 		if b.gapIsWithin(far, roughness) {
 			return true
 		}

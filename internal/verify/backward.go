@@ -66,8 +66,28 @@ func (b *backward) widen() *backward {
 	if wide.trace == nil {
 		return nil
 	}
-	wide.noise = sync.OnceValue(wide.measureNoise)
+	wide.noise = sync.OnceValue(wide.measureWideNoise)
 	return &wide
+}
+
+// subFloat32Ulps is a move, in units in float32's last place, that only float64 can hold.
+const subFloat32Ulps = 0x1p-12
+
+// measureWideNoise is measureNoise for a backward that is run in float64. An element that responds to a move
+// below float32's last place is computed in float64, and rounds only as much as that does. Beside a pole this
+// matters, since float32's last places change a right slope there by more than many a mistake does.
+func (b *backward) measureWideNoise() [][]float64 {
+	noise := b.measureNoise()
+	double := *b
+	double.precision = float64Precision
+	doubleNoise := double.measureNoise()
+	moved := b.run(b.lastPlaces(subFloat32Ulps), unmoved)
+	forEachElement(b.trace, moved, func(operand, position int, before, after float64) {
+		if before != after {
+			noise[operand][position] = min(noise[operand][position], doubleNoise[operand][position])
+		}
+	})
+	return noise
 }
 
 func unmoved(x float64) float64 { return x }
