@@ -78,13 +78,17 @@ const subFloat32Ulps = 0x1p-12
 // matters, since float32's last places change a right slope there by more than many a mistake does.
 func (b *backward) measureWideNoise() [][]float64 {
 	noise := b.measureNoise()
-	double := *b
-	double.precision = float64Precision
-	doubleNoise := double.measureNoise()
+	doubleScatter := sync.OnceValue(func() [][]float64 {
+		double := *b
+		double.precision = float64Precision
+		scatter := b.newBounds()
+		double.measureScatter(scatter)
+		return scatter
+	})
 	moved := b.run(b.lastPlaces(subFloat32Ulps), unmoved)
 	forEachElement(b.trace, moved, func(operand, position int, before, after float64) {
 		if before != after {
-			noise[operand][position] = min(noise[operand][position], doubleNoise[operand][position])
+			noise[operand][position] = min(noise[operand][position], doubleScatter()[operand][position])
 		}
 	})
 	return noise
