@@ -6,6 +6,7 @@ import (
 	"gonum.org/v1/gonum/blas/blas32"
 	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
 )
 
 // FirstNonFinite returns the position of the first NaN or infinity, or -1.
@@ -40,17 +41,31 @@ func IsFinite(v G.Value) bool {
 
 // Norm returns the Euclidean norm of a float value, which is not finite if an element is not.
 func Norm(v G.Value) float64 {
-	// Above this sum, the squares that underflow in float32 are too small to count.
-	const safe = 1e-25
-	if sum := sumOfSquares(v); sum > safe && sum <= math.MaxFloat64 {
+	if sum := sumOfSquares(v); isSafeSum(sum) {
 		return math.Sqrt(sum)
 	}
 	return floats.Norm(Floats(v), 2)
 }
 
+// isSafeSum reports whether a sum of squares has not overflowed, and is so large that the squares which
+// underflow in float32 do not count.
+func isSafeSum(sum float64) bool { return sum > 1e-25 && sum <= math.MaxFloat64 }
+
+// singles returns the elements of a float32 value. A Watcher calls it for every learnable on every step,
+// so an ordinary tensor is spared the reflection in Data.
+func singles(v G.Value) (data []float32, isFloat32 bool) {
+	if v.Dtype() != tensor.Float32 {
+		return nil, false
+	}
+	if t, isTensor := v.(*tensor.Dense); isTensor && isPlain(t) {
+		return t.Float32s()[:Size(t.Shape())], true
+	}
+	return elements(v).([]float32), true
+}
+
 // sumOfSquares works in v's own dtype, with no copy, so it is fast and may overflow.
 func sumOfSquares(v G.Value) float64 {
-	if data, ok := elements(v).([]float32); ok {
+	if data, ok := singles(v); ok {
 		return float64(blas32.Dot(vector32(data), vector32(data)))
 	}
 	data := Floats(v)

@@ -1,6 +1,8 @@
 package values
 
 import (
+	"math"
+
 	"gonum.org/v1/gonum/blas/blas32"
 	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
@@ -14,7 +16,7 @@ type Snapshot struct {
 
 // Take copies v.
 func (s *Snapshot) Take(v G.Value) {
-	if data, ok := elements(v).([]float32); ok {
+	if data, ok := singles(v); ok {
 		s.narrow = append(s.narrow[:0], data...)
 	} else {
 		s.wide = append(s.wide[:0], Floats(v)...)
@@ -24,8 +26,11 @@ func (s *Snapshot) Take(v G.Value) {
 // Distance returns the Euclidean distance of v from the copy, and uses the copy up. It returns 0
 // if v has not the size and dtype of the copy.
 func (s *Snapshot) Distance(v G.Value) float64 {
-	if data, ok := elements(v).([]float32); ok && len(data) == len(s.narrow) {
+	if data, ok := singles(v); ok && len(data) == len(s.narrow) {
 		blas32.Axpy(-1, vector32(data), vector32(s.narrow))
+		if sum := float64(blas32.Dot(vector32(s.narrow), vector32(s.narrow))); isSafeSum(sum) {
+			return math.Sqrt(sum)
+		}
 		return Norm(Form{Shape: []int{len(data)}}.Wrap(s.narrow))
 	}
 	if data := Floats(v); len(data) == len(s.wide) {
