@@ -29,7 +29,10 @@ type Chart struct {
 // Picture is a finished chart.
 type Picture struct{ image plot.Image }
 
-// HTML is the method by which gophernotes shows a picture. It gives an img element, as a report does,
+// SVG returns the picture as an SVG document.
+func (p Picture) SVG() string { return p.image.SVG }
+
+// HTML is the form of a picture that Jupyter prefers. It gives an img element, as a report does,
 // because JupyterLab shows no SVG output in a notebook that it does not trust yet.
 func (p Picture) HTML() string {
 	const element = `<img alt="%s" width="%d" height="%d" style="max-width:100%%;height:auto" src="%s">`

@@ -12,7 +12,7 @@ func TestALogChartLeavesOutZeros(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, want := range []string{"<svg", "float64", "1e-6"} {
-		if !strings.Contains(p.image.SVG, want) {
+		if !strings.Contains(p.SVG(), want) {
 			t.Errorf("the picture lacks %q", want)
 		}
 	}

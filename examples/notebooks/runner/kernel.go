@@ -116,7 +116,7 @@ func (r result) outputs(count int) []output {
 }
 
 // display follows gophernotes: a lone value that is not nil is shown by its own
-// methods, and anything else as text.
+// methods, and anything else as text. It leaves out SVG, which would only repeat a chart's HTML.
 func display(values []any) map[string]text {
 	shown := slices.DeleteFunc(slices.Clone(values), func(v any) bool { return v == nil })
 	if len(shown) == 0 {
@@ -126,9 +126,6 @@ func display(values []any) map[string]text {
 	if len(shown) == 1 {
 		if v, ok := shown[0].(interface{ HTML() string }); ok {
 			data["text/html"] = text(v.HTML())
-		}
-		if v, ok := shown[0].(interface{ SVG() string }); ok {
-			data["image/svg+xml"] = text(v.SVG())
 		}
 		if v, ok := shown[0].(interface{ Markdown() string }); ok {
 			data["text/markdown"] = text(v.Markdown())
