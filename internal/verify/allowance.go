@@ -132,7 +132,11 @@ func (b *backward) accountInFloat64(step *replay.Step, significant float64) acco
 	allowed := allowance{precision: b.precision, depth: 1}
 	a := allowed.account(step, b.trace)
 	if math.Abs(a.excess()) > significant {
-		allowed.noise = b.noise()
+		noise := b.noise
+		if step.Elementwise() {
+			noise = b.elementwiseNoise
+		}
+		allowed.noise = noise()
 		a = allowed.account(step, b.trace)
 	}
 	return a

@@ -29,6 +29,8 @@ type backward struct {
 	trace *backprop.OpTrace
 	// noise returns a bound on the rounding of each element of trace.Given.
 	noise func() [][]float64
+	// elementwiseNoise is a tighter bound for an elementwise op. Only a backward from inFloat64 has it.
+	elementwiseNoise func() [][]float64
 	// inFloat64 returns the same backward in float64, or nil if the op is not the same function there.
 	inFloat64 func() *backward
 }
@@ -66,17 +68,20 @@ func (b *backward) widen() *backward {
 	if wide.trace == nil {
 		return nil
 	}
-	wide.noise = sync.OnceValue(wide.measureWideNoise)
+	wide.noise = sync.OnceValue(wide.measureNoise)
+	wide.elementwiseNoise = sync.OnceValue(wide.measureElementwiseNoise)
 	return &wide
 }
 
 // subFloat32Ulps is a move, in units in float32's last place, that only float64 can hold.
 const subFloat32Ulps = 0x1p-12
 
-// measureWideNoise is measureNoise for a backward that is run in float64. An element that responds to a move
-// below float32's last place is computed in float64, and rounds only as much as that does. Beside a pole this
-// matters, since float32's last places change a right slope there by more than many a mistake does.
-func (b *backward) measureWideNoise() [][]float64 {
+// measureElementwiseNoise is measureNoise for an elementwise backward that is run in float64. An element that
+// responds to a move below float32's last place is computed in float64, and rounds only as much as that does. Beside
+// a pole this matters, since float32's last places change a right slope there by more than many a mistake does.
+//
+// The same would not hold for an op that mixes its elements, which may keep a shared term, such as a mean, in float32.
+func (b *backward) measureElementwiseNoise() [][]float64 {
 	noise := b.measureNoise()
 	doubleScatter := sync.OnceValue(func() [][]float64 {
 		double := *b
