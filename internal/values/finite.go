@@ -57,8 +57,8 @@ func singles(v G.Value) (data []float32, isFloat32 bool) {
 	if v.Dtype() != tensor.Float32 {
 		return nil, false
 	}
-	if t, isTensor := v.(*tensor.Dense); isTensor && isPlain(t) {
-		return t.Float32s()[:Size(t.Shape())], true
+	if data, ok := plainSingles(v); ok {
+		return data, true
 	}
 	return elements(v).([]float32), true
 }
@@ -66,10 +66,14 @@ func singles(v G.Value) (data []float32, isFloat32 bool) {
 // sumOfSquares works in v's own dtype, with no copy, so it is fast and may overflow.
 func sumOfSquares(v G.Value) float64 {
 	if data, ok := singles(v); ok {
-		return float64(blas32.Dot(vector32(data), vector32(data)))
+		return sumOfSquares32(data)
 	}
 	data := Floats(v)
 	return floats.Dot(data, data)
+}
+
+func sumOfSquares32(data []float32) float64 {
+	return float64(blas32.Dot(vector32(data), vector32(data)))
 }
 
 func vector32(data []float32) blas32.Vector { return blas32.Vector{N: len(data), Inc: 1, Data: data} }

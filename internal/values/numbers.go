@@ -20,10 +20,18 @@ type Numbers struct {
 
 // NumbersOf returns v's elements in row-major order.
 func NumbersOf(v G.Value) Numbers {
-	if t, ok := v.(*tensor.Dense); ok && t.Dtype() == tensor.Float32 && isPlain(t) {
-		return Numbers{Single: t.Float32s()[:Size(t.Shape())]}
+	if data, ok := plainSingles(v); ok {
+		return Numbers{Single: data}
 	}
 	return Numbers{Double: Floats(v)}
+}
+
+// plainSingles returns the memory of a row-major float32 tensor, without the reflection in its Data.
+func plainSingles(v G.Value) (data []float32, ok bool) {
+	if t, isTensor := v.(*tensor.Dense); isTensor && t.Dtype() == tensor.Float32 && isPlain(t) {
+		return t.Float32s()[:Size(t.Shape())], true
+	}
+	return nil, false
 }
 
 // Len returns the number of elements.

@@ -28,7 +28,7 @@ func (s *Snapshot) Take(v G.Value) {
 func (s *Snapshot) Distance(v G.Value) float64 {
 	if data, ok := singles(v); ok && len(data) == len(s.narrow) {
 		blas32.Axpy(-1, vector32(data), vector32(s.narrow))
-		if sum := float64(blas32.Dot(vector32(s.narrow), vector32(s.narrow))); isSafeSum(sum) {
+		if sum := sumOfSquares32(s.narrow); isSafeSum(sum) {
 			return math.Sqrt(sum)
 		}
 		return Norm(Form{Shape: []int{len(data)}}.Wrap(s.narrow))
