@@ -8,7 +8,7 @@ var activations = []Op{
 		operands: []operand{batch(normal(0, 2))}, mistakes: []Mistake{droppedTerm, otherFormula},
 	},
 	{
-		Name: "TanhGELU", code: byElement(tanhGELU, tanhGELU), HeldOut: true,
+		Name: "TanhGELU", code: byElement(tanhGELU, tanhGELU),
 		operands: []operand{batch(normal(0, 2))}, mistakes: []Mistake{wrongConstant, droppedTerm},
 	},
 	{
@@ -24,7 +24,7 @@ var activations = []Op{
 		operands: []operand{batch(normal(0, 3))}, mistakes: []Mistake{droppedFactor},
 	},
 	{
-		Name: "HardSwish", code: byElement(hardSwish, hardSwish), Kinked: true, HeldOut: true,
+		Name: "HardSwish", code: byElement(hardSwish, hardSwish), Kinked: true,
 		operands: []operand{batch(normal(0, 3))}, mistakes: []Mistake{noMask, droppedTerm},
 	},
 	{

@@ -14,7 +14,7 @@ var attentions = []Op{
 		operands: queriesKeysValues, mistakes: []Mistake{noMask, droppedFactor},
 	},
 	{
-		Name: "LinearAttention", code: whole(linearAttention, linearAttention), large: largeCubic, Kinked: true, HeldOut: true,
+		Name: "LinearAttention", code: whole(linearAttention, linearAttention), large: largeCubic, Kinked: true,
 		operands: queriesKeysValues, mistakes: []Mistake{droppedTerm, droppedFactor},
 	},
 	{

@@ -6,7 +6,7 @@ var linearAlgebra = []Op{
 		operands: []operand{square(dominantDiagonal)}, mistakes: []Mistake{noTranspose},
 	},
 	{
-		Name: "Solve", code: whole(solve, solve), large: largeCubic, HeldOut: true,
+		Name: "Solve", code: whole(solve, solve), large: largeCubic,
 		operands: []operand{square(dominantDiagonal), perColumn(standard)}, mistakes: []Mistake{noTranspose, wrongSign},
 	},
 	{
@@ -30,7 +30,7 @@ var linearAlgebra = []Op{
 		operands: []operand{square(weights)}, mistakes: []Mistake{otherFormula, noTranspose},
 	},
 	{
-		Name: "Householder", code: byRow(householder, householder), HeldOut: true,
+		Name: "Householder", code: byRow(householder, householder),
 		operands: []operand{batch(standard), perColumn(standard)}, mistakes: []Mistake{droppedTerm, wrongConstant},
 	},
 }

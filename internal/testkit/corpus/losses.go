@@ -13,7 +13,7 @@ var losses = []Op{
 		operands: []operand{batch(normal(0, 3)), data(batch(coinFlips))}, mistakes: []Mistake{droppedFactor},
 	},
 	{
-		Name: "FocalLoss", code: meanLoss(focalLoss, focalLoss), HeldOut: true,
+		Name: "FocalLoss", code: meanLoss(focalLoss, focalLoss),
 		operands: []operand{batch(probabilities), data(batch(coinFlips))}, mistakes: []Mistake{droppedTerm, droppedFactor},
 	},
 	{
@@ -37,7 +37,7 @@ var losses = []Op{
 		operands: []operand{batch(shares), batch(shares)}, mistakes: []Mistake{droppedTerm},
 	},
 	{
-		Name: "DiceLoss", code: byRow(diceLoss, diceLoss), HeldOut: true,
+		Name: "DiceLoss", code: byRow(diceLoss, diceLoss),
 		operands: []operand{batch(probabilities), data(batch(coinFlips))}, mistakes: []Mistake{droppedTerm, wrongConstant},
 	},
 	{

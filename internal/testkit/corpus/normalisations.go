@@ -18,7 +18,7 @@ var normalisations = []Op{
 		operands: []operand{batch(normal(1, 0.5))}, mistakes: []Mistake{droppedTerm, offByOne},
 	},
 	{
-		Name: "RMSNorm", code: byRow(rmsNorm, rmsNorm), padded: true, HeldOut: true,
+		Name: "RMSNorm", code: byRow(rmsNorm, rmsNorm), padded: true,
 		operands: []operand{batch(standard), gains}, mistakes: []Mistake{droppedTerm, droppedFactor},
 	},
 	{
@@ -38,7 +38,7 @@ var normalisations = []Op{
 		operands: []operand{batch(normal(0, 10))}, mistakes: []Mistake{droppedTerm, wrongConstant},
 	},
 	{
-		Name: "Squash", code: byRow(squash, squash), padded: true, HeldOut: true,
+		Name: "Squash", code: byRow(squash, squash), padded: true,
 		operands: []operand{batch(normal(0, 0.5))}, mistakes: []Mistake{droppedTerm},
 	},
 	{

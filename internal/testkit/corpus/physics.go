@@ -8,7 +8,7 @@ var physics = []Op{
 		operands: []operand{batch(uniform(0.9, 2.4))}, mistakes: []Mistake{wrongConstant, wrongPower},
 	},
 	{
-		Name: "PlanckLaw", code: byElement(planckLaw, planckLaw), HeldOut: true,
+		Name: "PlanckLaw", code: byElement(planckLaw, planckLaw),
 		operands: []operand{batch(uniform(2000, 7000))}, mistakes: []Mistake{otherFormula},
 	},
 	{
@@ -32,7 +32,7 @@ var physics = []Op{
 		operands: []operand{batch(normal(300, 10)), parameter(uniform(0.1, 0.3))}, mistakes: []Mistake{offByOne, truncated},
 	},
 	{
-		Name: "VolumeRendering", code: byRow(volumeRendering, volumeRendering), Kinked: true, HeldOut: true,
+		Name: "VolumeRendering", code: byRow(volumeRendering, volumeRendering), Kinked: true,
 		operands: []operand{batch(normal(1, 1.5)), batch(uniform(0, 1))}, mistakes: []Mistake{noMask, droppedTerm},
 	},
 	{

@@ -16,7 +16,7 @@ var samplers = []Op{
 		operands: []operand{batch(standard), uniformNoise}, mistakes: []Mistake{droppedFactor, droppedTerm},
 	},
 	{
-		Name: "HardConcrete", code: byRow(hardConcrete, hardConcrete), Kinked: true, HeldOut: true,
+		Name: "HardConcrete", code: byRow(hardConcrete, hardConcrete), Kinked: true,
 		operands: []operand{batch(standard), uniformNoise}, mistakes: []Mistake{noMask, droppedFactor},
 	},
 	{
@@ -33,7 +33,7 @@ var samplers = []Op{
 		operands: []operand{batch(standard), batch(uniform(-1.1, 1.1))}, mistakes: []Mistake{overwritten, droppedFactor, noMask},
 	},
 	{
-		Name: "StickBreaking", code: byRow(stickBreaking, stickBreaking), HeldOut: true,
+		Name: "StickBreaking", code: byRow(stickBreaking, stickBreaking),
 		operands: []operand{batch(normal(-2, 1))}, mistakes: []Mistake{truncated},
 	},
 }

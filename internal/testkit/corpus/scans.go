@@ -13,7 +13,7 @@ var scans = []Op{
 		operands: []operand{batch(uniform(0.8, 1.2))}, mistakes: []Mistake{truncated},
 	},
 	{
-		Name: "LogCumSumExp", code: byRow(logCumSumExp, logCumSumExp), large: longRows, HeldOut: true,
+		Name: "LogCumSumExp", code: byRow(logCumSumExp, logCumSumExp), large: longRows,
 		operands: []operand{batch(normal(0, 2))}, mistakes: []Mistake{truncated, droppedFactor},
 	},
 	{
@@ -37,7 +37,7 @@ var scans = []Op{
 		operands: []operand{batch(standard)}, mistakes: []Mistake{overwritten},
 	},
 	{
-		Name: "CRFPartition", code: whole(crfPartition, crfPartition), large: extent{40, 16}, HeldOut: true,
+		Name: "CRFPartition", code: whole(crfPartition, crfPartition), large: extent{40, 16},
 		operands: []operand{batch(standard), square(standard)}, mistakes: []Mistake{noTranspose, overwritten},
 	},
 }

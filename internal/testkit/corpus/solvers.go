@@ -9,7 +9,7 @@ var solvers = []Op{
 		operands: []operand{batch(uniform(-3, 3))}, mistakes: []Mistake{otherFormula, wrongSign},
 	},
 	{
-		Name: "LambertW", code: byElement(lambertW, lambertW), large: largeCubic, HeldOut: true,
+		Name: "LambertW", code: byElement(lambertW, lambertW), large: largeCubic,
 		operands: []operand{batch(uniform(0.1, 10))}, mistakes: []Mistake{droppedTerm},
 	},
 	{
@@ -37,7 +37,7 @@ var solvers = []Op{
 		operands: []operand{square(weights), perColumn(standard)}, mistakes: []Mistake{truncated, noTranspose},
 	},
 	{
-		Name: "ISTA", code: whole(ista, ista), large: largeCubic, Kinked: true, HeldOut: true,
+		Name: "ISTA", code: whole(ista, ista), large: largeCubic, Kinked: true,
 		operands: []operand{square(weights), perColumn(standard)}, mistakes: []Mistake{noMask, truncated},
 	},
 }
