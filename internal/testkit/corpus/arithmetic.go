@@ -69,6 +69,9 @@ func dot[T float](x, y []T) (total T) {
 	return total
 }
 
+// euclidean returns the length of a vector.
+func euclidean[T float](x []T) T { return sqrt(dot(x, x)) }
+
 // times multiplies element by element.
 func times[T float](x, y []T) []T { return tabulate(len(x), func(i int) T { return x[i] * y[i] }) }
 

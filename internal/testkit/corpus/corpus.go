@@ -28,9 +28,21 @@ type Op struct {
 	padded   bool      // a row of zeros is a usual part of the first operand
 }
 
-// Ops returns the whole corpus.
+// Ops returns the ops that the checker may be tuned on.
 func Ops() []Op {
 	return slices.Concat(activations, normalisations, losses, attentions, linearAlgebra, scans, samplers, physics, solvers)
+}
+
+// WithHeldOut returns the whole corpus. Run the checker on its held-out ops only for a final measurement.
+func WithHeldOut() []Op { return slices.Concat(Ops(), heldOutOps()) }
+
+// heldOutOps are in files of their own, so that whoever tunes the checker can leave them unread.
+func heldOutOps() []Op {
+	ops := slices.Concat(heldOutElements, heldOutLayers, heldOutLosses, heldOutAlgorithms)
+	for i := range ops {
+		ops[i].HeldOut = true
+	}
+	return ops
 }
 
 // Mistakes returns the mistakes that can be planted in the op.

@@ -11,17 +11,23 @@ import (
 
 // These tests never run the checker, so they include the ops that are held out.
 
-func TestTheCorpusIsLarge(t *testing.T) {
+func TestTheCorpusIsLargeAndSomeOpsAreHeldOut(t *testing.T) {
 	names := map[string]bool{}
 	heldOut := 0
-	for _, op := range Ops() {
+	for _, op := range WithHeldOut() {
 		names[op.Name] = true
 		if op.HeldOut {
 			heldOut++
 		}
 	}
-	if len(names) != len(Ops()) || len(names)-heldOut < 60 {
-		t.Errorf("there are %d ops with %d names, and %d are held out", len(Ops()), len(names), heldOut)
+	if len(names) != len(WithHeldOut()) || len(names)-heldOut < 60 || heldOut < 15 {
+		t.Errorf("there are %d ops with %d names, and %d are held out", len(WithHeldOut()), len(names), heldOut)
+	}
+}
+
+func TestOpsLeavesOutTheHeldOutOps(t *testing.T) {
+	if slices.ContainsFunc(Ops(), func(op Op) bool { return op.HeldOut }) {
+		t.Error("Ops returns a held-out op, so ordinary tests would run the checker on it")
 	}
 }
 
@@ -85,7 +91,7 @@ func sample(n int) []int {
 }
 
 func TestRightBackwardsAgreeWithDifferences(t *testing.T) {
-	for _, op := range Ops() {
+	for _, op := range WithHeldOut() {
 		tolerance := 1e-7
 		if op.Approximate {
 			tolerance = 1e-3
@@ -116,7 +122,7 @@ func TestRightBackwardsAgreeWithDifferences(t *testing.T) {
 // An op is not right if its backward gives NaN at an unusual point where its forward has a value.
 func TestRightBackwardsAreFiniteWhereTheirForwardsAre(t *testing.T) {
 	isFinite := func(x []float64) bool { return !floats.HasNaN(scaled(x, 0)) }
-	for _, op := range Ops() {
+	for _, op := range WithHeldOut() {
 		for _, k := range op.variables() {
 			for _, scale := range []float64{0, -1, 1e-6, 1e3} {
 				for _, dt := range []tensor.Dtype{tensor.Float32, tensor.Float64} {
@@ -136,7 +142,7 @@ func TestRightBackwardsAreFiniteWhereTheirForwardsAre(t *testing.T) {
 
 func TestFloat32ArithmeticIsRealAndClose(t *testing.T) {
 	var rounded int
-	for _, op := range Ops() {
+	for _, op := range WithHeldOut() {
 		c := op.Case(Setting{Form: Op32, Size: Large, Mistake: Right})
 		single := c.backward(tensor.Float32, c.operands, c.upstream.elements)[0]
 		double := c.backward(tensor.Float64, c.operands, c.upstream.elements)[0]
@@ -147,13 +153,13 @@ func TestFloat32ArithmeticIsRealAndClose(t *testing.T) {
 			rounded++
 		}
 	}
-	if rounded < len(Ops())*9/10 {
-		t.Errorf("only %d of %d ops show the rounding of float32 arithmetic", rounded, len(Ops()))
+	if rounded < len(WithHeldOut())*9/10 {
+		t.Errorf("only %d of %d ops show the rounding of float32 arithmetic", rounded, len(WithHeldOut()))
 	}
 }
 
 func TestEveryMistakeCountsAtSomeSize(t *testing.T) {
-	for _, op := range Ops() {
+	for _, op := range WithHeldOut() {
 		for _, m := range append(slices.Clone(op.mistakes), flippedSign, barelyWrong) {
 			counts := slices.ContainsFunc(op.Sizes(), func(size Size) bool {
 				effects, err := op.Case(Setting{Form: Op64, Size: size, Mistake: m}).Effects()
