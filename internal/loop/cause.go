@@ -91,7 +91,7 @@ func (c *stepCheck) mayHaveComputedZeros(ctx context.Context) bool {
 	}
 	// A gradient that is kept apart has been compared with its node. The terms of a single number may cancel.
 	needsEvidence := slices.ContainsFunc(c.part.Params, func(p param) bool {
-		return p.Computed == nil && values.Size(p.Value.Shape()) > 1
+		return p.Computed == nil && p.size > 1
 	})
 	if !needsEvidence || c.readLeftovers(ctx) == nil {
 		return true

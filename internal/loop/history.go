@@ -37,6 +37,8 @@ type Track struct {
 	size      float64 // the norm of its value in the first steps
 	idleSteps int     // on how many measured steps it had a gradient and did not move
 	state     state
+
+	scratch values.Snapshot // measures the update, if the learnable is small
 }
 
 // trackKey tells learnables apart without holding on to their graph.
@@ -83,18 +85,16 @@ const (
 	alwaysMeasured = 256 // elements
 )
 
-func (t *Track) measuresUpdate(p *param) bool {
+func (t *Track) measuresLargeUpdate() bool {
 	step := t.Gradient.Count + 1
-	return step <= patience || step%measureEvery == 0 || values.Size(p.Value.Shape()) <= alwaysMeasured
+	return step <= patience || step%measureEvery == 0
 }
 
 // record calls apply, which is to make the step, and records the step unless that fails.
 func (h *History) record(s *step, apply func() error) error {
-	before := make([][]*values.Snapshot, len(s.Parts))
-	runs := make([]runMark, len(s.Parts))
-	for k, pt := range s.Parts {
-		before[k] = pt.snapshots()
-		runs[k] = markOf(pt)
+	for _, pt := range s.Parts {
+		pt.takeSnapshots()
+		pt.run = markOf(pt)
 	}
 	if err := apply(); err != nil {
 		return err
@@ -102,17 +102,17 @@ func (h *History) record(s *step, apply func() error) error {
 
 	h.Steps++
 	costs := make([]float64, 0, len(s.Parts))
-	for k, pt := range s.Parts {
+	for _, pt := range s.Parts {
 		cost := math.NaN()
-		if runs[k].cost != nil {
-			cost = runs[k].number
+		if pt.run.cost != nil {
+			cost = pt.run.number
 			costs = append(costs, cost)
 		}
 		if !pt.allZero() {
-			pt.group.lastRun = runs[k]
+			pt.group.lastRun = pt.run
 		}
 		for i := range pt.Params {
-			h.recordParam(pt.group.tracks[i], &pt.Params[i], before[k][i])
+			h.recordParam(pt.group.tracks[i], &pt.Params[i])
 		}
 		pt.group.steps++
 		h.assess(pt, cost)
@@ -127,37 +127,39 @@ func (h *History) record(s *step, apply func() error) error {
 	return nil
 }
 
-// snapshots copies the learnables whose update is to be measured, as far as memory allows. The others are nil.
-func (pt *part) snapshots() []*values.Snapshot {
-	snapshots := make([]*values.Snapshot, len(pt.Params))
+// takeSnapshots copies the learnables whose update is to be measured, as far as memory allows. The copy
+// of a large one is dropped with the step.
+func (pt *part) takeSnapshots() {
 	var largeBytes float64
 	for k := range pt.Params {
 		p := &pt.Params[k]
-		if !pt.group.tracks[k].measuresUpdate(p) {
-			continue
-		}
-		if values.Size(p.Value.Shape()) > alwaysMeasured {
+		t := pt.group.tracks[k]
+		switch {
+		case p.size <= alwaysMeasured:
+			p.before = &t.scratch
+		case t.measuresLargeUpdate():
 			largeBytes += float64(p.Value.MemSize())
 			if largeBytes > freeMemory() {
 				continue
 			}
+			p.before = new(values.Snapshot)
+		default:
+			continue
 		}
-		snapshots[k] = new(values.Snapshot)
-		snapshots[k].Take(p.Value)
+		p.before.Take(p.Value)
 	}
-	return snapshots
 }
 
-func (h *History) recordParam(t *Track, p *param, before *values.Snapshot) {
+func (h *History) recordParam(t *Track, p *param) {
 	t.Gradient.Add(h.Steps, p.Norm)
-	if before == nil {
+	if p.before == nil {
 		return
 	}
 	after := p.source.Value() // a solver may bind a new value
 	if values.Validate(after) != nil {
 		return
 	}
-	update := before.Distance(after)
+	update := p.before.Distance(after)
 	t.Update.Add(h.Steps, update)
 	if t.Update.Count <= patience {
 		t.size = values.Norm(after)

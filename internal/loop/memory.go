@@ -35,7 +35,7 @@ func roomForCheck(pt *part) error {
 func checkMemory(pt *part) float64 {
 	var weights, all float64
 	for _, p := range pt.Params {
-		weights += float64(values.Size(p.Value.Shape()))
+		weights += float64(p.size)
 	}
 	for _, n := range pt.Graph.AllNodes() {
 		isGradient := adapter.IsGradientTerm(n) || len(n.DerivOf()) > 0

@@ -27,6 +27,7 @@ type part struct {
 	Graph  *G.ExprGraph // nil if no learnable shows it
 	Params []param      // each learnable once
 	Nodes  G.Nodes      // of those that have one
+	lastID int64        // the largest id among Nodes
 
 	// The Watcher fills these in.
 	Cost    *G.Node // nil if it is not known
@@ -34,6 +35,7 @@ type part struct {
 	state   *graphState
 	changes changeSet // since the group's last step
 	symptom symptom   // of the cheap tests
+	run     runMark   // of the run that gave the gradients
 }
 
 // param is one learnable at one step.
@@ -49,7 +51,9 @@ type param struct {
 	Differs  bool // Grad is not Computed
 
 	source   G.ValueGrad
-	position int // in the argument of Step
+	position int              // in the argument of Step
+	size     int              // the number of elements
+	before   *values.Snapshot // of Value, if this step's update is measured
 }
 
 func (p *param) name() string {
@@ -69,20 +73,20 @@ func readStep(cost *G.Node, model []G.ValueGrad) (*step, error) {
 	}
 	s := &step{}
 	home := homeGraph(cost, model)
-	seen := make(graph.NodeSet, len(model))
 	for k, source := range model {
 		p := param{Node: nodeOf(source, home), Value: source.Value(), source: source, position: k}
 		if err := p.validate(cost); err != nil {
 			return nil, err
 		}
-		switch {
-		case p.Node == nil:
-			s.add(home, p, len(model))
-		case seen[p.Node]:
+		p.size = values.Size(p.Value.Shape())
+		g := home
+		if p.Node != nil {
+			g = p.Node.Graph()
+		}
+		if pt := s.partOf(g, len(model)); pt.has(p.Node) {
 			s.Twice = append(s.Twice, p.name())
-		default:
-			s.add(p.Node.Graph(), p, len(model))
-			seen[p.Node] = true
+		} else {
+			pt.add(p)
 		}
 	}
 	for _, pt := range s.Parts {
@@ -91,8 +95,8 @@ func readStep(cost *G.Node, model []G.ValueGrad) (*step, error) {
 	return s, nil
 }
 
-// add puts p in the part of its graph. The first part gets room for all the learnables.
-func (s *step) add(g *G.ExprGraph, p param, learnables int) {
+// partOf returns the part of a graph. The first part gets room for all the learnables.
+func (s *step) partOf(g *G.ExprGraph, learnables int) *part {
 	if len(s.Parts) == 0 {
 		s.Parts = []*part{{Graph: g, Params: make([]param, 0, learnables), Nodes: make(G.Nodes, 0, learnables)}}
 	}
@@ -101,10 +105,20 @@ func (s *step) add(g *G.ExprGraph, p param, learnables int) {
 		k = len(s.Parts)
 		s.Parts = append(s.Parts, &part{Graph: g})
 	}
-	pt := s.Parts[k]
+	return s.Parts[k]
+}
+
+// has reports whether n, which may be nil, is among the learnables. Most loops list those in the order in
+// which they were made, and are spared the search.
+func (pt *part) has(n *G.Node) bool {
+	return n != nil && n.ID() <= pt.lastID && slices.Contains(pt.Nodes, n)
+}
+
+func (pt *part) add(p param) {
 	pt.Params = append(pt.Params, p)
 	if p.Node != nil {
 		pt.Nodes = append(pt.Nodes, p.Node)
+		pt.lastID = max(pt.lastID, p.Node.ID())
 	}
 }
 
@@ -163,7 +177,7 @@ func (p *param) validate(cost *G.Node) error {
 }
 
 // spreadAbove is the number of elements from which reading gradients repays a second goroutine.
-const spreadAbove = 1 << 17
+const spreadAbove = 1 << 19
 
 // readGradients is the only work of an ordinary step that grows with the number of weights.
 func (pt *part) readGradients() {
@@ -171,11 +185,15 @@ func (pt *part) readGradients() {
 	for k := range pt.Params {
 		p := &pt.Params[k]
 		p.Grad = live.GradientOf(p.source) // this may be the user's code, so it stays on their goroutine
-		elements += values.Size(p.Value.Shape())
+		elements += p.size
 	}
-	parallel.For(len(pt.Params), elements > spreadAbove, func() func(int) {
-		return func(k int) { pt.Params[k].measure() }
-	})
+	if elements > spreadAbove {
+		parallel.Chunks(len(pt.Params), 1, func(k int) { pt.Params[k].measure() })
+		return
+	}
+	for k := range pt.Params {
+		pt.Params[k].measure()
+	}
 }
 
 func (p *param) measure() {

@@ -110,8 +110,9 @@ func (w *Watcher) recognise(k int, pt *part) {
 	if pt.group.tracks == nil {
 		pt.group.tracks = w.History.tracksOf(k, pt)
 	}
-	pt.state = &graphState{}
-	if pt.Graph != nil {
+	if pt.Graph == nil {
+		pt.state = &graphState{}
+	} else {
 		pt.state = pt.group.visit(pt)
 	}
 	pt.Cost = w.likelyCost(pt)

@@ -41,10 +41,24 @@ func IsFinite(v G.Value) bool {
 
 // Norm returns the Euclidean norm of a float value, which is not finite if an element is not.
 func Norm(v G.Value) float64 {
-	if sum := sumOfSquares(v); isSafeSum(sum) {
+	if data, ok := singles(v); ok {
+		return norm32(data)
+	}
+	return norm64(Floats(v))
+}
+
+func norm32(data []float32) float64 {
+	if sum := sumOfSquares32(data); isSafeSum(sum) {
 		return math.Sqrt(sum)
 	}
-	return floats.Norm(Floats(v), 2)
+	return Numbers{Single: data}.Norm()
+}
+
+func norm64(data []float64) float64 {
+	if sum := floats.Dot(data, data); isSafeSum(sum) {
+		return math.Sqrt(sum)
+	}
+	return floats.Norm(data, 2)
 }
 
 // isSafeSum reports whether a sum of squares has not overflowed, and is so large that the squares which

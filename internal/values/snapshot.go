@@ -1,8 +1,6 @@
 package values
 
 import (
-	"math"
-
 	"gonum.org/v1/gonum/blas/blas32"
 	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
@@ -28,14 +26,11 @@ func (s *Snapshot) Take(v G.Value) {
 func (s *Snapshot) Distance(v G.Value) float64 {
 	if data, ok := singles(v); ok && len(data) == len(s.narrow) {
 		blas32.Axpy(-1, vector32(data), vector32(s.narrow))
-		if sum := sumOfSquares32(s.narrow); isSafeSum(sum) {
-			return math.Sqrt(sum)
-		}
-		return Norm(Form{Shape: []int{len(data)}}.Wrap(s.narrow))
+		return norm32(s.narrow)
 	}
 	if data := Floats(v); len(data) == len(s.wide) {
 		floats.Sub(s.wide, data)
-		return Norm(Form{Shape: []int{len(data)}}.Wrap(s.wide))
+		return norm64(s.wide)
 	}
 	return 0
 }

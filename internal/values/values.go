@@ -51,6 +51,12 @@ func Floats(v G.Value) []float64 {
 	if t, ok := v.(*tensor.Dense); ok && t.Dtype() == tensor.Float64 && isPlain(t) {
 		return t.Float64s()[:Size(t.Shape())] // the common case, with no reflection
 	}
+	switch scalar := v.(type) {
+	case *G.F64:
+		return []float64{float64(*scalar)}
+	case *G.F32:
+		return []float64{float64(*scalar)}
+	}
 	switch data := elements(v).(type) {
 	case []float64:
 		return data
