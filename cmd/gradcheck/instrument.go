@@ -21,7 +21,7 @@ var addition []byte
 
 // wrapped are the functions whose place is taken by one in the addition.
 var wrapped = []string{
-	"NewGraph", "newNode", "*Node.Clone", "*ExprGraph.AddNode", "Compile", "CompileFunction",
+	"NewGraph", "newNode", "NewConstant", "*Node.Clone", "*ExprGraph.AddNode", "Compile", "CompileFunction",
 	"NewTapeMachine", "NewLispMachine", "*tapeMachine.RunAll", "*lispMachine.RunAll",
 }
 
@@ -117,10 +117,24 @@ func hookFunction(e *editor, f *ast.FuncDecl, fields map[string]string) {
 	case slices.Equal(params, []string{"float64"}) && result == "SolverOpt":
 		e.setAside(f)
 		e.add("func %s(value float64) SolverOpt { return gradcheckOption(%[1]q, value, gradcheck_%[1]s) }", name)
-	case len(params) > 0 && params[0] == "*Node":
-		if names := namesOf(f.Type.Params); len(names) == len(params) && !slices.Contains(names, "_") {
-			e.insert(f.Body.Lbrace+1, " defer gradcheckCall(%q, %s)();", name, strings.Join(names, ", "))
-		}
+	case len(params) > 0 && name != "Must": // which only passes a node on
+		hookCall(e, f, params, result)
+	}
+}
+
+// hookCall makes an exported function tell the hooks of its arguments, and of the graph that it adds nodes to.
+func hookCall(e *editor, f *ast.FuncDecl, params []string, result string) {
+	names := namesOf(f.Type.Params)
+	if len(names) != len(params) || slices.Contains(names, "_") {
+		return
+	}
+	if params[0] == "*Node" {
+		e.insert(f.Body.Lbrace+1, " defer gradcheckCall(%q, %s)();", f.Name.Name, strings.Join(names, ", "))
+	}
+	showsGraph := params[0] == "*Node" || params[0] == "*ExprGraph"
+	makesNodes := strings.HasPrefix(result, "*Node") || f.Name.Name == "Grad"
+	if showsGraph && makesNodes {
+		e.insert(f.Body.Lbrace+1, " defer %s.gradcheckBuild()();", names[0])
 	}
 }
 

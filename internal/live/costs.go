@@ -7,6 +7,7 @@ import (
 
 	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/values"
 )
 
 // Costs returns the nodes that may be the cost from which some learnables of one graph have their
@@ -39,7 +40,7 @@ func differentiated(g *G.ExprGraph, learnables G.Nodes) G.Nodes {
 			continue
 		}
 		costs = slices.DeleteFunc(costs, func(term *G.Node) bool { return slices.Contains(adapter.Operands(n), term) })
-		if adapter.IsLeaf(n.Deriv()) && graph.ValidateCost(n) == nil {
+		if adapter.IsLeaf(n.Deriv()) && values.Size(n.Shape()) == 1 {
 			costs = append(costs, n)
 		}
 	}

@@ -58,17 +58,16 @@ type refusal struct {
 	times   int
 }
 
-// Observer is told of each step of every Watcher, with the step's fault or nil. Only the gradcheck
-// command sets it, while the program initialises.
-var Observer func(ctx context.Context, w *Watcher, fault *Fault)
+// Observer is called before each step of every Watcher, and its result afterwards, with the step's fault
+// or nil. Only the gradcheck command sets it, while the program initialises.
+var Observer = func(context.Context, *Watcher) (after func(*Fault)) { return func(*Fault) {} }
 
 // Step tests the gradients of model, and lets the solver apply them unless there is a fault. With
 // WarnOnly it does so even then. The error is the solver's, or says what is wrong with model.
 func (w *Watcher) Step(ctx context.Context, model []G.ValueGrad) (*Fault, error) {
+	after := Observer(ctx, w)
 	fault, err := w.testAndApply(ctx, model)
-	if Observer != nil {
-		Observer(ctx, w, fault)
-	}
+	after(fault)
 	return fault, err
 }
 

@@ -95,8 +95,11 @@ func textOf(o *check.Outcome, kind finding.Kind) (text string) {
 
 func TestTheObserverSeesAppliedAndRefusedSteps(t *testing.T) {
 	var refused []bool
-	Observer = func(_ context.Context, _ *Watcher, fault *Fault) { refused = append(refused, fault != nil) }
-	t.Cleanup(func() { Observer = nil })
+	original := Observer
+	Observer = func(context.Context, *Watcher) func(*Fault) {
+		return func(fault *Fault) { refused = append(refused, fault != nil) }
+	}
+	t.Cleanup(func() { Observer = original })
 
 	f := newFit(t, Options{})
 	f.run(t)

@@ -2,6 +2,7 @@ package hooks
 
 import (
 	"hash/maphash"
+	"slices"
 	"sync/atomic"
 
 	G "gorgonia.org/gorgonia"
@@ -25,25 +26,36 @@ type signature struct {
 
 var nameSeed = maphash.MakeSeed()
 
+// applying returns the call as it counts in a signature, where one line may apply many ops of the user's.
+func (c *call) applying(op G.Op) *call {
+	if op == nil || c.byChecker || adapter.IsGorgonias(op) {
+		return c
+	}
+	ofOp := *c
+	ofOp.id ^= maphash.String(nameSeed, adapter.OpName(op))
+	return &ofOp
+}
+
 func (h *Hooks) familyOf(g *G.ExprGraph, lisp bool) *family {
-	key := signature{lisp: lisp}
-	seen := map[uint64]bool{}
+	ids := make([]uint64, 0, 64) // which stays on the stack
+	var previous *call
 	for _, n := range g.AllNodes() {
-		c := callOf(n)
-		if c == nil {
-			continue
-		}
-		id := c.id
-		if n.Op() != nil && !adapter.IsGorgonias(n.Op()) { // one line may apply many ops of the user's
-			id ^= maphash.String(nameSeed, adapter.OpName(n.Op()))
-		}
-		if !seen[id] {
-			seen[id] = true
-			key.calls += id
+		if c := callOf(n); c != nil && c != previous { // the nodes of one call are together
+			ids = append(ids, c.id)
+			previous = c
 		}
 	}
-	f, _ := h.families.LoadOrStore(key, new(family))
-	return f.(*family)
+	slices.Sort(ids)
+	key := signature{lisp: lisp}
+	for _, id := range slices.Compact(ids) {
+		key.calls += id
+	}
+	h.familiesMu.Lock()
+	defer h.familiesMu.Unlock()
+	if h.families[key] == nil {
+		h.families[key] = new(family)
+	}
+	return h.families[key]
 }
 
 // alwaysDue is how many members of a family are all checked, as are the folds of a cross-validation.

@@ -24,14 +24,14 @@ import (
 type graphState struct {
 	isCheckers bool // it is never repaired or checked, though a model of the user's may be built in it
 
-	stepped atomic.Bool            // a solver has been given its learnables
-	family  atomic.Pointer[family] // of its latest machine
-	grad    atomic.Pointer[call]   // the G.Grad that is at work on it
+	stepped  atomic.Bool            // a solver has been given its learnables
+	family   atomic.Pointer[family] // of its latest machine
+	building atomic.Pointer[call]   // the outermost call that is adding nodes to it
 
 	mu      sync.Mutex // for the next three
 	calls   known.Calls
-	scanned map[*family]bool
-	ran     map[*family]bool
+	scanned []*family
+	ran     []*family
 
 	repairing sync.Mutex // for the next two
 	planned   plan       // the latest under -repair
@@ -45,9 +45,7 @@ type plan struct {
 }
 
 func (h *Hooks) stateOf(g *G.ExprGraph) *graphState {
-	return stateIn(g, func() *graphState {
-		return &graphState{calls: known.Calls{Here: h.usersSite, Report: h.reportSighting, OperandOfLog: h.operandOfLog}}
-	})
+	return stateIn(g, func() *graphState { return &graphState{calls: h.noCalls} })
 }
 
 // usersSite returns the present call to Gorgonia, unless the checker has made it.
@@ -80,13 +78,22 @@ func (h *Hooks) Call(function string, x *G.Node, arguments []any) (after func())
 	state.locked(func() { rest = state.calls.Before(function, x, arguments) })
 	if function == "Grad" {
 		h.Compile(x.Graph(), false) // since Grad fails on some faults, and hides others
-		state.grad.Store(h.stacks.here())
-		return func() { state.grad.Store(nil) }
 	}
 	if rest == nil {
 		return func() {}
 	}
 	return func() { state.locked(rest) }
+}
+
+// Build is told of each call of a function that adds nodes to g, after [Hooks.Call]. Its result is called
+// afterwards. Reading the stack takes longer than making a node, so the nodes of a call share one reading.
+func (h *Hooks) Build(g *G.ExprGraph) (after func()) {
+	state := h.stateOf(g)
+	if state.building.Load() != nil {
+		return func() {}
+	}
+	state.building.Store(h.stacks.here())
+	return func() { state.building.Store(nil) }
 }
 
 func (s *graphState) locked(f func()) {
@@ -96,16 +103,13 @@ func (s *graphState) locked(f func()) {
 }
 
 // isFirst reports whether a graph meets a family for the first time, in one of its records.
-func (s *graphState) isFirst(record *map[*family]bool, f *family) bool {
+func (s *graphState) isFirst(record *[]*family, f *family) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if (*record)[f] {
+	if slices.Contains(*record, f) {
 		return false
 	}
-	if *record == nil {
-		*record = map[*family]bool{}
-	}
-	(*record)[f] = true
+	*record = append(*record, f)
 	return true
 }
 
@@ -214,13 +218,17 @@ func (h *Hooks) Machine(whole, g *G.ExprGraph, lisp bool) (afterRun func()) {
 }
 
 // learnablesOf returns the inputs to which a machine of g may give a gradient.
-func learnablesOf(g *G.ExprGraph, lisp bool) G.Nodes {
-	return slices.DeleteFunc(slices.Clone(g.AllNodes()), func(n *G.Node) bool {
-		if n.Op() != nil || n.Type() == nil || !values.IsFloat(n.Dtype()) {
-			return true
+func learnablesOf(g *G.ExprGraph, lisp bool) (learnables G.Nodes) {
+	for _, n := range g.AllNodes() {
+		if n.Op() != nil || n.Type() == nil {
+			continue
 		}
-		return !lisp && (n.Deriv() == nil || !g.AllNodes().Contains(n.Deriv()))
-	})
+		getsGradient := lisp || n.Deriv() != nil && g.AllNodes().Contains(n.Deriv())
+		if getsGradient && values.IsFloat(n.Dtype()) {
+			learnables = append(learnables, n)
+		}
+	}
+	return learnables
 }
 
 // needsFirstCheck reports whether no solver is likely to have this run checked.
@@ -231,16 +239,13 @@ func (h *Hooks) needsFirstCheck(state *graphState, f *family) bool {
 	return !h.awaitsStep.Swap(false) && h.isDue(&f.runs)
 }
 
-// idleSolver lets a Watcher check the gradients of a run, and leaves them as they are.
-type idleSolver struct{}
-
-func (idleSolver) Step([]G.ValueGrad) error { return nil }
-
+// checkRun has a Watcher check the gradients of a run, and leaves them as they are.
 func (h *Hooks) checkRun(learnables G.Nodes, lisp bool) {
 	if lisp {
 		learnables = slices.DeleteFunc(slices.Clone(learnables), func(n *G.Node) bool { return !adapter.HoldsGradient(n) })
 	}
 	if len(learnables) > 0 {
-		_ = h.newWatch(idleSolver{}).step(h.stacks.here().site, G.NodesToValueGrads(learnables)) // the solver has no error
+		idle := unhooked{step: func([]G.ValueGrad) error { return nil }}
+		_ = h.newWatch(idle).step(G.NodesToValueGrads(learnables)) // that solver has no error
 	}
 }

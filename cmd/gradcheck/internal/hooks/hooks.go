@@ -16,6 +16,7 @@ import (
 	"github.com/gradcheck/gradcheck/cmd/gradcheck/internal/journal"
 	"github.com/gradcheck/gradcheck/internal/adapter"
 	"github.com/gradcheck/gradcheck/internal/callsite"
+	"github.com/gradcheck/gradcheck/internal/known"
 	"github.com/gradcheck/gradcheck/internal/loop"
 )
 
@@ -24,13 +25,17 @@ type Hooks struct {
 	settings journal.Settings
 	stderr   *os.File // as it was before the program could replace it
 	stacks   stacks
-	families sync.Map // from a signature to its *family
-	operands sync.Map // from the callsite.Frame of a G.Log to its known.OperandUse
+	noCalls  known.Calls // what each graph starts with
+	operands sync.Map    // from the callsite.Frame of a G.Log to its known.OperandUse
+
+	familiesMu sync.Mutex
+	families   map[signature]*family
 
 	steps atomic.Int64
 	// hasSolver says that the program has made a solver of Gorgonia's, and awaitsStep that one has been
 	// made since the last first run or step.
 	hasSolver, awaitsStep atomic.Bool
+	hasWatcher            atomic.Bool // the program has stepped a Watcher of its own
 
 	mu        sync.Mutex // for what follows, and for the output
 	summary   journal.Summary
@@ -39,7 +44,7 @@ type Hooks struct {
 
 // New returns the hooks for some settings in JSON. It must be called once, while the program initialises.
 func New(encoded string) *Hooks {
-	h := &Hooks{stderr: os.Stderr}
+	h := &Hooks{stderr: os.Stderr, families: map[signature]*family{}}
 	if err := json.Unmarshal([]byte(encoded), &h.settings); err != nil {
 		panic("gradcheck: the command is older or newer than its source; build it again: " + err.Error())
 	}
@@ -47,6 +52,7 @@ func New(encoded string) *Hooks {
 	if h.settings.UnderTest {
 		restoreGoWork(h.settings.GoWork)
 	}
+	h.noCalls = known.Calls{Here: h.usersSite, Report: h.reportSighting, OperandOfLog: h.operandOfLog}
 	adapter.WarmUp()
 	callsite.SetSource(siteOf)
 	loop.Observer = h.observe
@@ -96,29 +102,28 @@ type (
 // stateIn returns what the slot of a graph or a solver holds, and fills it first if it is empty.
 func stateIn[State any](owner any, fresh func() *State) *State {
 	slot := owner.(sharedSlot).GradcheckSlot()
-	if slot.Load() == nil {
-		slot.CompareAndSwap(nil, fresh())
+	if state := slot.Load(); state != nil {
+		return state.(*State)
 	}
+	slot.CompareAndSwap(nil, fresh())
 	return slot.Load().(*State)
 }
 
 // Node is told of each new node, and records the call that made it.
 func (h *Hooks) Node(n *G.Node) {
-	slot := any(n).(nodeSlot).GradcheckSlot()
-	*slot = nil // the node may be from Gorgonia's pool
 	if c := h.callMaking(n); !c.byChecker {
-		*slot = c
+		*any(n).(nodeSlot).GradcheckSlot() = c
 	}
 }
 
-// callMaking reads the stack only once for all the nodes of a G.Grad, which are most of a graph's.
+// callMaking reads the stack, unless [Hooks.Build] has.
 func (h *Hooks) callMaking(n *G.Node) *call {
 	if n.Graph() != nil {
-		if grad := h.stateOf(n.Graph()).grad.Load(); grad != nil {
-			return grad
+		if c := h.stateOf(n.Graph()).building.Load(); c != nil {
+			return c
 		}
 	}
-	return h.stacks.here()
+	return h.stacks.here().applying(n.Op())
 }
 
 // callOf returns the call that made a node, or nil.

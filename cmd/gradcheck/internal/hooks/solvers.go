@@ -25,16 +25,13 @@ type solverState struct {
 	watch *watch
 }
 
-func (h *Hooks) stateOfSolver(solver G.Solver) *solverState {
-	return stateIn(solver, func() *solverState { return &solverState{made: h.stacks.here().site} })
-}
-
 // Solver is told of each new solver.
 func (h *Hooks) Solver(solver G.Solver) {
-	if h.stacks.here().byChecker {
+	c := h.stacks.here()
+	if c.byChecker {
 		return
 	}
-	h.stateOfSolver(solver)
+	stateIn(solver, func() *solverState { return &solverState{made: c.site} })
 	h.hasSolver.Store(true)
 	h.awaitsStep.Store(true)
 }
@@ -66,14 +63,13 @@ func (h *Hooks) reportLostOption(solver G.Solver, site callsite.Site) {
 
 // Step takes the place of a solver's Step, which is step.
 func (h *Hooks) Step(solver G.Solver, model []G.ValueGrad, step func([]G.ValueGrad) error) error {
-	c := h.stacks.here()
 	graph := h.graphOf(model)
-	if c.inHooksWatch || graph != nil && graph.isCheckers {
+	if graph != nil && graph.isCheckers {
 		return step(model)
 	}
 	h.hasSolver.Store(true)
 	h.awaitsStep.Store(false)
-	state := h.stateOfSolver(solver)
+	state := stateIn(solver, func() *solverState { return &solverState{made: h.stacks.here().site} })
 	state.mu.Lock()
 	defer state.mu.Unlock()
 	state.steps++
@@ -81,7 +77,7 @@ func (h *Hooks) Step(solver G.Solver, model []G.ValueGrad, step func([]G.ValueGr
 		h.judgeSolver(solver, state.made, model)
 	}
 	f := graph.noteStep(model)
-	if c.inWatcher { // the program's own, which tells Hooks.observe of the step
+	if h.hasWatcher.Load() && h.stacks.here().inWatcher { // the program's own, which tells Hooks.observe of the step
 		return step(model)
 	}
 
@@ -89,10 +85,10 @@ func (h *Hooks) Step(solver G.Solver, model []G.ValueGrad, step func([]G.ValueGr
 	if state.steps == 1 && f != nil && !h.isDue(&f.solvers) {
 		return step(model)
 	}
-	if state.watch == nil || state.watch.watcher.Solver() != solver { // the program may have copied the solver
-		state.watch = h.newWatch(solver)
+	if state.watch == nil || state.watch.solver != solver { // the program may have copied the solver
+		state.watch = h.newWatch(unhooked{solver: solver, step: step})
 	}
-	return state.watch.step(c.site, model)
+	return state.watch.step(model)
 }
 
 // graphOf returns the state of the first learnable's graph, or nil if that is not known.

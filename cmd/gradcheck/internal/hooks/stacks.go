@@ -25,10 +25,9 @@ type call struct {
 	id   uint64 // a random number, for the signatures of graphs
 	site callsite.Site
 
-	byChecker    bool // the checker made the call for its own ends
-	byLibrary    bool // gradcheck made it, perhaps on the user's behalf
-	inWatcher    bool // a Watcher is stepping
-	inHooksWatch bool // that Watcher is the hooks' own
+	byChecker bool // the checker made the call for its own ends
+	byLibrary bool // gradcheck made it, perhaps on the user's behalf
+	inWatcher bool // a Watcher is stepping
 }
 
 // stacks remembers the stacks that it has read, since reading one takes much longer than comparing it.
@@ -79,9 +78,6 @@ func (s *stacks) read(frames []runtime.Frame) *call {
 	c := &call{id: rand.Uint64()}
 	c.inWatcher = slices.ContainsFunc(frames, func(f runtime.Frame) bool {
 		return packageOf(f) == gradcheckPath+"/internal/loop"
-	})
-	c.inHooksWatch = slices.ContainsFunc(frames, func(f runtime.Frame) bool {
-		return f.Function == hooksPath+".(*watch).step"
 	})
 	// A rule of package known may have asked for the stack, from inside the hook.
 	if first := slices.IndexFunc(frames, isCallee); first >= 0 && !slices.ContainsFunc(frames[:first], isOutsideHook) {

@@ -20,8 +20,8 @@ import (
 // watch is a Watcher that the hooks have put round a solver.
 type watch struct {
 	watcher *gradcheck.Watcher
-	site    callsite.Site // of the present step
-	checks  int           // how many of the Watcher's have been counted
+	solver  G.Solver // the program's; nil if the watch only checks a run
+	checks  int      // how many of the Watcher's have been counted
 	// diverged says that a NaN or an infinity has been applied to the weights, so later ones are no news.
 	diverged bool
 }
@@ -29,8 +29,16 @@ type watch struct {
 // watchKey finds the watch in the context of its Watcher.
 type watchKey struct{}
 
-func (h *Hooks) newWatch(solver G.Solver) *watch {
-	w := new(watch)
+// unhooked steps one of Gorgonia's solvers without coming back to the hooks.
+type unhooked struct {
+	solver G.Solver // a Watcher finds it here, and so knows its ways
+	step   func([]G.ValueGrad) error
+}
+
+func (u unhooked) Step(model []G.ValueGrad) error { return u.step(model) }
+
+func (h *Hooks) newWatch(inner unhooked) *watch {
+	w := &watch{solver: inner.solver}
 	options := []gradcheck.Option{
 		gradcheck.WarnOnly(),
 		gradcheck.WithLogger(nil),
@@ -46,13 +54,11 @@ func (h *Hooks) newWatch(solver G.Solver) *watch {
 	if h.settings.Summed {
 		options = append(options, gradcheck.WithSummedGradients())
 	}
-	w.watcher = gradcheck.Watch(solver, nil, options...)
+	w.watcher = gradcheck.Watch(inner, nil, options...)
 	return w
 }
 
-// step is known by name to stacks.read.
-func (w *watch) step(site callsite.Site, model []G.ValueGrad) error {
-	w.site = site
+func (w *watch) step(model []G.ValueGrad) error {
 	err := w.watcher.Step(model)
 	var crash *failure.Panic
 	if errors.As(err, &crash) { // the solver's, which the program would have met without the Watcher
@@ -65,11 +71,27 @@ func (w *watch) step(site callsite.Site, model []G.ValueGrad) error {
 var seenDirectly = []finding.Kind{finding.MergedInputs, finding.SharedLogSoftMax, finding.WrongValue, finding.SolverFault}
 
 // observe is told of each step of every Watcher, be it the hooks' or the program's own.
-func (h *Hooks) observe(ctx context.Context, watcher *loop.Watcher, fault *loop.Fault) {
-	w, isOurs := ctx.Value(watchKey{}).(*watch)
-	if !isOurs {
-		h.observeUsers(watcher, fault)
-		return
+func (h *Hooks) observe(ctx context.Context, watcher *loop.Watcher) (after func(*loop.Fault)) {
+	if w, isOurs := ctx.Value(watchKey{}).(*watch); isOurs {
+		return func(fault *loop.Fault) { h.observeOurs(w, watcher, fault) }
+	}
+	h.hasSolver.Store(true)
+	h.hasWatcher.Store(true)
+	return func(fault *loop.Fault) { h.observeUsers(watcher, fault) }
+}
+
+// siteOfCall returns the program's call of a method that has led to a Watcher's step. Reading the stack
+// costs as much as all else in the step of a small model, so it is done only for a finding.
+func (h *Hooks) siteOfCall(method string) callsite.Site {
+	site := h.stacks.here().site
+	site.Function = method
+	return site
+}
+
+func (h *Hooks) observeOurs(w *watch, watcher *loop.Watcher, fault *loop.Fault) {
+	method := "Step"
+	if w.solver == nil {
+		method = "RunAll"
 	}
 	checked := watcher.Checks > w.checks
 	w.checks = watcher.Checks
@@ -78,14 +100,14 @@ func (h *Hooks) observe(ctx context.Context, watcher *loop.Watcher, fault *loop.
 	}
 	for _, news := range watcher.History.News() {
 		if news.Severity() == finding.Warning && !slices.Contains(seenDirectly, news.Kind) {
-			h.report(newFinding(journal.Warning, news.Kind, w.site, news.Text))
+			h.report(newFinding(journal.Warning, news.Kind, h.siteOfCall(method), news.Text))
 		}
 	}
 	if fault == nil || !checked && fault.Times > 1 || fault.NotFinite && w.diverged {
 		return
 	}
 	w.diverged = w.diverged || fault.NotFinite
-	for k, f := range describeFault(fault, w.site) {
+	for k, f := range describeFault(fault, h.siteOfCall(method)) {
 		if k == 0 && fault.Times == 1 && filepath.Ext(h.settings.Report) == ".html" {
 			f.HTML = w.watcher.Report().HTML()
 		}
@@ -95,7 +117,6 @@ func (h *Hooks) observe(ctx context.Context, watcher *loop.Watcher, fault *loop.
 
 // observeUsers counts the checks and the faults of a Watcher that the program made. That logs them itself.
 func (h *Hooks) observeUsers(watcher *loop.Watcher, fault *loop.Fault) {
-	h.hasSolver.Store(true)
 	defer h.countStep()
 	checkedThisStep := watcher.Checks > 0 && watcher.Checked == watcher.History.Steps
 	isNewFault := fault != nil && fault.Times == 1
@@ -105,9 +126,7 @@ func (h *Hooks) observeUsers(watcher *loop.Watcher, fault *loop.Fault) {
 	if !isNewFault {
 		return
 	}
-	site := h.stacks.here().site
-	site.Function = "Step"
-	for _, f := range describeFault(fault, site) {
+	for _, f := range describeFault(fault, h.siteOfCall("Step")) {
 		f.Logged = true
 		h.report(f)
 	}
