@@ -56,9 +56,15 @@ func TestWhatTheHooksFind(t *testing.T) {
 		{"exit 0", 3, []string{log2, "FAIL"}},
 		{"exit 5", 5, []string{log2, "FAIL"}},
 		{"extra run", 3, []string{step, "[solver-gradient]", "1 fault;"}},
+		{"no Reset", 3, []string{step, "Call the TapeMachine's Reset before each RunAll", "1 fault;"}},
+		{"an unused solver", 3, []string{log2, "1 fault; 1 check\n"}},
+		{"an unused solver, right", 0, []string{"ok: 0 faults; 1 check\n"}},
+		{"lifted", 3, []string{marked(t, "cases/loops.go", "lifted")[0] + ": G.L"}},
 		{"clipped", 3, []string{step, "run with -clipped"}},
 		{"NaN", 3, []string{marked(t, "cases/loops.go", "NaN")[0] + ": G.Sqrt: ", "[not-finite]", "1 fault"}},
-		{"a solver for each step", 0, []string{"ok: 0 faults; 11 checks\n"}}, // steps 1 to 8, 16, 32 and 64
+		{"a solver for each step", 0, []string{"ok: 0 faults; 15 checks\n"}}, // 8, and then 1, 2, 4 to 64 of the others
+		{"a solver for each step, and a late extra run", 3, []string{step, "[solver-gradient]", "1 fault;"}},
+		{"many short trainings", 0, []string{"ok: 0 faults; "}},
 		{"a graph for each step", 3, []string{log2, "1 fault; 12 checks\n"}},
 		{"goroutines", 3, []string{log2, "1 fault;"}},
 	} {

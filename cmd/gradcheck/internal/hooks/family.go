@@ -3,6 +3,7 @@ package hooks
 import (
 	"hash/maphash"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	G "gorgonia.org/gorgonia"
@@ -16,6 +17,10 @@ import (
 type family struct {
 	scans, runs, solvers atomic.Int64 // how many of each there have been
 	stepped              atomic.Bool  // a solver has been given the learnables of one
+
+	// shared watches the first step of each solver after the first few, as if they were all one solver.
+	shared   *watch
+	sharedMu sync.Mutex
 }
 
 // signature is the same for the graphs of a family, however often each line was run.

@@ -3,6 +3,7 @@ package hooks
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -21,6 +22,8 @@ var asFlags = strings.NewReplacer(
 	"gradcheck.Repair fixes it in place", "Run with -repair to fix it",
 	"gradcheck.Repair, with WithMachine(Lisp), fixes it in place", "Run with -repair to fix it",
 	"use Repair before G.Grad", "run with -repair",
+	"Call Repair on the graph", "Run with -repair",
+	"call Repair on the graph", "run with -repair",
 	"pass WithSummedGradients() to Watch", "run with -summed",
 	"pass WithClippedGradients() to Watch", "run with -clipped",
 )
@@ -106,15 +109,19 @@ func describeFault(fault *loop.Fault, step callsite.Site) (findings []journal.Fi
 	for _, c := range outcome.Culprits {
 		findings = append(findings, describeCulprit(c, step))
 	}
+	// A line has one finding of a kind, so that must hold the cause as well as the symptom.
+	texts := map[finding.Kind][]string{}
 	for _, f := range outcome.Findings {
-		if f.Severity() != finding.Failure {
-			continue
+		if f.Severity() == finding.Failure {
+			texts[f.Kind] = append(texts[f.Kind], f.Text)
 		}
+	}
+	for _, kind := range slices.Sorted(maps.Keys(texts)) {
 		site := step
-		if f.Kind == finding.NotFinite && outcome.Origin.IsKnown() {
+		if kind == finding.NotFinite && outcome.Origin.IsKnown() {
 			site = outcome.Origin
 		}
-		findings = append(findings, newFinding(journal.Fault, f.Kind, site, f.Text))
+		findings = append(findings, newFinding(journal.Fault, kind, site, texts[kind][0], texts[kind][1:]...))
 	}
 	if len(findings) > 0 {
 		return findings

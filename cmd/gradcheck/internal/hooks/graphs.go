@@ -25,6 +25,7 @@ type graphState struct {
 	isCheckers bool // it is never repaired or checked, though a model of the user's may be built in it
 
 	stepped  atomic.Bool            // a solver has been given its learnables
+	runs     atomic.Int64           // those that may have computed gradients
 	family   atomic.Pointer[family] // of its latest machine
 	building atomic.Pointer[call]   // the outermost call that is adding nodes to it
 
@@ -205,12 +206,10 @@ func (h *Hooks) Machine(whole, g *G.ExprGraph, lisp bool) (afterRun func()) {
 	if len(learnables) == 0 {
 		return nil
 	}
-	hasRun := false
 	return func() {
-		if !hasRun && h.needsFirstCheck(state, f) {
-			h.checkRun(learnables, lisp)
+		if h.needsCheck(state, f) {
+			h.checkRun(learnables, lisp, state.runs.Load() > 1)
 		}
-		hasRun = true
 		if !h.hasSolver.Load() {
 			h.countStep()
 		}
@@ -231,21 +230,24 @@ func learnablesOf(g *G.ExprGraph, lisp bool) (learnables G.Nodes) {
 	return learnables
 }
 
-// needsFirstCheck reports whether no solver is likely to have this run checked.
-func (h *Hooks) needsFirstCheck(state *graphState, f *family) bool {
-	if state.stepped.Load() || f.stepped.Load() || !state.isFirst(&state.ran, f) {
+// needsCheck counts a run, and reports whether it is the first that no solver is likely to have checked.
+// A new solver is waited for until the next run.
+func (h *Hooks) needsCheck(state *graphState, f *family) bool {
+	state.runs.Add(1)
+	if state.stepped.Load() || f.stepped.Load() || h.awaitsStep.Swap(false) {
 		return false
 	}
-	return !h.awaitsStep.Swap(false) && h.isDue(&f.runs)
+	return state.isFirst(&state.ran, f) && h.isDue(&f.runs)
 }
 
-// checkRun has a Watcher check the gradients of a run, and leaves them as they are.
-func (h *Hooks) checkRun(learnables G.Nodes, lisp bool) {
+// checkRun has a Watcher check the gradients of a run, and leaves them as they are. If the graph has run
+// before, they may be a sum, which is no fault unless a solver gets it.
+func (h *Hooks) checkRun(learnables G.Nodes, lisp, ranBefore bool) {
 	if lisp {
 		learnables = slices.DeleteFunc(slices.Clone(learnables), func(n *G.Node) bool { return !adapter.HoldsGradient(n) })
 	}
 	if len(learnables) > 0 {
 		idle := unhooked{step: func([]G.ValueGrad) error { return nil }}
-		_ = h.newWatch(idle).step(G.NodesToValueGrads(learnables)) // that solver has no error
+		_ = h.newWatch(ranBefore).step(idle, G.NodesToValueGrads(learnables)) // that solver has no error
 	}
 }

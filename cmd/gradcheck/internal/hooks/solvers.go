@@ -82,13 +82,25 @@ func (h *Hooks) Step(solver G.Solver, model []G.ValueGrad, step func([]G.ValueGr
 	}
 
 	defer h.countStep()
-	if state.steps == 1 && f != nil && !h.isDue(&f.solvers) {
-		return step(model)
+	inner := unhooked{solver: solver, step: step}
+	if state.steps == 1 && f != nil && f.solvers.Add(1) > alwaysDue {
+		return h.stepShared(f, inner, model)
 	}
-	if state.watch == nil || state.watch.solver != solver { // the program may have copied the solver
-		state.watch = h.newWatch(unhooked{solver: solver, step: step})
+	if state.watch == nil {
+		state.watch = h.newWatch(false)
 	}
-	return state.watch.step(model)
+	return state.watch.step(inner, model)
+}
+
+// stepShared serves a program that makes a new solver for each step. A Watcher for each would check every step.
+func (h *Hooks) stepShared(f *family, inner unhooked, model []G.ValueGrad) error {
+	f.sharedMu.Lock()
+	defer f.sharedMu.Unlock()
+	if f.shared == nil {
+		f.shared = h.newWatch(false)
+		f.shared.faultsOnly = true
+	}
+	return f.shared.step(inner, model)
 }
 
 // graphOf returns the state of the first learnable's graph, or nil if that is not known.

@@ -20,10 +20,12 @@ import (
 // watch is a Watcher that the hooks have put round a solver.
 type watch struct {
 	watcher *gradcheck.Watcher
-	solver  G.Solver // the program's; nil if the watch only checks a run
+	inner   unhooked // the solver of the present step
 	checks  int      // how many of the Watcher's have been counted
 	// diverged says that a NaN or an infinity has been applied to the weights, so later ones are no news.
 	diverged bool
+	// faultsOnly drops the warnings. Those on a training mean nothing if the steps may be of several.
+	faultsOnly bool
 }
 
 // watchKey finds the watch in the context of its Watcher.
@@ -31,14 +33,14 @@ type watchKey struct{}
 
 // unhooked steps one of Gorgonia's solvers without coming back to the hooks.
 type unhooked struct {
-	solver G.Solver // a Watcher finds it here, and so knows its ways
+	solver G.Solver // a Watcher finds it here, and so knows its ways; nil if only a run is checked
 	step   func([]G.ValueGrad) error
 }
 
-func (u unhooked) Step(model []G.ValueGrad) error { return u.step(model) }
+func (u *unhooked) Step(model []G.ValueGrad) error { return u.step(model) }
 
-func (h *Hooks) newWatch(inner unhooked) *watch {
-	w := &watch{solver: inner.solver}
+func (h *Hooks) newWatch(summed bool) *watch {
+	w := new(watch)
 	options := []gradcheck.Option{
 		gradcheck.WarnOnly(),
 		gradcheck.WithLogger(nil),
@@ -51,14 +53,15 @@ func (h *Hooks) newWatch(inner unhooked) *watch {
 	if h.settings.Clipped {
 		options = append(options, gradcheck.WithClippedGradients())
 	}
-	if h.settings.Summed {
+	if summed || h.settings.Summed {
 		options = append(options, gradcheck.WithSummedGradients())
 	}
-	w.watcher = gradcheck.Watch(inner, nil, options...)
+	w.watcher = gradcheck.Watch(&w.inner, nil, options...)
 	return w
 }
 
-func (w *watch) step(model []G.ValueGrad) error {
+func (w *watch) step(inner unhooked, model []G.ValueGrad) error {
+	w.inner = inner
 	err := w.watcher.Step(model)
 	var crash *failure.Panic
 	if errors.As(err, &crash) { // the solver's, which the program would have met without the Watcher
@@ -90,7 +93,7 @@ func (h *Hooks) siteOfCall(method string) callsite.Site {
 
 func (h *Hooks) observeOurs(w *watch, watcher *loop.Watcher, fault *loop.Fault) {
 	method := "Step"
-	if w.solver == nil {
+	if w.inner.solver == nil {
 		method = "RunAll"
 	}
 	checked := watcher.Checks > w.checks
@@ -99,7 +102,7 @@ func (h *Hooks) observeOurs(w *watch, watcher *loop.Watcher, fault *loop.Fault) 
 		h.record(journal.Event{Undecided: watcher.Outcome().Verdict() == check.Inconclusive})
 	}
 	for _, news := range watcher.History.News() {
-		if news.Severity() == finding.Warning && !slices.Contains(seenDirectly, news.Kind) {
+		if news.Severity() == finding.Warning && !w.faultsOnly && !slices.Contains(seenDirectly, news.Kind) {
 			h.report(newFinding(journal.Warning, news.Kind, h.siteOfCall(method), news.Text))
 		}
 	}

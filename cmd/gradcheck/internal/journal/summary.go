@@ -70,7 +70,7 @@ func (s *Summary) Headline() string {
 	}
 	switch {
 	case s.Checks == 0 && len(s.Findings) == 0:
-		return line + "; nothing was checked, because no solver stepped and no machine computed a gradient"
+		return line + "; nothing was checked, because no training was seen"
 	case s.Checks == 0:
 		return line + "; nothing was checked against differences"
 	case s.Inconclusive > 0:

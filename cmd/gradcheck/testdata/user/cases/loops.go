@@ -59,6 +59,29 @@ func init() {
 		net.Run()
 		net.Train(solver, 5)
 	}
+	cases["no Reset"] = func() {
+		net := model.OnTape(G.Tanh)
+		solver := G.NewAdamSolver()
+		net.Train(solver, 1)
+		model.Must(net.Machine.RunAll())
+		net.Step(solver)
+	}
+	withUnusedSolver := func(f model.Unary) func() {
+		return func() {
+			G.NewAdamSolver()
+			net := model.OnTape(f)
+			for i := 0; i < 3; i++ {
+				net.Run()
+			}
+		}
+	}
+	cases["an unused solver"] = withUnusedSolver(log2)
+	cases["an unused solver, right"] = withUnusedSolver(G.Tanh)
+	cases["lifted"] = func() {
+		model.OnTape(func(x *G.Node) (*G.Node, error) {
+			return G.Lift1(G.Log2)(x).Node(), nil // @lifted
+		}).Run()
+	}
 	cases["clipped"] = func() {
 		net := model.OnTape(G.Tanh)
 		solver := G.NewAdamSolver()
@@ -79,6 +102,23 @@ func init() {
 		net := model.OnTape(G.Tanh)
 		for i := 0; i < 100; i++ {
 			net.Train(G.NewVanillaSolver(), 1)
+		}
+	}
+	cases["a solver for each step, and a late extra run"] = func() {
+		net := model.OnTape(G.Tanh)
+		for step := 1; step <= 60; step++ {
+			if step == 51 {
+				net.Run()
+			}
+			net.Train(G.NewVanillaSolver(), 1)
+		}
+	}
+	cases["many short trainings"] = func() {
+		flat := func(x *G.Node) (*G.Node, error) { // its gradient is zero, which is worth a warning only if it stays so
+			return G.Add(G.Must(G.Rectify(G.Must(G.Neg(x)))), G.NewConstant(1.0))
+		}
+		for i := 0; i < 20; i++ {
+			model.OnTape(flat).Train(G.NewVanillaSolver(), 1)
 		}
 	}
 	cases["a graph for each step"] = func() {
