@@ -313,6 +313,27 @@ func TestACheckWithoutAVerdictNeverStopsTraining(t *testing.T) {
 	}
 }
 
+func TestAWarningSaysWhyNoCheckHasAVerdict(t *testing.T) {
+	m := newMistake(gradcheck.Tape, func(m *mistake) {
+		onAJump := G.Must(apply(floor)(G.Must(G.Mul(m.w, G.NewConstant(10.0)))))
+		m.cost = G.Must(G.Add(sumOfSquares(m.w), G.Must(G.Sum(onAJump))))
+	})
+	m.differentiate(t)
+	var log journal
+	staysPut := solverFunc(func([]G.ValueGrad) error {
+		clearGradients(m.learnables)
+		return nil
+	})
+	w := gradcheck.Watch(staysPut, m.cost, gradcheck.WithEvery(1), log.option())
+	_, err := m.train(t, w, 5)
+	must(t, err)
+	reason := w.Report().Inputs[0].Reason
+	if reason == "" {
+		t.Fatalf("the check gives no reason:\n%v", w)
+	}
+	wantWords(t, log.String(), "were all inconclusive", reason)
+}
+
 func TestWatchWarnings(t *testing.T) {
 	sgd := func(rate float64) G.Solver { return G.NewVanillaSolver(G.WithLearnRate(rate)) }
 	plus := func(f func(v *G.Node) *G.Node) func(*mistake) {

@@ -286,8 +286,23 @@ func (w *Watcher) countUndecided(outcome *check.Outcome) {
 	}
 	if w.undecided == patience {
 		w.History.warn(finding.UncheckedStep, "The first %d checks were all inconclusive, so the gradient has not been "+
-			"verified. The Watcher's Report says why.", patience)
+			"verified. %s", patience, whyUndecided(outcome))
 	}
+}
+
+// whyUndecided returns the first reason that an inconclusive check gives.
+func whyUndecided(outcome *check.Outcome) string {
+	for _, f := range outcome.Findings {
+		if f.Severity() == finding.Doubt {
+			return f.Text
+		}
+	}
+	for k, in := range outcome.Inputs {
+		if outcome.InputVerdict(k) == check.Inconclusive {
+			return fmt.Sprintf("For %s: %s", in.Name, outcome.Reason(k))
+		}
+	}
+	return "No learnable could be compared."
 }
 
 func (w *Watcher) warnOfEvalMode(number int, pt *part) {
