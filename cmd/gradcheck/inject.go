@@ -114,11 +114,12 @@ func (b *build) routeExits(host listedPackage) error {
 		if err != nil {
 			return fmt.Errorf("the program does not build: %w", err)
 		}
+		exit := exitIn(e.syntax)
 		ast.Inspect(e.syntax, func(n ast.Node) bool {
 			if f, ok := n.(*ast.FuncDecl); ok && fullName(f) == "main" {
 				e.setAside(f)
 			}
-			if call, ok := n.(*ast.CallExpr); ok && len(call.Args) == 1 && types.ExprString(call.Fun) == "os.Exit" {
+			if call, ok := n.(*ast.CallExpr); ok && len(call.Args) == 1 && types.ExprString(call.Fun) == exit {
 				e.insert(call.Args[0].Pos(), "gradcheck_conclude(")
 				e.insert(call.Args[0].End(), ")")
 			}
@@ -129,4 +130,20 @@ func (b *build) routeExits(host listedPackage) error {
 		}
 	}
 	return nil
+}
+
+// exitIn returns os.Exit as a file spells it, or "" if the file does not import it.
+func exitIn(file *ast.File) string {
+	for _, imported := range file.Imports {
+		switch {
+		case imported.Path.Value != `"os"`:
+		case imported.Name == nil:
+			return "os.Exit"
+		case imported.Name.Name == ".":
+			return "Exit"
+		default:
+			return imported.Name.Name + ".Exit"
+		}
+	}
+	return ""
 }

@@ -24,6 +24,7 @@ var asFlags = strings.NewReplacer(
 	"use Repair before G.Grad", "run with -repair",
 	"Call Repair on the graph", "Run with -repair",
 	"call Repair on the graph", "run with -repair",
+	"give Watch the cost", "wrap the solver in gradcheck.Watch, and give that the cost",
 	"pass WithSummedGradients() to Watch", "run with -summed",
 	"pass WithClippedGradients() to Watch", "run with -clipped",
 )

@@ -28,7 +28,7 @@ func (s *Summary) Add(event Event) (isNew bool) {
 		if event.Undecided {
 			s.Inconclusive++
 		}
-	case s.Has(f.Key):
+	case s.told[f.Key]:
 		return false
 	default:
 		if s.told == nil {
@@ -39,9 +39,6 @@ func (s *Summary) Add(event Event) (isNew bool) {
 	}
 	return true
 }
-
-// Has reports whether a finding with a Key has been added.
-func (s *Summary) Has(key string) bool { return s.told[key] }
 
 func (s *Summary) count(severity Severity) (n int) {
 	for _, f := range s.Findings {
