@@ -28,7 +28,7 @@ var wrapped = []string{
 // addedFields gives the type of the field "gradcheck" for each struct that gains one, besides the solvers.
 var addedFields = map[string]string{
 	"Node":        "interface{}",
-	"ExprGraph":   "gradcheckSlot",
+	"ExprGraph":   "gradcheckGraphState",
 	"tapeMachine": "func()",
 	"lispMachine": "func()",
 }
@@ -128,13 +128,17 @@ func hookCall(e *editor, f *ast.FuncDecl, params []string, result string) {
 	if len(names) != len(params) || slices.Contains(names, "_") {
 		return
 	}
-	if params[0] == "*Node" {
+	graph := names[0]
+	switch params[0] {
+	case "*ExprGraph":
+	case "*Node":
+		graph += ".gradcheckGraph()"
 		e.insert(f.Body.Lbrace+1, " defer gradcheckCall(%q, %s)();", f.Name.Name, strings.Join(names, ", "))
+	default:
+		return
 	}
-	showsGraph := params[0] == "*Node" || params[0] == "*ExprGraph"
-	makesNodes := strings.HasPrefix(result, "*Node") || f.Name.Name == "Grad"
-	if showsGraph && makesNodes {
-		e.insert(f.Body.Lbrace+1, " defer %s.gradcheckBuild()();", names[0])
+	if makesNodes := strings.HasPrefix(result, "*Node") || f.Name.Name == "Grad"; makesNodes {
+		e.insert(f.Body.Lbrace+1, " defer gradcheckLeave(gradcheckEnter(%s));", graph)
 	}
 }
 

@@ -27,6 +27,7 @@ func BenchmarkWarmStart(b *testing.B) {
 }
 
 // BenchmarkTraining gives the time of building and training a network with the hooks, over that without.
+// The two programs have their code at different addresses, which alone moves a ratio by a few percent.
 func BenchmarkTraining(b *testing.B) {
 	u := newUser(b)
 	plain := filepath.Join(b.TempDir(), "plain.exe")

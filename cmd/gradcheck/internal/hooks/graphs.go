@@ -24,10 +24,9 @@ import (
 type graphState struct {
 	isCheckers bool // it is never repaired or checked, though a model of the user's may be built in it
 
-	stepped  atomic.Bool            // a solver has been given its learnables
-	runs     atomic.Int64           // those that may have computed gradients
-	family   atomic.Pointer[family] // of its latest machine
-	building atomic.Pointer[call]   // the outermost call that is adding nodes to it
+	stepped atomic.Bool            // a solver has been given its learnables
+	runs    atomic.Int64           // those that may have computed gradients
+	family  atomic.Pointer[family] // of its latest machine
 
 	mu      sync.Mutex // for the next three
 	calls   known.Calls
@@ -69,11 +68,11 @@ func (h *Hooks) Merge(kept, lost *G.Node) {
 	state.locked(func() { state.calls.Merged(kept, lost) })
 }
 
-// Call is told of each call of a function whose first argument is a node. Its result is called afterwards.
+// Follows reports whether [Hooks.Call] wants to hear of a function whose first argument is a node.
+func (h *Hooks) Follows(function string) bool { return known.Follows(function) }
+
+// Call is told of each call of such a function. Its result is called afterwards.
 func (h *Hooks) Call(function string, x *G.Node, arguments []any) (after func()) {
-	if !known.Follows(function) {
-		return func() {}
-	}
 	state := h.stateOf(x.Graph())
 	var rest func()
 	state.locked(func() { rest = state.calls.Before(function, x, arguments) })
@@ -84,17 +83,6 @@ func (h *Hooks) Call(function string, x *G.Node, arguments []any) (after func())
 		return func() {}
 	}
 	return func() { state.locked(rest) }
-}
-
-// Build is told of each call of a function that adds nodes to g, after [Hooks.Call]. Its result is called
-// afterwards. Reading the stack takes longer than making a node, so the nodes of a call share one reading.
-func (h *Hooks) Build(g *G.ExprGraph) (after func()) {
-	state := h.stateOf(g)
-	if state.building.Load() != nil {
-		return func() {}
-	}
-	state.building.Store(h.stacks.here())
-	return func() { state.building.Store(nil) }
 }
 
 func (s *graphState) locked(f func()) {

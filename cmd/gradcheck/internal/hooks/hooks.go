@@ -48,7 +48,7 @@ func New(encoded string) *Hooks {
 	if err := json.Unmarshal([]byte(encoded), &h.settings); err != nil {
 		panic("gradcheck: the command is older or newer than its source; build it again: " + err.Error())
 	}
-	h.stacks.modules = h.settings.Modules
+	h.stacks = stacks{modules: h.settings.Modules, calls: map[[maxFrames]uintptr]*call{}}
 	if h.settings.UnderTest {
 		restoreGoWork(h.settings.GoWork)
 	}
@@ -109,26 +109,20 @@ func stateIn[State any](owner any, fresh func() *State) *State {
 	return slot.Load().(*State)
 }
 
-// Node is told of each new node, and records the call that made it.
+// Site returns what to put in the slot of each node that a call makes, given the call's stack.
+func (h *Hooks) Site(counters [maxFrames]uintptr) any { return h.stacks.callAt(&counters) }
+
+// Node is told of each new node for which [Hooks.Site] was not asked, and records the call that made it.
 func (h *Hooks) Node(n *G.Node) {
-	if c := h.callMaking(n); !c.byChecker {
-		*any(n).(nodeSlot).GradcheckSlot() = c
-	}
+	*any(n).(nodeSlot).GradcheckSlot() = h.stacks.here().applying(n.Op())
 }
 
-// callMaking reads the stack, unless [Hooks.Build] has.
-func (h *Hooks) callMaking(n *G.Node) *call {
-	if n.Graph() != nil {
-		if c := h.stateOf(n.Graph()).building.Load(); c != nil {
-			return c
-		}
-	}
-	return h.stacks.here().applying(n.Op())
-}
-
-// callOf returns the call that made a node, or nil.
+// callOf returns the user's call that made a node, or nil.
 func callOf(n *G.Node) *call {
 	c, _ := (*any(n).(nodeSlot).GradcheckSlot()).(*call)
+	if c == nil || c.byChecker {
+		return nil
+	}
 	return c
 }
 

@@ -2,10 +2,11 @@ package hooks
 
 import (
 	"go/ast"
+	"go/format"
 	"go/parser"
 	"go/token"
-	"go/types"
 	"slices"
+	"strings"
 
 	"github.com/gradcheck/gradcheck/internal/callsite"
 	"github.com/gradcheck/gradcheck/internal/known"
@@ -55,7 +56,7 @@ func callTo(n ast.Node, name string) *ast.CallExpr {
 	if qualified, ok := function.(*ast.SelectorExpr); ok {
 		function = qualified.Sel
 	}
-	if types.ExprString(function) != name {
+	if spelled(function) != name {
 		return nil
 	}
 	return call
@@ -65,8 +66,8 @@ func useAfter(log *ast.CallExpr, function ast.Decl) known.OperandUse {
 	if must := callTo(log.Args[0], "Must"); must != nil && callTo(must.Args[0], "SoftMax") != nil {
 		return known.NotKept
 	}
-	operand := types.ExprString(log.Args[0])
-	isOperand := func(e ast.Expr) bool { return types.ExprString(e) == operand }
+	operand := spelled(log.Args[0])
+	isOperand := func(e ast.Expr) bool { return spelled(e) == operand }
 	firstUse := function.End()
 	firstChange := function.End()
 	ast.Inspect(function, func(n ast.Node) bool {
@@ -86,4 +87,12 @@ func useAfter(log *ast.CallExpr, function ast.Decl) known.OperandUse {
 		return known.UsedAgain
 	}
 	return known.UnknownUse
+}
+
+// spelled returns an expression as source. Package go/types would do, but its tables would add to each of
+// the program's garbage collections.
+func spelled(e ast.Expr) string {
+	var source strings.Builder
+	_ = format.Node(&source, token.NewFileSet(), e) // an expression that was parsed can be printed
+	return source.String()
 }

@@ -19,7 +19,7 @@ const (
 	gradcheckPath = "github.com/gradcheck/gradcheck"
 	hooksPath     = gradcheckPath + "/cmd/gradcheck/internal/hooks"
 
-	maxFrames  = 48 // a gradient node is made about a dozen frames inside Gorgonia
+	maxFrames  = 48 // as in gorgonia.go.in; a node may be made a dozen frames inside Gorgonia
 	maxCallers = 3
 )
 
@@ -37,7 +37,7 @@ type call struct {
 type stacks struct {
 	modules []string // the user's
 
-	mu    sync.RWMutex
+	mu    sync.Mutex
 	calls map[[maxFrames]uintptr]*call
 }
 
@@ -45,24 +45,21 @@ type stacks struct {
 func (s *stacks) here() *call {
 	var counters [maxFrames]uintptr
 	const ownFrames = 2 // runtime.Callers and this function
-	count := runtime.Callers(ownFrames, counters[:])
-	s.mu.RLock()
-	known := s.calls[counters]
-	s.mu.RUnlock()
-	if known != nil {
-		return known
-	}
+	runtime.Callers(ownFrames, counters[:])
+	return s.callAt(&counters)
+}
 
-	c := s.read(framesOf(slices.Clone(counters[:count])))
+// callAt returns the call that has a stack, which ends at the first 0.
+func (s *stacks) callAt(counters *[maxFrames]uintptr) *call {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.calls == nil {
-		s.calls = map[[maxFrames]uintptr]*call{}
+	c := s.calls[*counters]
+	if c == nil {
+		isUnused := func(counter uintptr) bool { return counter == 0 }
+		c = s.read(framesOf(slices.DeleteFunc(slices.Clone(counters[:]), isUnused)))
+		s.calls[*counters] = c
 	}
-	if s.calls[counters] == nil {
-		s.calls[counters] = c
-	}
-	return s.calls[counters]
+	return c
 }
 
 func framesOf(counters []uintptr) (all []runtime.Frame) {

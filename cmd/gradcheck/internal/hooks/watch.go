@@ -63,6 +63,9 @@ func (h *Hooks) newWatch(summed bool) *watch {
 func (w *watch) step(inner unhooked, model []G.ValueGrad) error {
 	w.inner = inner
 	err := w.watcher.Step(model)
+	if err == nil {
+		return nil
+	}
 	var crash *failure.Panic
 	if errors.As(err, &crash) { // the solver's, which the program would have met without the Watcher
 		panic(crash.Value)
