@@ -38,6 +38,9 @@ type Modes struct {
 // OpsWithModes returns the positions, among all of g's nodes, of those whose op has a mode.
 func OpsWithModes(g *G.ExprGraph) (positions []int) {
 	for i, n := range g.AllNodes() {
+		if _, mayHaveMode := n.Op().(G.TrainModeOp); !mayHaveMode { // a repaired op always has the method
+			continue
+		}
 		_, hasMode := adapter.Unwrap(n.Op()).(G.TrainModeOp)
 		if hasMode && !adapter.IsGradientOp(n.Op()) {
 			positions = append(positions, i)
