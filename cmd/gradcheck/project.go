@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -175,15 +174,12 @@ func goJSON[T any](cmd *exec.Cmd) ([]T, error) {
 		return nil, fmt.Errorf("go %s: %w\n%s", cmd.Args[1], err, details)
 	}
 	var all []T
-	for decoder := json.NewDecoder(bytes.NewReader(output)); ; {
+	for decoder := json.NewDecoder(bytes.NewReader(output)); decoder.More(); {
 		var value T
-		err := decoder.Decode(&value)
-		if errors.Is(err, io.EOF) {
-			return all, nil
-		}
-		if err != nil {
+		if err := decoder.Decode(&value); err != nil {
 			return nil, fmt.Errorf("reading the output of go %s: %w", cmd.Args[1], err)
 		}
 		all = append(all, value)
 	}
+	return all, nil
 }

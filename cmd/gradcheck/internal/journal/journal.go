@@ -54,7 +54,7 @@ type Reader struct {
 	Summary Summary // of all that has been read
 
 	path   string
-	offset int64
+	offset int
 }
 
 // NewReader returns a reader of a journal, which need not exist yet.
@@ -62,13 +62,16 @@ func NewReader(path string) *Reader { return &Reader{path: path} }
 
 // News reads the events that are new since the last call, and returns the findings that are.
 func (r *Reader) News() ([]Finding, error) {
-	unread, err := r.readRest()
+	content, err := os.ReadFile(r.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the findings: %w", err)
 	}
 	var news []Finding
 	for {
-		line, rest, isWhole := bytes.Cut(unread, []byte("\n"))
+		line, _, isWhole := bytes.Cut(content[r.offset:], []byte("\n"))
 		if !isWhole {
 			return news, nil
 		}
@@ -79,24 +82,8 @@ func (r *Reader) News() ([]Finding, error) {
 		if r.Summary.Add(event) && event.Finding != nil {
 			news = append(news, *event.Finding)
 		}
-		r.offset += int64(len(unread) - len(rest))
-		unread = rest
+		r.offset += len(line) + len("\n")
 	}
-}
-
-func (r *Reader) readRest() ([]byte, error) {
-	file, err := os.Open(r.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }() // nothing was written
-	if _, err := file.Seek(r.offset, io.SeekStart); err != nil {
-		return nil, err
-	}
-	return io.ReadAll(file)
 }
 
 // followInterval is how long a finding may wait to be printed.
