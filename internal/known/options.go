@@ -2,6 +2,7 @@ package known
 
 import (
 	"reflect"
+	"sync"
 
 	G "gorgonia.org/gorgonia"
 
@@ -35,6 +36,24 @@ func LosesOption(solver G.Solver, name string, value float64, option func(float6
 	if !adapter.IsGorgoniasSolver(solver) { // an option switches on the solver's type
 		return true
 	}
+	key := optionOfSolver{option: name, solver: reflect.TypeOf(solver)}
+	isLost, tried := lostOptions.Load(key)
+	if !tried {
+		isLost = changesNothing(option, solver)
+		lostOptions.Store(key, isLost)
+	}
+	return isLost.(bool)
+}
+
+// lostOptions holds a bool for each optionOfSolver, since a loop may set its learn rate on every step.
+var lostOptions sync.Map
+
+type optionOfSolver struct {
+	option string
+	solver reflect.Type
+}
+
+func changesNothing(option func(float64) G.SolverOpt, solver G.Solver) bool {
 	one := adapter.FreshSolver(solver)
 	other := adapter.FreshSolver(solver)
 	option(1)(one)

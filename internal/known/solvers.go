@@ -2,6 +2,7 @@ package known
 
 import (
 	"math"
+	"reflect"
 
 	"gonum.org/v1/gonum/floats"
 	G "gorgonia.org/gorgonia"
@@ -70,9 +71,9 @@ var solverFaults = []solverFault{
 // SolverFaults returns a sentence for each fault that one of Gorgonia's solvers has with its present
 // options, and that a copy of it shows. hasScalar says that one of its learnables is a scalar.
 func SolverFaults(solver G.Solver, hasScalar bool) (causes []string) {
-	settings := adapter.SettingsOf(solver)
+	name := reflect.TypeOf(solver).Elem().Name() // the other settings take longer to read, and most solvers have no row
 	for _, fault := range solverFaults {
-		if fault.solver == settings.Name && fault.applies(settings, hasScalar) && fault.shows(solver) {
+		if fault.solver == name && fault.applies(adapter.SettingsOf(solver), hasScalar) && fault.shows(solver) {
 			causes = append(causes, fault.cause)
 		}
 	}
