@@ -20,6 +20,16 @@ import (
 type step struct {
 	Parts []*part  // one for each graph
 	Twice []string // the learnables that were listed again
+
+	first part // the memory of Parts[0]
+}
+
+// empty makes s ready to read another step. It keeps its memory, and nothing of a graph.
+func (s *step) empty() {
+	clear(s.Parts)
+	clear(s.first.Params)
+	clear(s.first.Nodes)
+	*s = step{Parts: s.Parts[:0], first: part{Params: s.first.Params[:0], Nodes: s.first.Nodes[:0]}}
 }
 
 // part is the learnables of a step that are in one graph.
@@ -35,6 +45,7 @@ type part struct {
 	state   *graphState
 	changes changeSet // since the group's last step
 	symptom symptom   // of the cheap tests
+	checked bool      // it has been given to a full check, which may still read it
 	run     runMark   // of the run that gave the gradients
 }
 
@@ -63,27 +74,26 @@ func (p *param) name() string {
 	return live.LabelOf(p.Node)
 }
 
-// readStep reads the gradients in model. It shares their memory, and changes nothing. cost may be nil.
-func readStep(cost *G.Node, model []G.ValueGrad) (*step, error) {
+// read fills an empty step with the gradients in model. It shares their memory, and changes nothing. cost may be nil.
+func (s *step) read(cost *G.Node, model []G.ValueGrad) error {
 	if len(model) == 0 {
-		return nil, failure.BadInput("Step was given no learnable; pass G.NodesToValueGrads(learnables)")
+		return failure.BadInput("Step was given no learnable; pass G.NodesToValueGrads(learnables)")
 	}
 	if k := slices.IndexFunc(model, failure.IsNil[G.ValueGrad]); k >= 0 {
-		return nil, failure.BadInput("learnable %d is nil; pass G.NodesToValueGrads(learnables)", k)
+		return failure.BadInput("learnable %d is nil; pass G.NodesToValueGrads(learnables)", k)
 	}
-	s := &step{}
 	home := homeGraph(cost, model)
 	for k, source := range model {
 		p := param{Node: nodeOf(source, home), Value: source.Value(), source: source, position: k}
 		if err := p.validate(cost); err != nil {
-			return nil, err
+			return err
 		}
 		p.size = values.Size(p.Value.Shape())
 		g := home
 		if p.Node != nil {
 			g = p.Node.Graph()
 		}
-		if pt := s.partOf(g, len(model)); pt.has(p.Node) {
+		if pt := s.partOf(g); pt.has(p.Node) {
 			s.Twice = append(s.Twice, p.name())
 		} else {
 			pt.add(p)
@@ -92,13 +102,14 @@ func readStep(cost *G.Node, model []G.ValueGrad) (*step, error) {
 	for _, pt := range s.Parts {
 		pt.readGradients()
 	}
-	return s, nil
+	return nil
 }
 
-// partOf returns the part of a graph. The first part gets room for all the learnables.
-func (s *step) partOf(g *G.ExprGraph, learnables int) *part {
+// partOf returns the part of a graph. It adds one if there is none.
+func (s *step) partOf(g *G.ExprGraph) *part {
 	if len(s.Parts) == 0 {
-		s.Parts = []*part{{Graph: g, Params: make([]param, 0, learnables), Nodes: make(G.Nodes, 0, learnables)}}
+		s.first.Graph = g
+		s.Parts = append(s.Parts, &s.first)
 	}
 	k := slices.IndexFunc(s.Parts, func(pt *part) bool { return pt.Graph == g })
 	if k < 0 {

@@ -34,6 +34,7 @@ type Watcher struct {
 	Checked int            // the step that Outcome is about
 	shown   *check.Outcome // of that step
 
+	spare     *step // an empty one, since making it anew is a fifth of the work on a small model's step
 	schedule  schedule
 	solver    solverFacts
 	faults    map[string]int // how many times each has come, by its signature
@@ -73,7 +74,12 @@ func (w *Watcher) Step(ctx context.Context, model []G.ValueGrad) (*Fault, error)
 
 func (w *Watcher) testAndApply(ctx context.Context, model []G.ValueGrad) (*Fault, error) {
 	number := w.History.Steps + 1
-	s, err := readStep(w.Cost, model)
+	s := w.spare
+	w.spare = nil
+	if s == nil {
+		s = new(step)
+	}
+	err := s.read(w.Cost, model)
 	if err != nil && w.Options.WarnOnly {
 		w.warnUnchecked(number, err)
 		return nil, w.History.record(&step{}, func() error { return w.apply(model) })
@@ -99,6 +105,10 @@ func (w *Watcher) testAndApply(ctx context.Context, model []G.ValueGrad) (*Fault
 	}
 	for _, pt := range s.Parts {
 		w.observeSolver(pt)
+	}
+	if !s.first.checked {
+		s.empty()
+		w.spare = s
 	}
 	return fault, nil
 }
@@ -217,6 +227,7 @@ func (w *Watcher) Outcome() *check.Outcome {
 
 // check makes the full check of a part. A symptom fails it even if the check cannot tell or cannot be made.
 func (w *Watcher) check(ctx context.Context, number int, pt *part) *check.Outcome {
+	pt.checked = true
 	sym := pt.symptom
 	settings := w.Settings
 	settings.Seed += draw.Seed(w.Checks) // so that the checks together cover more than one does
