@@ -8,7 +8,7 @@
 //  2. The others are surveyed (survey.go). They are sampled on a ladder, a geometric series of steps
 //     that spans all scales (ladder.go); each of its steps is a rung. The samples show the noise, which
 //     is the function's rounding error (noise.go, stairs.go), as opposed to its own fine features
-//     (waves.go, quantiser.go). Richardson extrapolation then gives the slope from the left and from the
+//     (waves.go, bends.go, quantiser.go). Richardson extrapolation then gives the slope from the left and from the
 //     right (richardson.go), and these give the result (estimate.go).
 //
 // On request, a slope that is limited by noise is then fitted to many more samples (polish.go).
@@ -45,6 +45,8 @@ type Problem struct {
 	UnitStep float64
 	// Terms is the most numbers that one function may add up. 0 stands for 1.
 	Terms int
+	// LargestOperand is the size of the largest number that the functions may be formed from, whether it moves or not.
+	LargestOperand float64
 	// Separate says that each function has its own operand, of the size OperandScale. Its steps are then
 	// rounded so that the operand can take them exactly.
 	Separate bool

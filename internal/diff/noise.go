@@ -55,6 +55,7 @@ func (l *ladder) measureNoise() measuredNoise {
 		stairSlopes: map[int]float64{},
 	}
 	l.discountWaves(&noise, onsets)
+	l.discountBends(&noise, onsets)
 
 	var own []stair
 	for _, sign := range []float64{-1, 1} {
@@ -73,9 +74,11 @@ func (l *ladder) measureNoise() measuredNoise {
 	if !l.problem.Separate {
 		l.shareNoise(noise.bounds)
 	}
-	for _, st := range own { // whatever looked like noise was its stairs
-		noise.bounds[st.position] = l.problem.resultRounding(l.functions[st.position])
-		delete(noise.stairSlopes, st.position)
+	for _, st := range own {
+		// Whatever looked like noise was its stairs, unless the one on the other side leaves that in doubt.
+		if _, isInDoubt := noise.stairSlopes[st.position]; !isInDoubt {
+			noise.bounds[st.position] = l.problem.resultRounding(l.functions[st.position])
+		}
 	}
 	return noise
 }

@@ -39,11 +39,17 @@ const (
 	// magnifiedUlps is the height to which an op may magnify the rounding of a term, as (1 + x/64)⁶⁴ does, in
 	// units in the last place of the result.
 	magnifiedUlps = 256
-	// farShare is how far from the point a staircase is looked at again, as a share of the operand.
-	farShare = 0.75
-	// farStepShare is the step that is taken there, as a share of one that stays on the stair at the point.
+	// farStepShare is the step that is taken far from the point, as a share of one that stays on the stair there.
 	farStepShare = 1.0 / 32
 )
+
+// farPlace is a distance from the point, in shares of the operand scale and of the wide scale.
+type farPlace struct{ ofOperand, ofWide float64 }
+
+// farPlaces are where a staircase is looked at again, on both sides. A function that saturates both ways has its
+// slopes in a short range only, so one place would not do. None is near an operand of 0, where the stairs of
+// a floating-point format are narrow.
+var farPlaces = []farPlace{{ofOperand: 0.4}, {ofOperand: 0.75}, {ofWide: 2}, {ofWide: 5}}
 
 // origins tells what makes each of some stairs, which are all jumps.
 func (l *ladder) origins(stairs []stair) []origin {
@@ -74,7 +80,7 @@ func (l *ladder) origins(stairs []stair) []origin {
 }
 
 func (l *ladder) mayBeQuantiser(st stair) bool {
-	return st.isFlat() && st.rise > 0 && st.rise > l.heightsFor(st).fine
+	return (st.isFlat() || st.needsTread) && st.rise > 0 && st.rise > l.heightsFor(st).fine
 }
 
 func (p *Problem) stairShares() stairHeights {
@@ -95,13 +101,14 @@ func (l *ladder) heightsFor(st stair) stairHeights {
 	}
 	size := max(math.Abs(y), 1)
 	fromConversion := float32StairShare * max(math.Abs(y), p.operandScale(fn)*math.Abs(st.trend))
-	fine := max(shares.fine*size, magnifiedUlps*p.resultRounding(fn), fromConversion)
+	fromCancellation := wideStairUlps * p.Eps * p.LargestOperand
+	fine := max(shares.fine*size, magnifiedUlps*p.resultRounding(fn), fromConversion, fromCancellation)
 	return stairHeights{fine: fine, coarse: max(shares.coarse*size, fine)}
 }
 
 func isFloat32(x float64) bool { return float64(float32(x)) == x }
 
-// areFlatElsewhere reports, for the chosen stairs, whether their functions ignore small steps on both sides of
+// areFlatElsewhere reports, for the chosen stairs, whether their functions keep the stairs' slopes on both sides of
 // the point, far from it. Two steps in a row are taken, since one may cross the edge of a stair.
 func (l *ladder) areFlatElsewhere(stairs []stair, chosen []int) []bool {
 	if len(chosen) == 0 {
@@ -117,15 +124,15 @@ func (l *ladder) areFlatElsewhere(stairs []stair, chosen []int) []bool {
 		shortest = min(shortest, smallSteps[k])
 	}
 
+	if !p.Separate {
+		smallSteps = slices.Repeat([]float64{shortest}, len(chosen))
+	}
+
 	sampler := p.newSampler(functions)
-	changesAt := func(sign, count float64) []float64 {
+	changesAt := func(place farPlace, sign, count float64) []float64 {
 		steps := make([]float64, len(chosen))
 		for k, fn := range functions {
-			small := smallSteps[k]
-			if !p.Separate {
-				small = shortest
-			}
-			steps[k] = farShare*p.operandScale(fn) + count*small
+			steps[k] = place.ofOperand*p.operandScale(fn) + place.ofWide*p.wideScale(fn) + count*smallSteps[k]
 		}
 		changes := make([]float64, len(chosen))
 		sampler.changes(changes, steps, sign)
@@ -133,13 +140,16 @@ func (l *ladder) areFlatElsewhere(stairs []stair, chosen []int) []bool {
 	}
 
 	areFlat := slices.Repeat([]bool{true}, len(chosen))
-	for _, sign := range []float64{-1, 1} {
-		first := changesAt(sign, 0)
-		second := changesAt(sign, 1)
-		third := changesAt(sign, 2)
-		for k := range chosen {
-			if math.Abs(second[k]-first[k]) > 0 && math.Abs(third[k]-second[k]) > 0 { // false outside the domain
-				areFlat[k] = false
+	for _, place := range farPlaces {
+		for _, sign := range []float64{-1, 1} {
+			first := changesAt(place, sign, 0)
+			second := changesAt(place, sign, 1)
+			third := changesAt(place, sign, 2)
+			for k, rank := range chosen {
+				st := &stairs[rank]
+				if !st.isParallel(smallSteps[k], sign*(second[k]-first[k])) && !st.isParallel(smallSteps[k], sign*(third[k]-second[k])) {
+					areFlat[k] = false
+				}
 			}
 		}
 	}

@@ -168,7 +168,7 @@ func (q *quickStage) settle(s *stencils, goal float64) {
 	q.updateSmallSlope()
 	s.all = slices.DeleteFunc(s.all, func(st stencil) bool {
 		if st.isUnchanged() {
-			return q.settleFlat(st.fn)
+			return q.settleFlat(&st)
 		}
 		return q.reaches(&st, goal)
 	})
@@ -254,9 +254,13 @@ func (q *quickStage) tinyStepRounding(fn int) float64 {
 // It counts as flat if one side is also unchanged at the first large step, by which rounding would have moved.
 //
 // float32 can round away more than that, so there the other functions must show how much is negligible.
-func (q *quickStage) settleFlat(fn int) bool {
+func (q *quickStage) settleFlat(s *stencil) bool {
 	p := q.problem
-	if !q.hasFlatSide[fn] {
+	fn := s.fn
+	// Beside a kink, the steps may have become too short for a slope to show.
+	hiddenSlope := p.resultRounding(fn) / s.pairs[smallStep].h
+	usualSlope := max(q.smallSlope, math.Abs(p.Y[fn])/p.wideScale(fn))
+	if !q.hasFlatSide[fn] || hiddenSlope > q.goal*usualSlope {
 		return false
 	}
 	bound := p.resultRounding(fn) / p.largestQuickStep(fn)

@@ -16,9 +16,13 @@ const (
 	// the result, unless it is in the result's last places.
 	maxStairHeight = 0.25
 	// wideStairUlps limits a stair that lies beyond wideStairShare of the wide scale, in units in the last place
-	// of the operand or the result. So wide a stair is rounding only if it comes from terms of that size.
+	// of the operand or the result. A taller one needs a tread.
 	wideStairUlps  = 8
 	wideStairShare = 0x1p-7
+	// A tread is looked for over treadShare of the step to its stair. Its slope is within parallelShare of the
+	// way from the stair's line to the mean slope.
+	treadShare    = 1.0 / 64
+	parallelShare = 0.25
 	// A step of nearZeroShare of the operand takes it near 0, where many functions have a pole.
 	nearZeroShare = 0.25
 	// suddenFactor is how many times taller a stair must be than every departure from the line before it.
@@ -45,6 +49,8 @@ type stair struct {
 	height   float64 // the departure at to
 	rise     float64 // that of its one tallest jump, as far as it is known
 	trend    float64 // the slope across this stair and the next ones
+
+	needsTread bool // it is above plainLimit
 }
 
 // departure returns how far a change at the step h lies from the stair's line.
@@ -54,6 +60,16 @@ func (st *stair) departure(h, change float64) float64 {
 
 // isFlat reports whether the function is constant up to the stair.
 func (st *stair) isFlat() bool { return st.slope == 0 && st.start == 0 }
+
+// isParallel reports whether a change over some distance has the slope of the stair's line. A sloped line may bend, so
+// the change need only be much nearer to it than to the mean slope up to the stair's top. It is true for a NaN.
+func (st *stair) isParallel(distance, change float64) bool {
+	var allowed float64
+	if !st.isFlat() {
+		allowed = parallelShare * math.Abs(st.height) / st.to * distance
+	}
+	return !(math.Abs(change-st.slope*distance) > allowed)
+}
 
 // findStairs returns the stairs on one side of 0 that are taller than the noise which is known so far,
 // or that may be a quantiser's.
@@ -130,7 +146,10 @@ func (l *ladder) tallestStair(i int, sign float64, s side, noise float64) stair 
 		fromCurvature := ratio * ratio * ratio * max(lastHeight, ratio*heightBeforeLast)
 
 		isSudden := height > aboveNoise*max(fromNoise+fromCurvature, suddenFactor*greatestHeight)
-		if isSudden && height <= l.problem.stairLimit(l.functions[i], &st) && s.recurs(rung, height, l.problem.Eps) {
+		st.needsTread = height > l.problem.plainLimit(l.functions[i], &st)
+		// Few of the departures that need a tread have one, so they do not displace a stair that counts.
+		isCandidate := !st.needsTread || height <= maxStairHeight && tallest.rise <= aboveNoise*noise
+		if isSudden && isCandidate && s.recurs(rung, height, l.problem.Eps) {
 			tallest = st
 			tallest.rise = height
 			tallest.trend = s.quotient(min(rung+trendRungs, len(s.h)-1))
@@ -145,8 +164,9 @@ func (l *ladder) tallestStair(i int, sign float64, s side, noise float64) stair 
 	return tallest
 }
 
-// stairLimit returns the height of the tallest stair of some place and shape that can be a function's rounding.
-func (p *Problem) stairLimit(fn int, st *stair) float64 {
+// plainLimit returns the height up to which any jump of some place and shape can be a function's rounding. A taller
+// one must have a tread: the function goes on beyond it with the slope that it had before.
+func (p *Problem) plainLimit(fn int, st *stair) float64 {
 	if st.from > wideStairShare*p.wideScale(fn) {
 		return p.termRounding(fn)
 	}
@@ -215,13 +235,38 @@ func (l *ladder) bisect(stairs []stair) (jumps []stair) {
 		}
 	}
 
+	var hasTread []bool
+	if slices.ContainsFunc(stairs, func(st stair) bool { return st.needsTread }) {
+		hasTread = haveTreads(sampler, halved)
+	}
 	for i, st := range stairs {
-		if math.Abs(halved[i].height) > jumpShare*math.Abs(st.height) {
-			st.rise = math.Abs(halved[i].height)
+		st.rise = math.Abs(halved[i].height)
+		if st.rise > jumpShare*math.Abs(st.height) && (!st.needsTread || hasTread[i]) {
 			jumps = append(jumps, st)
 		}
 	}
 	return jumps
+}
+
+// haveTreads reports whether the sampler's functions follow their stairs' lines again just beyond their jumps,
+// which must have been narrowed down. After a threshold a function mostly has another slope.
+func haveTreads(s sampler, stairs []stair) []bool {
+	changesAt := func(share float64) []float64 {
+		steps := make([]float64, len(stairs))
+		for i, st := range stairs {
+			steps[i] = st.sign * share * st.to
+		}
+		changes := make([]float64, len(stairs))
+		s.changes(changes, steps, 1)
+		return changes
+	}
+	near := changesAt(1 + treadShare)
+	far := changesAt(1 + 2*treadShare)
+	hasTread := make([]bool, len(stairs))
+	for i, st := range stairs {
+		hasTread[i] = st.isParallel(treadShare*st.to, st.sign*(far[i]-near[i]))
+	}
+	return hasTread
 }
 
 // keepSteeperHalf splits the stair's interval at a step, given the change there, and keeps the half that rises more.

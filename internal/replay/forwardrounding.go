@@ -70,7 +70,8 @@ func termOfRounding(rounding, operandSize float64) float64 {
 	return slopeError / (TermUlps * float32Eps)
 }
 
-// terms gives each result the share of its measured rounding that goes with the step's changes.
+// terms gives each result the share of its measured rounding that goes with the step's changes. An op can
+// bend sooner where it is ill-conditioned, so each slope is also taken to be off by as much of itself as its result is.
 func (k *mixing) terms(s *Step) []float64 {
 	if k.op.forwardRounding == nil {
 		return nil
@@ -78,12 +79,13 @@ func (k *mixing) terms(s *Step) []float64 {
 	var perRounding float64
 	for operand, c := range s.In {
 		if x := k.op.x[operand]; x != nil {
-			perRounding += vec.Largest(c.Values) * termOfRounding(1, vec.Largest(x))
+			perRounding += vec.Largest(c.Values) * termOfRounding(1, medianSize(x))
 		}
 	}
 	terms := make([]float64, len(k.op.y))
 	for position, rounding := range k.op.forwardRounding() {
-		terms[position] = rounding * perRounding
+		relativeError := min(rounding/sizeOrOne(k.op.y[position]), 1)
+		terms[position] = rounding*perRounding + relativeError*math.Abs(s.Out.At(position))/(TermUlps*float32Eps)
 	}
 	return terms
 }

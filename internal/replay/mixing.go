@@ -111,16 +111,29 @@ func (op *custom) problemAlong(direction []Change) (p diff.Problem, moves bool) 
 		return op.resultAt(moved)
 	}
 	p = diff.Problem{
-		Y:            op.y,
-		At:           at,
-		OperandScale: []float64{scales.operand},
-		WideScale:    []float64{scales.wide},
-		UnitStep:     scales.unit,
-		Terms:        op.operandElements(),
-		Eps:          op.eps(),
-		Goal:         op.goal(),
+		Y:              op.y,
+		LargestOperand: op.largestOperand(),
+		At:             at,
+		OperandScale:   []float64{scales.operand},
+		WideScale:      []float64{scales.wide},
+		UnitStep:       scales.unit,
+		Terms:          op.operandElements(),
+		Eps:            op.eps(),
+		Goal:           op.goal(),
 	}
 	return p, vec.Finite(scales.wide)
+}
+
+// largestOperand returns the size of the largest finite element that varies.
+func (op *custom) largestOperand() (largest float64) {
+	for _, elements := range op.x {
+		for _, x := range elements {
+			if vec.Finite(x) {
+				largest = max(largest, math.Abs(x))
+			}
+		}
+	}
+	return largest
 }
 
 // operandElements returns the number of elements in all operands.

@@ -101,6 +101,9 @@ func (s *Step) addJump(position int, ahead, behind float64, cause diff.Kind) {
 	s.jumpCause = cause
 }
 
+// HasSlopes reports whether every result has a slope along the step's direction, if only from each side.
+func (s *Step) HasSlopes() bool { return len(s.jumps) == 0 }
+
 // Elementwise reports whether each result follows from the element at its own position in each
 // operand that changed.
 func (s *Step) Elementwise() bool {

@@ -98,10 +98,16 @@ func (b *balance) customAccount(step *replay.Step) account {
 		a = allowed.account(step, backward.trace)
 	}
 
-	if math.Abs(a.explained) <= significant || backward.inFloat64() == nil {
+	isInsignificant := math.Abs(a.explained) <= significant && math.Abs(a.excess()) <= significant
+	if isInsignificant || backward.inFloat64() == nil {
 		return a
 	}
-	return a.sharpenedBy(backward.inFloat64().accountInFloat64(step, significant))
+	wide := backward.inFloat64().accountInFloat64(step, significant)
+	if math.Abs(a.excess()) > significant && math.Abs(wide.excess()) <= significant {
+		allowed.noise = backward.noiseAgainstFloat64()
+		a = allowed.account(step, backward.trace)
+	}
+	return a.sharpenedBy(wide)
 }
 
 // longerStep returns the longer of the steps behind an op's two estimates.

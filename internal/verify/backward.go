@@ -33,6 +33,8 @@ type backward struct {
 	elementwiseNoise func() [][]float64
 	// inFloat64 returns the same backward in float64, or nil if the op is not the same function there.
 	inFloat64 func() *backward
+	// noiseAgainstFloat64 is a fuller bound than noise, for a backward that has a float64 version.
+	noiseAgainstFloat64 func() [][]float64
 }
 
 // newBackward returns the backward of a custom op. The point must have a trace.
@@ -53,50 +55,8 @@ func (pt *Point) newBackward(ctx context.Context, node int) *backward {
 		}
 		return b.widen()
 	})
+	b.noiseAgainstFloat64 = sync.OnceValue(b.measureNoiseAgainstFloat64)
 	return b
-}
-
-// widen runs the backward in float64. It returns nil if that fails. The precision stays float32's,
-// since the op may convert its operands or hold float32 constants.
-func (b *backward) widen() *backward {
-	wide := *b
-	wide.program = b.program.InFloat64()
-	if wide.program == nil {
-		return nil
-	}
-	wide.trace = wide.run(unmoved, unmoved)
-	if wide.trace == nil {
-		return nil
-	}
-	wide.noise = sync.OnceValue(wide.measureNoise)
-	wide.elementwiseNoise = sync.OnceValue(wide.measureElementwiseNoise)
-	return &wide
-}
-
-// subFloat32Ulps is a move, in units in float32's last place, that only float64 can hold.
-const subFloat32Ulps = 0x1p-12
-
-// measureElementwiseNoise is measureNoise for an elementwise backward that is run in float64. An element that
-// responds to a move below float32's last place is computed in float64, and rounds only as much as that does. Beside
-// a pole this matters, since float32's last places change a right slope there by more than many a mistake does.
-//
-// The same would not hold for an op that mixes its elements, which may keep a shared term, such as a mean, in float32.
-func (b *backward) measureElementwiseNoise() [][]float64 {
-	noise := b.measureNoise()
-	doubleScatter := sync.OnceValue(func() [][]float64 {
-		double := *b
-		double.precision = float64Precision
-		scatter := b.newBounds()
-		double.measureScatter(scatter)
-		return scatter
-	})
-	moved := b.run(b.lastPlaces(subFloat32Ulps), unmoved)
-	forEachElement(b.trace, moved, func(operand, position int, before, after float64) {
-		if before != after {
-			noise[operand][position] = min(noise[operand][position], doubleScatter()[operand][position])
-		}
-	})
-	return noise
 }
 
 func unmoved(x float64) float64 { return x }
@@ -188,10 +148,16 @@ func (b *backward) lastPlaces(ulps float64) func(float64) float64 {
 
 // scatterMoves are the moves, in units in the last place, on each side of the point. They are
 // uneven, so that no period of the rounding fits them all.
-var scatterMoves = []float64{2, 5, 9}
+var scatterMoves = []float64{2, 5, 9, 11, 15, 18, 23, 25, 29, 32}
 
-// scatterFactor turns the largest of four differences between samples into a bound. It is large
-// because the samples are few.
+// Among many elements, the bounds that are too small by chance are made up for by the others. So a gradient of
+// more than manyElements takes only the first fewMoves.
+const (
+	manyElements = 1 << 10
+	fewMoves     = 3
+)
+
+// scatterFactor turns the largest difference between samples into a bound.
 const scatterFactor = 4
 
 // measureScatter raises noise to how far the gradients scatter when the operands and the upstream
@@ -200,9 +166,13 @@ const scatterFactor = 4
 // Only samples on the same side of the point are compared. Otherwise a kink at the point, or a
 // mistake that is made only there, would be taken for rounding.
 func (b *backward) measureScatter(noise [][]float64) {
+	moves := scatterMoves
+	if slices.ContainsFunc(noise, func(bounds []float64) bool { return len(bounds) > manyElements }) {
+		moves = moves[:fewMoves]
+	}
 	for _, side := range []float64{-1, 1} {
 		var previous *backprop.OpTrace
-		for _, ulps := range scatterMoves {
+		for _, ulps := range moves {
 			move := b.lastPlaces(side * ulps)
 			sample := b.run(move, move)
 			forEachElement(previous, sample, func(operand, position int, before, after float64) {

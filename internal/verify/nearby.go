@@ -58,6 +58,7 @@ func (v *verifier) checkAt(point *Point, inputs []int) {
 	if point != nil {
 		other := newVerifier(v.ctx, point, v.progress)
 		other.check(inputs)
+		point.strategy.checkTies(other, inputs) // elements that are close to 0 stay as good as tied
 		nearby = other.result
 	}
 	v.result.addSuspects(nearby.Suspects...)

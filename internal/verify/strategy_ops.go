@@ -43,9 +43,6 @@ func (opStrategy) needsFullerBound(a account, harmless float64) bool {
 // direction cannot show that the choice is a subgradient. Of a custom op it does not even show
 // all the valid slopes, so an excess may be such a choice too. A tie that no gradient reaches explains nothing.
 func (opStrategy) defersToTieTest(pt *Point, node int, a account) bool {
-	if pt.Nearby {
-		return false // no tie test follows there
-	}
 	choseOtherSlope := math.Abs(a.kinkShift) > a.roundingBound
 	mayHaveChosen := math.Abs(a.excess()) > a.ownRounding() && pt.replay.Custom(node)
 	if !choseOtherSlope && !mayHaveChosen {

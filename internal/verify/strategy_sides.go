@@ -25,13 +25,17 @@ type sidesStrategy struct {
 
 // explainGap holds the gap from the nearest valid slope to the bounds of all ops together. The gradient
 // that reaches a kink may be nothing but the rounding of the ops behind it, so their own parts of the
-// gap are not enough.
+// gap are not enough. Where one side of a kink is flat, only the other shows that rounding.
 func (s sidesStrategy) explainGap(b *balance, w *replay.Walker, ahead replay.Slope, c *Comparison) {
 	if ahead.KinkCount == 0 {
 		s.strategy.explainGap(b, w, ahead, c)
 		return
 	}
 	c.Numeric = s.nearestValid(w, b.query, ahead)
+	behind := newBalance(b.point, b.query)
+	w.Walk(b.query.moves, replay.Options{Side: replay.Behind, Visit: behind.visit})
+	b.roundingBound = math.Hypot(b.roundingBound, behind.roundingBound)
+
 	bound := math.Abs(b.explained) + b.roundingBound + b.uncertainty
 	b.shownRounding = 0
 	b.explained = clamp(c.Analytic-c.Numeric, -bound, bound)

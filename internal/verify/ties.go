@@ -165,34 +165,60 @@ func (v *verifier) tiePositions(in *Input) []int {
 
 // outsideHull tests an op alone along one direction. A subgradient's slope lies in the hull: between
 // the least and the greatest slope that the op has around the point. It returns nil if the
-// analytic slope does.
+// analytic slope does, or if the op jumps there and so has no hull.
 func (v *verifier) outsideHull(w *replay.Walker, moves []replay.Move, weights []float64) *TieFault {
 	terms := v.tieTerms(moves)
 	var fault *TieFault
 	visit := func(step *replay.Step) {
+		if !step.HasSlopes() {
+			return
+		}
 		upstream := weights[step.Out.Start:step.Out.End()]
 		terms.Error = sumProducts(upstream, step.ErrorBounds).sizes
 
 		// The hull of the two one-sided slopes is cheap, and mostly enough.
-		for _, thorough := range []bool{false, true} {
-			if thorough && step.NoisyStep > 0 && v.point.Trace() != nil {
-				terms.Error += v.point.backward(step.Node).hiddenKinkError(step.In, step.NoisyStep, terms.Error)
-			}
-			least, greatest := step.Hull(thorough)
-			fault = &TieFault{
-				Analytic: terms.Analytic,
-				Least:    floats.Dot(upstream, least),
-				Greatest: floats.Dot(upstream, greatest),
-			}
-			terms.Numeric = clamp(terms.Analytic, fault.Least, fault.Greatest)
-			if terms.Holds() {
-				fault = nil
-				return
-			}
+		if compareWithHull(terms, step, upstream, false) == nil {
+			return
+		}
+		terms.Rounding = v.measuredAllowance(step, terms.Error)
+		if compareWithHull(terms, step, upstream, false) != nil {
+			fault = compareWithHull(terms, step, upstream, true)
 		}
 	}
 	w.Walk(moves, replay.Options{Visit: visit})
 	return fault
+}
+
+// compareWithHull returns nil if the analytic slope lies within the terms' bounds of a step's hull.
+func compareWithHull(terms Terms, step *replay.Step, upstream []float64, thorough bool) *TieFault {
+	least, greatest := step.Hull(thorough)
+	fault := &TieFault{
+		Analytic: terms.Analytic,
+		Least:    floats.Dot(upstream, least),
+		Greatest: floats.Dot(upstream, greatest),
+	}
+	terms.Numeric = clamp(terms.Analytic, fault.Least, fault.Greatest)
+	if terms.Holds() {
+		return nil
+	}
+	return fault
+}
+
+// measuredAllowance returns what a custom op's rounding and hidden kinks can do to its slope along a step's
+// direction. On a tie the slope is often 0, and the gradient nothing but rounding.
+func (v *verifier) measuredAllowance(step *replay.Step, errorBound float64) float64 {
+	if !v.replay.Custom(step.Node) || v.point.Trace() == nil {
+		return 0
+	}
+	backward := v.point.backward(step.Node)
+	allowed := allowance{
+		precision:  backward.precision,
+		depth:      step.Depth(),
+		innerTerms: step.Terms(),
+		noise:      backward.noise(),
+	}
+	rounding := allowed.account(step, backward.trace).roundingBound
+	return rounding + backward.hiddenKinkError(step.In, step.NoisyStep, errorBound)
 }
 
 // tieTerms returns the analytic slope along a direction, and its tolerance:
