@@ -54,8 +54,9 @@ type Problem struct {
 	Eps float64
 	// Goal is a relative error that is small enough to stop at.
 	Goal float64
-	// Polish spends about a hundred more evaluations on each function whose slope is limited by noise.
-	Polish bool
+	// PolishGoal, if not 0, spends about a hundred more evaluations on the slopes whose relative error noise keeps
+	// above it. The functions must be Separate, or only one.
+	PolishGoal float64
 }
 
 // Kind is the behaviour of a function at 0.

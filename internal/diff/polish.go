@@ -2,6 +2,7 @@ package diff
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
@@ -14,8 +15,8 @@ import (
 //
 //	(f(h) − f(−h)) / 2 ≈ slope·h + c₃·h³ + c₅·h⁵ + …
 //
-// Many small kinks, as in a sum of hinges, can hide under the noise, and they do not average out. So a polished
-// slope can confirm another that agrees with it, but cannot refute one that does not.
+// Many small kinks, as in a sum of hinges, can hide under the noise, and they do not average out. The error bound
+// does not cover those.
 
 const (
 	// polishSamples is the number of steps, each of which is taken both ways.
@@ -33,27 +34,38 @@ const (
 	noiseSigmas = 8
 )
 
-// polish returns a more precise derivative of the ladder's i-th function, or d if the fit does not give one.
-func (l *ladder) polish(i int, d derivative, noise float64) derivative {
-	if d.kind != Smooth || d.mayBeBiased {
-		return d
-	}
-	left, right := l.sides(i)
-	rungs := min(len(left.h), len(right.h))
-	if rungs == 0 {
-		return d
-	}
-	reach := min(d.step*math.Pow(l.ratio, polishRungs), left.h[rungs-1])
+// polishShares are the steps, as shares of the longest, and polishBasis is the polynomials that are fitted there.
+var (
+	polishShares = irregularShares(polishSamples)
+	polishBasis  = orthonormalOddPolynomials(polishShares, polishTerms)
+)
 
-	shares := irregularShares(polishSamples)
-	fit, isPolynomial := fitOdd(shares, l.centralChanges(i, shares, reach), noise/noiseSigmas)
-	slope := fit.slope / reach
-	bound := polishSigmas * fit.deviation / reach
-	if isPolynomial && bound < d.bound && math.Abs(slope-d.slope) <= d.bound {
-		d.slope = slope
-		d.bound = bound
+// polish improves those derivatives of the ladder's functions that noise keeps from the problem's PolishGoal.
+func (l *ladder) polish(found []derivative, noise measuredNoise) {
+	var positions []int   // in the ladder
+	var reaches []float64 // the longest step of each
+	for i, d := range found {
+		left, right := l.sides(i)
+		rungs := min(len(left.h), len(right.h))
+		isNoisy := d.kind == Smooth && !d.mayBeBiased && !noise.isWave(i) && rungs > 0
+		if isNoisy && d.slope != 0 && d.bound > l.problem.PolishGoal*math.Abs(d.slope) {
+			positions = append(positions, i)
+			reaches = append(reaches, min(d.step*math.Pow(l.ratio, polishRungs), left.h[rungs-1]))
+		}
 	}
-	return d
+	if len(positions) == 0 {
+		return
+	}
+	for rank, changes := range l.centralChanges(positions, reaches) {
+		d := &found[positions[rank]]
+		fit, isPolynomial := fitOdd(changes, noise.bounds[positions[rank]]/noiseSigmas)
+		slope := fit.slope / reaches[rank]
+		bound := polishSigmas * fit.deviation / reaches[rank]
+		if isPolynomial && bound < d.bound && math.Abs(slope-d.slope) <= d.bound {
+			d.slope = slope
+			d.bound = bound
+		}
+	}
 }
 
 // irregularShares returns n rising numbers up to 1, one in each nth of that range. Even steps could keep
@@ -67,16 +79,27 @@ func irregularShares(n int) []float64 {
 	return shares
 }
 
-// centralChanges returns (f(h) − f(−h)) / 2 for the i-th function, at some shares of the step reach.
-func (l *ladder) centralChanges(i int, shares []float64, reach float64) []float64 {
-	sampler := l.problem.newSampler(l.functions[i : i+1])
-	changes := make([]float64, len(shares))
-	var ahead, behind [1]float64
-	for j, share := range shares {
-		h := []float64{share * reach}
-		sampler.changes(ahead[:], h, 1)
-		sampler.changes(behind[:], h, -1)
-		changes[j] = ahead[0]/2 - behind[0]/2
+// centralChanges returns (f(h) − f(−h)) / 2 for some of the ladder's functions, at polishShares of their reaches.
+func (l *ladder) centralChanges(positions []int, reaches []float64) [][]float64 {
+	functions := make([]int, len(positions))
+	changes := make([][]float64, len(positions))
+	for rank, i := range positions {
+		functions[rank] = l.functions[i]
+	}
+	sampler := l.problem.newSampler(functions)
+	h := make([]float64, len(functions))
+	ahead := make([]float64, len(functions))
+	behind := make([]float64, len(functions))
+	for _, share := range polishShares {
+		for rank, fn := range functions {
+			h[rank] = l.problem.exactStep(fn, share*reaches[rank])
+		}
+		sampler.changes(ahead, h, 1)
+		sampler.changes(behind, h, -1)
+		for rank := range functions {
+			toWantedStep := share * reaches[rank] / h[rank]
+			changes[rank] = append(changes[rank], toWantedStep*(ahead[rank]/2-behind[rank]/2))
+		}
 	}
 	return changes
 }
@@ -84,17 +107,17 @@ func (l *ladder) centralChanges(i int, shares []float64, reach float64) []float6
 // oddFit is the slope at 0 of a fitted polynomial, with its standard deviation.
 type oddFit struct{ slope, deviation float64 }
 
-// fitOdd fits an odd polynomial to values at some points, with one term more than stands out of their noise.
+// fitOdd fits an odd polynomial to values at polishShares, with one term more than stands out of their noise.
 // The noise is read from the residuals, and is at least leastSigma.
-func fitOdd(points, values []float64, leastSigma float64) (fit oddFit, isPolynomial bool) {
-	basis := orthonormalOddPolynomials(points, polishTerms)
-	residuals := append([]float64(nil), values...)
+func fitOdd(values []float64, leastSigma float64) (fit oddFit, isPolynomial bool) {
+	basis := polishBasis
+	residuals := slices.Clone(values)
 	coefficients := make([]float64, len(basis))
 	for term, polynomial := range basis {
 		coefficients[term] = floats.Dot(polynomial.values, residuals)
 		floats.AddScaled(residuals, -coefficients[term], polynomial.values)
 	}
-	sigma := max(vec.Norm(residuals)/math.Sqrt(float64(len(points)-len(basis))), leastSigma)
+	sigma := max(vec.Norm(residuals)/math.Sqrt(float64(len(values)-len(basis))), leastSigma)
 
 	lastSignificant := 0
 	for term, coefficient := range coefficients {

@@ -42,7 +42,7 @@ func TestPolishAveragesTheNoiseOfALongSum(t *testing.T) {
 	for seed := range uint64(seeds) {
 		p, want := float32Sum(seed, 2000, math.Cosh, math.Sinh)
 		plain := Solve(p)
-		p.Polish = true
+		p.PolishGoal = goal
 		polished := Solve(p)
 		if miss := math.Abs(polished.Slopes[0] - want); miss > polished.ErrorBounds[0] {
 			t.Errorf("seed %d: the slope is off by %g, beyond its bound %g", seed, miss, polished.ErrorBounds[0])

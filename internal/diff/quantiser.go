@@ -109,7 +109,7 @@ func (l *ladder) heightsFor(st stair) stairHeights {
 func isFloat32(x float64) bool { return float64(float32(x)) == x }
 
 // areFlatElsewhere reports, for the chosen stairs, whether their functions keep the stairs' slopes on both sides of
-// the point, far from it. Two steps in a row are taken, since one may cross the edge of a stair.
+// the point, far from it.
 func (l *ladder) areFlatElsewhere(stairs []stair, chosen []int) []bool {
 	if len(chosen) == 0 {
 		return nil
@@ -146,8 +146,7 @@ func (l *ladder) areFlatElsewhere(stairs []stair, chosen []int) []bool {
 			second := changesAt(place, sign, 1)
 			third := changesAt(place, sign, 2)
 			for k, rank := range chosen {
-				st := &stairs[rank]
-				if !st.isParallel(smallSteps[k], sign*(second[k]-first[k])) && !st.isParallel(smallSteps[k], sign*(third[k]-second[k])) {
+				if !stairs[rank].isParallel(sign*smallSteps[k], first[k], second[k], third[k]) {
 					areFlat[k] = false
 				}
 			}

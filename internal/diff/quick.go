@@ -33,8 +33,6 @@ const (
 	tinyStepGoals = 4
 	// tinyStepUlps is the rounding allowed in the change at the tiny step, in units in the last place.
 	tinyStepUlps = 16
-	// minFloat32Operand is the size from which a dead zone around a float32 operand is too tall to pass for rounding.
-	minFloat32Operand = 0x1p-14
 
 	// The typical slope is the one that typicalRank of the precise ones lie below, in a sample of about
 	// typicalSample. A slope is precise if its relative error is below preciseShare.
@@ -240,11 +238,7 @@ func (q *quickStage) reaches(s *stencil, goal float64) bool {
 // Where the operand is so small that this would hide a dead zone around it, only the result's own is allowed.
 func (q *quickStage) tinyStepRounding(fn int) float64 {
 	p := q.problem
-	isMinute := p.operandScale(fn) == 0
-	if p.Separate && !p.isFloat64() {
-		isMinute = p.operandScale(fn) < minFloat32Operand
-	}
-	if isMinute {
+	if p.isMinute(fn) {
 		return tinyStepUlps * p.resultRounding(fn)
 	}
 	return tinyStepUlps * math.Sqrt(float64(max(p.Terms, 1))) * max(p.resultRounding(fn), p.Eps*q.termSize)

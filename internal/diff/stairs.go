@@ -61,14 +61,16 @@ func (st *stair) departure(h, change float64) float64 {
 // isFlat reports whether the function is constant up to the stair.
 func (st *stair) isFlat() bool { return st.slope == 0 && st.start == 0 }
 
-// isParallel reports whether a change over some distance has the slope of the stair's line. A sloped line may bend, so
-// the change need only be much nearer to it than to the mean slope up to the stair's top. It is true for a NaN.
-func (st *stair) isParallel(distance, change float64) bool {
+// isParallel reports whether three values, a step apart, have the slope of the stair's line. One of the two steps
+// is enough, since the other may cross a jump. A sloped line may bend, so the slope need only be much nearer to the
+// line's than to the mean slope up to the stair's top. It is true outside the domain.
+func (st *stair) isParallel(step, first, second, third float64) bool {
 	var allowed float64
 	if !st.isFlat() {
-		allowed = parallelShare * math.Abs(st.height) / st.to * distance
+		allowed = parallelShare * math.Abs(st.height) / st.to
 	}
-	return !(math.Abs(change-st.slope*distance) > allowed)
+	departs := func(change float64) bool { return math.Abs(change/step-st.slope) > allowed }
+	return !departs(second-first) || !departs(third-second)
 }
 
 // findStairs returns the stairs on one side of 0 that are taller than the noise which is known so far,
@@ -172,10 +174,7 @@ func (p *Problem) plainLimit(fn int, st *stair) float64 {
 	}
 	limit := min(p.maxNoise(fn), maxStairHeight)
 	operand := p.operandScale(fn)
-	switch {
-	case st.isFlat(): // a look elsewhere tells whether it is the function's own
-		limit = maxStairHeight
-	case operand > 0 && st.to > nearZeroShare*operand: // a clipped logarithm falls there as steeply as a jump
+	if !st.isFlat() && operand > 0 && st.to > nearZeroShare*operand { // a clipped logarithm falls there as steeply as a jump
 		limit = p.stairShares().coarse * max(1, math.Abs(p.Y[fn]))
 	}
 	return max(limit, ordinaryNoiseUlps*p.resultRounding(fn))
@@ -260,11 +259,12 @@ func haveTreads(s sampler, stairs []stair) []bool {
 		s.changes(changes, steps, 1)
 		return changes
 	}
-	near := changesAt(1 + treadShare)
-	far := changesAt(1 + 2*treadShare)
+	first := changesAt(1 + treadShare)
+	second := changesAt(1 + 2*treadShare)
+	third := changesAt(1 + 3*treadShare)
 	hasTread := make([]bool, len(stairs))
 	for i, st := range stairs {
-		hasTread[i] = st.isParallel(treadShare*st.to, st.sign*(far[i]-near[i]))
+		hasTread[i] = st.isParallel(st.sign*treadShare*st.to, first[i], second[i], third[i])
 	}
 	return hasTread
 }

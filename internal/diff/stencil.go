@@ -20,15 +20,18 @@ const (
 type stencilShape struct {
 	tiny, large float64
 	ratio       float64 // of the large step to the medium one, and of that to the small one
+	// minute is the size of an operand from which a dead zone around it is too tall to pass for rounding.
+	minute float64
 }
 
 var (
-	float64Stencil = stencilShape{tiny: 0x1p-24, large: 0x1p-7, ratio: 5.7}
-	float32Stencil = stencilShape{tiny: 0x1p-16, large: 0x1p-3, ratio: 2.7}
+	float64Stencil = stencilShape{tiny: 0x1p-24, large: 0x1p-7, ratio: 5.7, minute: 0x1p-30}
+	float32Stencil = stencilShape{tiny: 0x1p-16, large: 0x1p-3, ratio: 2.7, minute: 0x1p-14}
 )
 
 const (
-	// tinyStepFromZero replaces the tiny step for an operand of 0, which can take a step of any size.
+	// A minute operand gets a tiny step of minuteStepShare of itself, or tinyStepFromZero if it is 0.
+	minuteStepShare  = 0.25
 	tinyStepFromZero = 0x1p-100
 	// stepJitter is the largest share by which a step is lengthened at random.
 	stepJitter = 0.25
@@ -70,6 +73,14 @@ func (p *Problem) stencilShape() stencilShape {
 		return float64Stencil
 	}
 	return float32Stencil
+}
+
+// isMinute reports whether a function's operand is so small that the usual tiny step could pass a dead zone around it.
+func (p *Problem) isMinute(fn int) bool {
+	if !p.Separate {
+		return p.operandScale(fn) == 0
+	}
+	return p.operandScale(fn) < p.stencilShape().minute
 }
 
 // sampleStencils takes the four steps at some scale.
@@ -129,8 +140,8 @@ func (s *stencils) sample(step int) {
 	for i, fn := range functions {
 		jitter := 1 + stepJitter*draw.Seed(place).Uniform(p.stepIndex(fn))
 		h[i] = share * s.scale(fn) * jitter
-		if step == tinyStep && p.operandScale(fn) == 0 {
-			h[i] = tinyStepFromZero * s.scale(fn)
+		if step == tinyStep && p.isMinute(fn) {
+			h[i] = min(h[i], max(minuteStepShare*p.operandScale(fn), tinyStepFromZero*s.scale(fn)))
 		}
 		h[i] = p.exactStep(fn, h[i])
 	}

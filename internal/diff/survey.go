@@ -35,10 +35,11 @@ func (p *Problem) survey(result *Derivatives, functions []int) (stairHeight floa
 		found[i] = l.differentiate(i, noise.bounds[i], noise.usableRungs[i])
 	})
 
+	if p.PolishGoal > 0 {
+		l.polish(found, noise)
+	}
+
 	for i, d := range found {
-		if p.Polish && !noise.isWave(i) {
-			d = l.polish(i, d, noise.bounds[i])
-		}
 		if stairSlope, isInDoubt := noise.stairSlopes[i]; isInDoubt {
 			d.bound = max(d.bound, math.Abs(d.slope-stairSlope))
 		}

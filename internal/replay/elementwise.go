@@ -18,6 +18,8 @@ const (
 	smallOpElements = 1 << 10
 	// independenceMoveShare is how far the elements move in a test of independence, as a share of their size.
 	independenceMoveShare = 0x1p-3
+	// float32PolishGoal is the relative error above which a slope would cost a float32 check its promised resolution.
+	float32PolishGoal = 1e-4
 )
 
 // elementSet reports whether a position belongs to a set.
@@ -127,7 +129,7 @@ func (op *custom) slopesBy(operand int) diff.Derivatives {
 		}
 		return op.resultAt(moved)
 	}
-	return diff.Solve(diff.Problem{
+	p := diff.Problem{
 		Y:            op.y,
 		At:           at,
 		OperandScale: operandScale,
@@ -136,7 +138,11 @@ func (op *custom) slopesBy(operand int) diff.Derivatives {
 		Separate:     true,
 		Eps:          op.eps(),
 		Goal:         op.goal(),
-	})
+	}
+	if op.runsInFloat32 && len(op.y) <= smallOpElements {
+		p.PolishGoal = float32PolishGoal
+	}
+	return diff.Solve(p)
 }
 
 // independenceTest finds out whether the elements in a set and those outside it affect each other's results.

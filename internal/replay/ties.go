@@ -33,7 +33,7 @@ func (op *custom) findTies() (results []int) {
 	residuals := make([]float64, len(op.y)) // Σ slope(direction) − slope(Σ direction)
 	tolerances := make([]float64, len(op.y))
 	addSlopes := func(direction []Change, sign float64) {
-		d := op.along(direction)
+		d := op.alongParts(direction)
 		for position, slope := range d.Slopes {
 			residuals[position] += sign * slope
 			tolerances[position] += additivitySafety * (d.ErrorBounds[position] + op.goal()*math.Abs(slope))

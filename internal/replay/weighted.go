@@ -36,7 +36,9 @@ func (s *Step) Weigh(weights []float64, polish bool) *Weighted {
 	// With weights of norm 1, the sum is about as large and as noisy as one result.
 	unitWeights := floats.ScaleTo(make([]float64, len(weights)), 1/norm, weights)
 	sum := weightedSum(p, unitWeights)
-	sum.Polish = polish
+	if polish {
+		sum.PolishGoal = k.op.goal()
+	}
 	d := diff.Solve(sum)
 	if len(d.Irregular) > 0 {
 		return nil

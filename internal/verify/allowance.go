@@ -80,9 +80,8 @@ func (b *balance) customAccount(step *replay.Step) account {
 		a = allowed.account(step, backward.trace)
 	}
 	if b.isLoose(a) && allowed.weighted != nil && a.excess() == 0 {
-		if polished, agrees := allowed.polishedAccount(step, backward.trace); agrees {
-			return polished
-		}
+		allowed.weighted = step.Weigh(backward.trace.Upstream, true)
+		a = allowed.account(step, backward.trace)
 	}
 	if b.point.strategy.needsFullerBound(a, significant) {
 		allowed.depth = step.Depth()
@@ -116,14 +115,6 @@ func (a allowance) longerStep(step *replay.Step) float64 {
 		return step.NoisyStep
 	}
 	return max(step.NoisyStep, a.weighted.Step)
-}
-
-// polishedAccount returns an op's account against a polished estimate, and whether the two agree.
-// Such an estimate can only confirm; see package diff.
-func (a allowance) polishedAccount(step *replay.Step, op *backprop.OpTrace) (polished account, agrees bool) {
-	a.weighted = step.Weigh(op.Upstream, true)
-	polished = a.account(step, op)
-	return polished, math.Abs(polished.residual) <= polished.uncertainty
 }
 
 // isLoose reports whether an op's error bounds may hide a good part of the promised error.

@@ -157,8 +157,12 @@ const (
 	fewMoves     = 3
 )
 
-// scatterFactor turns the largest difference between samples into a bound.
-const scatterFactor = 4
+// scatterFactor turns the largest difference between a few samples into a bound. That among all the moves is
+// about twice as large by itself.
+const (
+	scatterFactor         = 4
+	allMovesScatterFactor = 2
+)
 
 // measureScatter raises noise to how far the gradients scatter when the operands and the upstream
 // gradient move in their last places. Rounding comes out differently each time, and a mistake does not.
@@ -167,8 +171,10 @@ const scatterFactor = 4
 // mistake that is made only there, would be taken for rounding.
 func (b *backward) measureScatter(noise [][]float64) {
 	moves := scatterMoves
+	factor := float64(allMovesScatterFactor)
 	if slices.ContainsFunc(noise, func(bounds []float64) bool { return len(bounds) > manyElements }) {
 		moves = moves[:fewMoves]
+		factor = scatterFactor
 	}
 	for _, side := range []float64{-1, 1} {
 		var previous *backprop.OpTrace
@@ -176,7 +182,7 @@ func (b *backward) measureScatter(noise [][]float64) {
 			move := b.lastPlaces(side * ulps)
 			sample := b.run(move, move)
 			forEachElement(previous, sample, func(operand, position int, before, after float64) {
-				raise(noise[operand], position, scatterFactor*math.Abs(after-before))
+				raise(noise[operand], position, factor*math.Abs(after-before))
 			})
 			previous = sample
 		}

@@ -119,6 +119,8 @@ func (b *balance) fillIn(c *Comparison, relativeError float64) {
 	explained := math.Abs(b.explained - c.Shown)
 	c.Error += min(explained, b.uncertainty)
 	c.Error += b.cancellationError(relativeError)
+	// Rounding is passed on by the ops before it, whose accounts are settled only to a share of it.
+	c.Error += significantShare * c.Rtol * math.Abs(c.Shown)
 	if b.point.Tolerance == nil {
 		c.Rounding = max(explained-b.uncertainty, 0)
 	}

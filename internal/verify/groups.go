@@ -141,8 +141,9 @@ func (v *verifier) checkSingleInput(k int, s *survey) {
 		in.Along = v.perUnitMove(in, *s.worst)
 	}
 	v.locateWrongElements(k, s)
-	if s.foundWrong() && !in.Wrong {
-		// Many elements are a little off, each within its tolerance.
+	hasUnlocatedError := s.foundWrong() && !in.Wrong
+	if hasUnlocatedError {
+		// Mostly, many elements are a little off, each within its tolerance.
 		s = v.surveyGroup(group, continuePastWrong)
 	}
 	v.recordSurvey(group, s)
@@ -150,7 +151,8 @@ func (v *verifier) checkSingleInput(k int, s *survey) {
 		v.checkAligned(in)
 	}
 
-	if !in.Wrong && in.Doubt == TooUncertain && v.costOfAllElements(in) <= lastResortNanoseconds {
+	isUnsettled := in.Doubt == TooUncertain || hasUnlocatedError && s.resolution() > 1
+	if !in.Wrong && isUnsettled && v.costOfAllElements(in) <= lastResortNanoseconds {
 		// One element crosses far fewer kinks than a direction does, so its estimate is more precise.
 		v.checkByElements(k, uncounted)
 	}
