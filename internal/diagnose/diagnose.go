@@ -66,6 +66,7 @@ func Explain(ctx context.Context, c *verify.Check, pt *verify.Point, result veri
 		d.Findings,
 		d.deliberateGradients(),
 		d.smallError(ctx, c),
+		hiddenFaults(c.Program, result.HiddenFaults),
 		warnings(ctx, c, pt, result.Inputs),
 		notes(c, pt, result.Inputs),
 	)

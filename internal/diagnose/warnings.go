@@ -44,6 +44,13 @@ func aboutNodes(p *graph.Program, nodes []int, kind finding.Kind, format string)
 	return []finding.Finding{finding.New(kind, format, p.MentionAll(nodes))}
 }
 
+// hiddenFaults tells of the ops that are wrong alone, though every gradient that passes through them is right.
+func hiddenFaults(p *graph.Program, nodes []int) []finding.Finding {
+	return aboutNodes(p, nodes, finding.HiddenFault,
+		"The backward pass of %s is wrong. That does not show here, because the gradients that depend on it are 0 or only rounding. "+
+			"It will show at other values. Check the op alone with CheckOp, which says what is wrong.")
+}
+
 // weakPasses tells of the inputs whose Pass says less than usual.
 func weakPasses(c *verify.Check, inputs []verify.Input) []finding.Finding {
 	p := c.Program

@@ -49,6 +49,7 @@ const (
 	SlopeOutsideKinks
 	UnusedInput
 	ZeroGradient
+	HiddenFault
 	ModeNotRestored
 	MergedInputs
 	UnnamedInput

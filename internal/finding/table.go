@@ -187,6 +187,12 @@ var table = [...]Row{
 		Meaning:  "An input's true gradient is all zeros, so the check could not detect a wrong factor.",
 		Cure:     "Look for dead or saturated units.",
 	},
+	HiddenFault: {
+		Name:     "hidden-fault",
+		Severity: Warning,
+		Meaning:  "An op's gradient is wrong, but its error reaches no input at these values, as behind a layer that starts at zero.",
+		Cure:     "Check the op alone with `CheckOp`, which says what is wrong.",
+	},
 	ModeNotRestored: {
 		Name:     "mode-not-restored",
 		Severity: Warning,

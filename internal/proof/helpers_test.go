@@ -140,7 +140,8 @@ func namesInput(r *gradcheck.Report, kind string, input int) bool {
 // unresolved reports whether a warning says that an error of the promised size could have
 // passed in an input.
 func unresolved(r *gradcheck.Report, input int) bool {
-	return namesInput(r, "low-resolution", input) ||
+	return hasFinding(r, "hidden-fault") ||
+		namesInput(r, "low-resolution", input) ||
 		namesInput(r, "rounded-gradient", input) ||
 		namesInput(r, "zero-gradient", input)
 }

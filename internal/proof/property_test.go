@@ -35,20 +35,22 @@ type tally struct {
 }
 
 var (
-	noVerdict      = tally{"an error in place of a verdict", 0}
-	falseAlarm     = tally{"a right gradient failed", 0}
-	silentPass     = tally{"a wrong input passed in silence", 0}
-	inputAccused   = tally{"an input that the fault cannot reach failed", 0}
-	misblamed      = tally{"a right op was blamed", 0}
-	unblamed       = tally{"a Fail did not name the wrong op", 0.01}
-	inconclusive   = tally{"Inconclusive", 0.005}
-	outside        = tally{"a true derivative lay outside the stated uncertainty", 0.005}
-	worseThanPlain = tally{"an input passed whose error a plain central difference finds", 0}
-	plainFinds     = tally{"a plain central difference finds the error", 1}
-	tinyFault      = tally{"an input passed whose fault is under 1e-9 of its op's gradient, and shows only where terms cancel", 0.005}
-	grossPass      = tally{"an input passed with an error above 1%, warning or not", 0.01}
-	warnedPass     = tally{"a wrong gradient passed with a warning", 0.02}
-	avoidable      = tally{"such a Pass, though the error is 1,000 times the rounding", 0.02}
+	noVerdict       = tally{"an error in place of a verdict", 0}
+	falseAlarm      = tally{"a right gradient failed", 0}
+	falseWarning    = tally{"a right op was warned of as wrong", 0}
+	silentPass      = tally{"a wrong input passed, and the report neither warned nor named the op", 0}
+	inputAccused    = tally{"an input that the fault cannot reach failed", 0}
+	misblamed       = tally{"a right op was blamed", 0}
+	unblamed        = tally{"a Fail did not name the wrong op", 0.01}
+	inconclusive    = tally{"Inconclusive", 0.005}
+	outside         = tally{"a true derivative lay outside the stated uncertainty", 0.005}
+	worseThanPlain  = tally{"an input passed whose error a plain central difference finds", 0}
+	plainFinds      = tally{"a plain central difference finds the error", 1}
+	tinyFault       = tally{"an input passed whose fault is under 1e-9 of its op's gradient, and shows only where terms cancel", 0.005}
+	grossPass       = tally{"an input passed with an error above 1%, warning or not", 0}
+	grossPassOfZero = tally{"the same, where the right gradient is nothing but rounding", 0.001}
+	warnedPass      = tally{"a wrong gradient passed with a warning", 0.02}
+	avoidable       = tally{"such a Pass, though the error is 1,000 times the rounding", 0.02}
 
 	// A warning is honest, but a checker that always warned would be of no use.
 	lowResolution   = tally{"a Pass with the warning low-resolution", 0.03}
@@ -135,6 +137,7 @@ func trySeed(t *testing.T, generate func(uint64) *randgraph.Case, seed uint64) o
 
 func (o *outcome) judgeRight(c *randgraph.Case, r *gradcheck.Report) {
 	o.note(falseAlarm, r.Verdict == gradcheck.Fail)
+	o.note(falseWarning, hasFinding(r, "hidden-fault"))
 	if r.Verdict != gradcheck.Pass {
 		return
 	}
@@ -162,8 +165,10 @@ func (o *outcome) judgeWrong(c *randgraph.Case, r *gradcheck.Report) {
 			continue
 		}
 		warned := unresolved(r, k)
-		o.note(grossPass, c.RelativeError(k) > grossError)
-		o.note(silentPass, !warned)
+		isGross := c.RelativeError(k) > grossError
+		o.note(grossPass, isGross && !c.IsRounding(k))
+		o.note(grossPassOfZero, isGross && c.IsRounding(k))
+		o.note(silentPass, !warned && !blames(r, c.Culprit))
 		o.note(warnedPass, warned)
 		o.note(avoidable, warned && c.Clearance(k) > farAbove)
 	}
@@ -287,14 +292,14 @@ func record(t *testing.T, outcomes []outcome, kind string) {
 
 func TestPropertyRightGradientsPass(t *testing.T) {
 	outcomes := trySeeds(t, randgraph.Right)
-	summarise(t, outcomes, noVerdict, falseAlarm, inconclusive,
+	summarise(t, outcomes, noVerdict, falseAlarm, falseWarning, inconclusive,
 		lowResolution, needless, roundedGradient, zeroGradient, outsideKinks, termsCancel)
 	record(t, outcomes, "right")
 }
 
 func TestPropertyWrongGradientsFail(t *testing.T) {
 	outcomes := trySeeds(t, randgraph.Wrong)
-	summarise(t, outcomes, noVerdict, grossPass, silentPass, inconclusive, warnedPass, avoidable,
+	summarise(t, outcomes, noVerdict, grossPass, grossPassOfZero, silentPass, inconclusive, warnedPass, avoidable,
 		worseThanPlain, tinyFault, inputAccused, unblamed, misblamed, outside)
 	if *countPlain {
 		logTally(t, outcomes, plainFinds)

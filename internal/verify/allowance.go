@@ -88,7 +88,7 @@ func (b *balance) customAccount(step *replay.Step) account {
 		allowed.innerTerms = step.Terms()
 		a = allowed.account(step, backward.trace)
 	}
-	if b.point.strategy.needsFullerBound(a, significant) {
+	if b.point.strategy.needsFullerBound(a, significant) || b.isGross(a) {
 		allowed.noise = backward.noise()
 		a = allowed.account(step, backward.trace)
 	}
@@ -122,6 +122,12 @@ func (b *balance) isLoose(a account) bool {
 	slope := max(math.Abs(b.query.terms.Analytic), b.query.scale.typical)
 	hidden := max(math.Abs(a.explained), a.uncertainty) * math.Abs(b.point.scale)
 	return hidden > b.query.precision.rtol()*slope
+}
+
+// isGross reports whether an op's error bounds explain so much of the slope that the two sides agree only if it is rounding.
+func (b *balance) isGross(a account) bool {
+	slope := max(math.Abs(b.query.terms.Analytic), b.query.scale.typical)
+	return (math.Abs(a.explained)-a.roundingBound)*math.Abs(b.point.scale) > maxUncertainty*slope
 }
 
 // accountInFloat64 returns the account of a float32 op whose backward was run in float64.

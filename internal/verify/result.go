@@ -14,6 +14,8 @@ import (
 type Result struct {
 	Inputs   []Input
 	Suspects []Suspect // the ops whose errors reach a wrong gradient, in the program's order
+	// HiddenFaults lists the nodes that are wrong alone, though their errors reach no gradient at this point.
+	HiddenFaults []int
 	// WrongDirection is a direction that is clearly wrong, if the check was cancelled before it found
 	// which of the direction's inputs is at fault.
 	WrongDirection *Comparison

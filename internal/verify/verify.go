@@ -15,6 +15,7 @@
 //     survey.go). It splits a group that disagrees, and then searches one input (locate.go).
 //   - aligned.go tries one more direction where noise keeps the random ones from their goal.
 //   - outliers.go checks the rest of a gradient that a few huge elements dominate.
+//   - cancel.go and untested.go look further where a gradient is 0, so that to agree with it proves little.
 //   - kinks.go, ties.go, nearby.go and meeting.go finish the check where an op is not differentiable.
 //
 // All that differs for a gradient model is behind the interface in strategy.go.
@@ -47,6 +48,7 @@ func Verify(ctx context.Context, pt *Point) Result {
 	v.recheckKinks(inputs)
 	if !pt.VerdictOnly {
 		v.findCancellation(inputs)
+		v.findHiddenFaults(inputs)
 	}
 
 	slices.SortStableFunc(v.result.Suspects, func(a, b Suspect) int { return a.Node - b.Node })
@@ -79,10 +81,8 @@ const (
 
 func newVerifier(ctx context.Context, pt *Point, steps *progress) *verifier {
 	share := zeroSlopeShare
-	differencedIn := float64Precision
 	if len(pt.Float32Ops()) > 0 {
 		share = zeroSlopeShareFloat32
-		differencedIn = float32Precision
 	}
 	return &verifier{
 		ctx:       ctx,
@@ -91,8 +91,8 @@ func newVerifier(ctx context.Context, pt *Point, steps *progress) *verifier {
 		progress:  steps,
 		result:    Unchecked(pt.Program),
 		zeroSlope: share * pt.largestWeight(),
-		// A saturated op gives a slope this small as the rounding of terms of size 1.
-		roundingSlope: roundingUlps * differencedIn.eps * pt.largestWeight(),
+		// Beside the weights, not even float64 can hold a slope this small. A saturated op gives such slopes.
+		roundingSlope: ownRoundingShare * pt.largestWeight(),
 	}
 }
 

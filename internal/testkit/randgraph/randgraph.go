@@ -127,6 +127,11 @@ func (c *Case) RelativeError(input int) float64 {
 	return c.base.shift(input, c.wrong) / max(norm(c.Truth[input].Gradient), norm(c.base.right[input]))
 }
 
+// IsRounding reports whether the right gradient of one input is no larger than its rounding, as where its terms cancel.
+func (c *Case) IsRounding(input int) bool {
+	return norm(c.Truth[input].Gradient) <= c.base.rounding[input]
+}
+
 // FaultIsTiny reports whether a wrong graph's fault changes a factor of its op's backward by less
 // than 1e-9. It can count only where the terms of the true gradient cancel.
 func (c *Case) FaultIsTiny() bool { return c.fault.sized() && math.Abs(c.fault.size) < 1e-9 }
