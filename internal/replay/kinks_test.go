@@ -91,13 +91,24 @@ func TestJumpsThatCancelToRoundingAreDropped(t *testing.T) {
 	}
 }
 
+// hullAfter returns a step's hull after some points around it have been sampled, or as many as it takes.
+func hullAfter(s *Step, samples int) (least, greatest []float64) {
+	for least, greatest = range s.Hulls() {
+		if samples == 0 {
+			break
+		}
+		samples--
+	}
+	return least, greatest
+}
+
 func TestTheHullOfATiedMaximum(t *testing.T) {
 	r := replayOf(t, chain(reshape(2, 3), maxAlong(1)), vector(G.Float64, 1, 2, 0, 5, 5, 5))
 	if !slices.Equal(r.Ties(r.output()), []int{1}) {
 		t.Errorf("got the ties %v, want the second result", r.Ties(r.output()))
 	}
 	s := r.lastStep(change(9, 7, 9, 2, 3, -1))
-	least, greatest := s.Hull(false)
+	least, greatest := hullAfter(s, hullSamples)
 	expectNear(t, "the change", s.Out.Values, []float64{7, 2}, 0)
 	expectNear(t, "the least slopes", least, []float64{7, -1}, 0)
 	expectNear(t, "the greatest slopes", greatest, []float64{7, 3}, 0)
@@ -132,10 +143,10 @@ func TestTheTieAndTheHullOfAMedian(t *testing.T) {
 	}
 
 	s := r.lastStep(change(1, 2, 4))
-	least, greatest := s.Hull(false)
+	least, greatest := hullAfter(s, 0)
 	expectNear(t, "the least slopes on the line", least, []float64{3, 2, 4}, 1e-6)
 	expectNear(t, "the greatest slopes on the line", greatest, []float64{3, 2, 4}, 1e-6)
-	least, greatest = s.Hull(true)
+	least, greatest = hullAfter(s, hullSamples)
 	expectNear(t, "the least slopes all around", least, []float64{3, 1, 4}, 1e-6)
 	expectNear(t, "the greatest slopes all around", greatest, []float64{3, 4, 4}, 1e-6)
 }

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"iter"
 	"math"
 	"slices"
 
@@ -76,10 +77,25 @@ const nearTieSpread = 0.25
 
 // findNearTies returns the results that have a kink within the last places of the operands, as the largest
 // of values that differ only by rounding has. Differences take such a kink for noise.
-func (op *custom) findNearTies() (results []int) {
+//
+// Among many results, curvature and rounding together look like a kink by chance. So other directions must show it too.
+func (op *custom) findNearTies() []int {
+	results := op.findSteadyBends(op.randomDirection(0), op.randomDirection(1))
+	if len(results) == 0 {
+		return nil
+	}
+	again := op.findSteadyBends(op.randomDirection(2), op.randomDirection(3))
+	return slices.DeleteFunc(results, func(position int) bool {
+		_, isConfirmed := slices.BinarySearch(again, position)
+		return !isConfirmed
+	})
+}
+
+// findSteadyBends returns, in order, the results whose bend between two directions is alike at all nearTieSteps.
+func (op *custom) findSteadyBends(first, second []Change) (results []int) {
 	var bends [][]float64
 	for _, ulps := range nearTieSteps {
-		bend := op.bend(ulps * op.eps())
+		bend := op.bend(first, second, ulps*op.eps())
 		if bend == nil {
 			return nil
 		}
@@ -97,12 +113,10 @@ func (op *custom) findNearTies() (results []int) {
 	return results
 }
 
-// bend returns the sum of each result's difference quotients along three directions that add up to 0.
+// bend returns the sum of each result's difference quotients along two directions and the opposite of their sum.
 // It is 0 for a linear function. Each element moves by about a share of its size. Outside the domain
 // it returns nil.
-func (op *custom) bend(share float64) []float64 {
-	first := op.randomDirection(0)
-	second := op.randomDirection(1)
+func (op *custom) bend(first, second []Change, share float64) []float64 {
 	bend := make([]float64, len(op.y))
 	for _, mix := range [][2]float64{{1, 0}, {0, 1}, {-1, -1}} {
 		y := op.resultAt(op.mapOperands(func(operand, position int, x float64) float64 {
@@ -119,37 +133,33 @@ func (op *custom) bend(share float64) []float64 {
 	return bend
 }
 
-// Hull returns, for each element of Out.Values, the least and the greatest slope that the result has
-// along the step's direction: on either side or, if thorough, at points all around. What a subgradient
-// gives along that direction lies between the two.
-func (s *Step) Hull(thorough bool) (least, greatest []float64) {
-	least = slices.Clone(s.Out.Values)
-	greatest = slices.Clone(s.Out.Values)
-	include := func(position int, slope float64) {
-		offset := position - s.Out.Start
-		least[offset] = min(least[offset], slope)
-		greatest[offset] = max(greatest[offset], slope)
-	}
-	for _, kink := range s.Kinks {
-		include(kink.Position, kink.Ahead)
-		include(kink.Position, kink.Behind)
-	}
+// Hulls yields, for each element of Out.Values, the least and the greatest slope that the result has along the
+// step's direction: first on either side, and then at more and more points all around. What a subgradient gives
+// along that direction lies between the two of the last. The slices are reused.
+func (s *Step) Hulls() iter.Seq2[[]float64, []float64] {
+	return func(yield func(least, greatest []float64) bool) {
+		least := slices.Clone(s.Out.Values)
+		greatest := slices.Clone(s.Out.Values)
+		include := func(position int, slope float64) {
+			offset := position - s.Out.Start
+			least[offset] = min(least[offset], slope)
+			greatest[offset] = max(greatest[offset], slope)
+		}
+		for _, kink := range s.Kinks {
+			include(kink.Position, kink.Ahead)
+			include(kink.Position, kink.Behind)
+		}
 
-	// For the other kernels, the two sides are the extremes.
-	k, isMixing := s.kernel.(*mixing)
-	if !thorough || !isMixing {
-		return least, greatest
-	}
-	for sample := range hullSamples {
-		nearby := k.op.hullSample(sample)
-		if nearby == nil {
-			continue
-		}
-		for position, slope := range nearby.along(s.In).Slopes {
-			include(position, slope)
+		// For the other kernels, the two sides are the extremes.
+		k, isMixing := s.kernel.(*mixing)
+		for sample := 0; yield(least, greatest) && isMixing && sample < hullSamples; sample++ {
+			if nearby := k.op.hullSample(sample); nearby != nil {
+				for position, slope := range nearby.along(s.In).Slopes {
+					include(position, slope)
+				}
+			}
 		}
 	}
-	return least, greatest
 }
 
 // hullSample returns the op at the index-th of a series of random points nearby, or nil outside its domain.

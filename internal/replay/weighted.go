@@ -18,11 +18,15 @@ type Weighted struct {
 	Correction float64 // the estimate less ⟨weights, Out⟩
 	ErrorBound float64 // of the estimate
 	Step       float64 // the shortest that it rests on
+
+	sum        diff.Problem // under weights of norm 1
+	weightNorm float64
+	plainSlope float64 // of sum, from Out
 }
 
 // Weigh estimates ⟨weights, Out⟩ anew, for an op that mixes its elements and is differenced in float32. It runs
-// the op again, and returns nil for any other op and where the sum is not smooth. See [diff.Problem] for polish.
-func (s *Step) Weigh(weights []float64, polish bool) *Weighted {
+// the op again, and returns nil for any other op and where the sum is not smooth.
+func (s *Step) Weigh(weights []float64) *Weighted {
 	k, isMixing := s.kernel.(*mixing)
 	if !isMixing || !k.op.runsInFloat32 || len(s.Kinks) > 0 || len(s.jumps) > 0 {
 		return nil
@@ -35,19 +39,27 @@ func (s *Step) Weigh(weights []float64, polish bool) *Weighted {
 
 	// With weights of norm 1, the sum is about as large and as noisy as one result.
 	unitWeights := floats.ScaleTo(make([]float64, len(weights)), 1/norm, weights)
-	sum := weightedSum(p, unitWeights)
-	if polish {
-		sum.PolishGoal = k.op.goal()
-	}
-	d := diff.Solve(sum)
+	w := Weighted{sum: weightedSum(p, unitWeights), weightNorm: norm, plainSlope: floats.Dot(unitWeights, s.Out.Values)}
+	return w.solved()
+}
+
+// Polished returns an estimate from about a hundred more runs, which average the noise out.
+func (w *Weighted) Polished() *Weighted {
+	polished := *w
+	polished.sum.PolishGoal = w.sum.Goal
+	return polished.solved()
+}
+
+// solved returns w with its estimate, or nil if the sum is not smooth.
+func (w *Weighted) solved() *Weighted {
+	d := diff.Solve(w.sum)
 	if len(d.Irregular) > 0 {
 		return nil
 	}
-	return &Weighted{
-		Correction: norm * (d.Slopes[0] - floats.Dot(unitWeights, s.Out.Values)),
-		ErrorBound: norm * d.ErrorBounds[0],
-		Step:       d.Step,
-	}
+	w.Correction = w.weightNorm * (d.Slopes[0] - w.plainSlope)
+	w.ErrorBound = w.weightNorm * d.ErrorBounds[0]
+	w.Step = d.Step
+	return w
 }
 
 // weightedSum turns a problem's functions into one: c + Σ weight·change. The constant c is the norm of the
@@ -60,9 +72,7 @@ func weightedSum(p diff.Problem, weights []float64) diff.Problem {
 		}
 	}
 
-	sum := p
-	sum.Y = []float64{constant}
-	sum.At = func(steps []float64) []float64 {
+	sumAt := func(steps []float64) []float64 {
 		moved := p.At(steps)
 		if moved == nil {
 			return nil
@@ -74,6 +84,16 @@ func weightedSum(p diff.Problem, weights []float64) diff.Problem {
 			}
 		}
 		return []float64{constant + change}
+	}
+
+	sum := p
+	sum.Y = []float64{constant}
+	known := map[float64][]float64{} // polishing starts with the same steps again
+	sum.At = func(steps []float64) []float64 {
+		if _, isKnown := known[steps[0]]; !isKnown {
+			known[steps[0]] = sumAt(steps)
+		}
+		return known[steps[0]]
 	}
 	return sum
 }

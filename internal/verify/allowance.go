@@ -76,11 +76,11 @@ func (b *balance) customAccount(step *replay.Step) account {
 	allowed := allowance{precision: backward.precision, depth: 1}
 	a := allowed.account(step, backward.trace)
 	if b.isLoose(a) {
-		allowed.weighted = step.Weigh(backward.trace.Upstream, false)
+		allowed.weighted = step.Weigh(backward.trace.Upstream)
 		a = allowed.account(step, backward.trace)
 	}
 	if b.isLoose(a) && allowed.weighted != nil && a.excess() == 0 {
-		allowed.weighted = step.Weigh(backward.trace.Upstream, true)
+		allowed.weighted = allowed.weighted.Polished()
 		a = allowed.account(step, backward.trace)
 	}
 	if b.point.strategy.needsFullerBound(a, significant) {

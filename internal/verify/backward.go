@@ -27,6 +27,9 @@ type backward struct {
 
 	// trace is what the op was given and gave back.
 	trace *backprop.OpTrace
+	// isRandom reports whether the backward gives other gradients for the same numbers. Their scatter is
+	// then no rounding.
+	isRandom func() bool
 	// noise returns a bound on the rounding of each element of trace.Given.
 	noise func() [][]float64
 	// elementwiseNoise is a tighter bound for an elementwise op. Only a backward from inFloat64 has it.
@@ -48,6 +51,7 @@ func (pt *Point) newBackward(ctx context.Context, node int) *backward {
 		seed:      pt.Seed.Sub(draw.ForRounding).Sub(node),
 		trace:     &pt.Trace().Ops[node],
 	}
+	b.isRandom = sync.OnceValue(b.differsBetweenRuns)
 	b.noise = sync.OnceValue(b.measureNoise)
 	b.inFloat64 = sync.OnceValue(func() *backward {
 		if !pt.replay.Widened(node) {
@@ -118,9 +122,8 @@ func (b *backward) measureNoise() [][]float64 {
 // largest element. An op that sums in several goroutines does not repeat to the bit.
 const repeatUlps = 64
 
-// isRandom reports whether the backward gives other gradients for the same numbers. Their scatter is
-// then no rounding.
-func (b *backward) isRandom() bool {
+// differsBetweenRuns runs the backward twice on the same numbers.
+func (b *backward) differsBetweenRuns() bool {
 	var largest, difference float64
 	forEachElement(b.run(unmoved, unmoved), b.run(unmoved, unmoved), func(_, _ int, first, second float64) {
 		if vec.Finite(first - second) {

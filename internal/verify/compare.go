@@ -77,10 +77,8 @@ func (v *verifier) compare(w *replay.Walker, q query) Comparison {
 	}
 
 	// Where large terms cancel, an estimate need only be within the promised share of those terms.
-	// Their size follows from the rounding bound, which is roundingUlps·eps times it.
-	promisedOfTerms := q.precision.promised * c.RoundingBound / (roundingUlps * q.precision.eps)
 	scale := q.scale
-	scale.zero = max(scale.zero, promisedOfTerms)
+	scale.zero = max(scale.zero, q.precision.promised*c.termSize)
 	scale.rounding += c.RoundingBound
 
 	c.Wrong, c.Doubt = decide(c.Terms, c.Uncertainty, scale, c.Doubt)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sync"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -175,32 +176,26 @@ func (v *verifier) outsideHull(w *replay.Walker, moves []replay.Move, weights []
 		}
 		upstream := weights[step.Out.Start:step.Out.End()]
 		terms.Error = sumProducts(upstream, step.ErrorBounds).sizes
+		allowance := sync.OnceValue(func() float64 { return v.measuredAllowance(step, terms.Error) })
 
-		// The hull of the two one-sided slopes is cheap, and mostly enough.
-		if compareWithHull(terms, step, upstream, false) == nil {
-			return
-		}
-		terms.Rounding = v.measuredAllowance(step, terms.Error)
-		if compareWithHull(terms, step, upstream, false) != nil {
-			fault = compareWithHull(terms, step, upstream, true)
+		// The first hulls are cheap, and mostly enough.
+		for least, greatest := range step.Hulls() {
+			fault = &TieFault{
+				Analytic: terms.Analytic,
+				Least:    floats.Dot(upstream, least),
+				Greatest: floats.Dot(upstream, greatest),
+			}
+			terms.Numeric = clamp(terms.Analytic, fault.Least, fault.Greatest)
+			if !terms.Holds() {
+				terms.Rounding = allowance()
+			}
+			if terms.Holds() {
+				fault = nil
+				return
+			}
 		}
 	}
 	w.Walk(moves, replay.Options{Visit: visit})
-	return fault
-}
-
-// compareWithHull returns nil if the analytic slope lies within the terms' bounds of a step's hull.
-func compareWithHull(terms Terms, step *replay.Step, upstream []float64, thorough bool) *TieFault {
-	least, greatest := step.Hull(thorough)
-	fault := &TieFault{
-		Analytic: terms.Analytic,
-		Least:    floats.Dot(upstream, least),
-		Greatest: floats.Dot(upstream, greatest),
-	}
-	terms.Numeric = clamp(terms.Analytic, fault.Least, fault.Greatest)
-	if terms.Holds() {
-		return nil
-	}
 	return fault
 }
 
