@@ -128,6 +128,7 @@ func elementwiseAccount(allowed allowance, step *replay.Step, op *backprop.OpTra
 		}
 
 		numeric := upstream * step.Out.At(position)
+		a.termSquares += numeric * numeric
 		termSize += math.Abs(numeric)
 		if allowed.innerTerms != nil {
 			termSize += math.Abs(upstream) * allowed.innerTerms[position-step.Out.Start]
