@@ -214,8 +214,13 @@ func (p *param) measure() {
 	if p.Node != nil && adapter.HoldsGradient(p.Node) {
 		p.Computed = live.NodeGradientOf(p.Node)
 	}
-	p.Differs = p.Computed != nil && !values.Identical(p.Grad, p.Computed)
-	p.Norm = values.Norm(p.Grad)
+	if p.Computed == nil {
+		p.Norm = values.Norm(p.Grad)
+		return
+	}
+	norm, identical := values.NormAndIdentical(p.Grad, p.Computed)
+	p.Norm = norm
+	p.Differs = !identical
 }
 
 // checkable returns the learnables that are nodes, in the order of Nodes.
