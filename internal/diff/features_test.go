@@ -2,6 +2,7 @@ package diff
 
 import (
 	"math"
+	"slices"
 	"testing"
 )
 
@@ -163,5 +164,55 @@ func TestMeasuredNoiseIsSharedAmongFunctionsWithOneStep(t *testing.T) {
 	p := Problem{Y: at([]float64{0}), At: at, OperandScale: []float64{1}, WideScale: []float64{1}, UnitStep: 1, Eps: eps64}
 	if noise := p.newLadder([]int{0, 1, 2}).measureNoise().bounds; noise[2] < 0x1p-34 {
 		t.Errorf("the noise is %v", noise)
+	}
+}
+
+func TestABendThatIsFarSmootherThanNoiseIsFollowed(t *testing.T) {
+	const centre, height = 1e-9, 1e-8
+	length := func(x float64) float64 { return math.Sqrt((x+centre)*(x+centre) + 1e-12) }
+	energy := func(x float64) float64 { return (length(x) + height) * (length(x) + height) / 2 }
+	want := (length(0) + height) * centre / length(0)
+	p := separate(energy, eps64, []float64{0})
+	p.Separate = false
+	p.Terms = 13
+	if d := Solve(p); !covers(d, 0, want) || d.ErrorBounds[0] > 1e-4*want {
+		t.Errorf("got %v ± %v, want %v", d.Slopes[0], d.ErrorBounds[0], want)
+	}
+}
+
+func TestADeadZoneIsNoStairOfRounding(t *testing.T) {
+	for _, width := range []float64{1e-10, 1e-6, 0.0035, 0.007, 0.2} {
+		shrink := func(x float64) float64 {
+			if math.Abs(x) > width {
+				return x
+			}
+			return 0
+		}
+		for _, share := range []float64{1e-3, 0.3, 0.99} {
+			if d := solve(shrink, eps64, share*width); d.Slopes[0] != 0 || d.ErrorBounds[0] > 1e-9 {
+				t.Errorf("at %v of the width %v: got %v ± %v, want 0", share, width, d.Slopes[0], d.ErrorBounds[0])
+			}
+		}
+	}
+}
+
+func TestTallStairsOnASlopeAreTheFunctionsOwnOnlyIfTheyGoOn(t *testing.T) {
+	sawtooth := func(x float64) float64 { return x - math.Round(10*x)/10 }
+	points := randomPoints(6.52, 0.02)
+	d := solve(sawtooth, eps32, points...)
+	if missed := uncovered(d, points, constant(1)); missed > 0 || slices.Max(d.ErrorBounds) > 1e-2 {
+		t.Errorf("a sawtooth: the slope 1 is ruled out at %d points, and the bounds reach %v", missed, slices.Max(d.ErrorBounds))
+	}
+
+	logDensity := func(x float64) float64 {
+		y := round32(math.Tanh(x))
+		return x + math.Log(1-y*y+1e-6)
+	}
+	slope := func(x float64) float64 {
+		flatness := 1 / (math.Cosh(x) * math.Cosh(x))
+		return 1 - 2*math.Tanh(x)*flatness/(flatness+1e-6)
+	}
+	if missed := uncovered(solve(logDensity, eps32, points...), points, slope); missed > 0 {
+		t.Errorf("a saturated tanh: the slope is ruled out at %d points", missed)
 	}
 }

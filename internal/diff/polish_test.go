@@ -4,6 +4,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
+
+	"gonum.org/v1/gonum/floats"
 )
 
 // float32Sum returns the problem of differencing Σ f(x + step·d) over n random x and d, added up in float32,
@@ -50,6 +52,22 @@ func TestPolishAveragesTheNoiseOfALongSum(t *testing.T) {
 		logGain += math.Log(plain.ErrorBounds[0] / polished.ErrorBounds[0])
 	}
 	if gain := math.Exp(logGain / seeds); gain < 4 {
+		t.Errorf("polishing made the bounds only %.2g times smaller", gain)
+	}
+}
+
+func TestPolishServesSeparateFunctionsAtOnce(t *testing.T) {
+	fastExp := func(x float64) float64 { return math.Pow(round32(1+x/64), 64) }
+	slope := func(x float64) float64 { return math.Pow(1+x/64, 63) }
+	points := randomPoints(0, 2)
+	p := separate(fastExp, eps32, points)
+	plain := Solve(p)
+	p.PolishGoal = goal
+	polished := Solve(p)
+	if missed := uncovered(polished, points, slope); missed > len(points)/100 {
+		t.Errorf("the slope is ruled out at %d points", missed)
+	}
+	if gain := floats.Sum(plain.ErrorBounds) / floats.Sum(polished.ErrorBounds); gain < 3 {
 		t.Errorf("polishing made the bounds only %.2g times smaller", gain)
 	}
 }

@@ -44,12 +44,12 @@ const (
 
 	// Warnings on a check.
 
+	HiddenFault
 	LowResolution
 	RoundedGradient
 	SlopeOutsideKinks
 	UnusedInput
 	ZeroGradient
-	HiddenFault
 	ModeNotRestored
 	MergedInputs
 	UnnamedInput

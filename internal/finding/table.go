@@ -157,6 +157,12 @@ var table = [...]Row{
 		Meaning:  "With these options, the solver does not follow its formula.",
 		Cure:     "Use `G.NewAdamSolver` or `G.NewVanillaSolver`.",
 	},
+	HiddenFault: {
+		Name:     "hidden-fault",
+		Severity: Warning,
+		Meaning:  "An op's gradient is wrong, but its error reaches no input at these values, as behind a layer that starts at zero.",
+		Cure:     "Check the op alone with `CheckOp`, which says what is wrong.",
+	},
 	LowResolution: {
 		Name:     "low-resolution",
 		Severity: Warning,
@@ -186,12 +192,6 @@ var table = [...]Row{
 		Severity: Warning,
 		Meaning:  "An input's true gradient is all zeros, so the check could not detect a wrong factor.",
 		Cure:     "Look for dead or saturated units.",
-	},
-	HiddenFault: {
-		Name:     "hidden-fault",
-		Severity: Warning,
-		Meaning:  "An op's gradient is wrong, but its error reaches no input at these values, as behind a layer that starts at zero.",
-		Cure:     "Check the op alone with `CheckOp`, which says what is wrong.",
 	},
 	ModeNotRestored: {
 		Name:     "mode-not-restored",

@@ -317,6 +317,9 @@ func TestRareGraphs(t *testing.T) {
 		"a point nearby at which a dead zone hides a NaN":                     1103319,
 		"x − x beside a small gradient":                                       1104392,
 		"a product of tiny operands, whose slope its curvature swallows":      1113334,
+		"a softmax whose upstream gradient is only rounding":                  8011227,
+		"rounding that reaches a kink whose one side is flat":                 9052699,
+		"an operand far inside a dead zone of 1e-10":                          9063344,
 	} {
 		if o := trySeed(t, randgraph.Right, seed); slices.Contains(o.tallies, falseAlarm) || slices.Contains(o.tallies, noVerdict) {
 			t.Errorf("%s (seed %d): %s", name, seed, o.verdict)

@@ -1,0 +1,148 @@
+package proof
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"gonum.org/v1/gonum/floats"
+	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
+
+	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/testkit/corpus"
+	"github.com/gradcheck/gradcheck/internal/testkit/testop"
+	"github.com/gradcheck/gradcheck/internal/values"
+)
+
+// extreme is an op of the corpus at operands of the kind that Explore tries.
+type extreme struct {
+	reason string
+	op     string
+	form   corpus.Form
+	seed   uint64 // of the op's data; the check's is the next
+	inputs [][]float64
+}
+
+// onesBut returns the 12 elements of a small operand: ones, except from some position on.
+func onesBut(position int, others ...float64) []float64 {
+	elements := slices.Repeat([]float64{1}, 12)
+	copy(elements[position:], others)
+	return elements
+}
+
+var extremes = []extreme{
+	{"a narrow bend under a parabola", "SpringChain", corpus.Op64, 12,
+		[][]float64{{0, 0, 0, 0, 0, 0, 0, -1e-9, 0, 0, 0, 0}, {-1e-8}}},
+	{"a narrow bend in a tiny result", "RMSNorm", corpus.OnlyFloat32, 12,
+		[][]float64{onesBut(4, 1e-5, 0, -3e-4, 0), {0.001, 0, 0.001, 0}}},
+	{"operands far below ε", "Householder", corpus.Op32, 12,
+		[][]float64{{0, 0, 0, 0, 0, 0, -1e-8, -1e-7, 0, 0, 2e-11, 1e-8}, {0, 0, -6.4e-12, -1e-10}}},
+	{"a kink too close for the slope before it to show", "VolumeRendering", corpus.Op32, 12,
+		[][]float64{onesBut(2, 1e-14, 2), onesBut(0, -0.54549, -1, -0.49, -0.7)}},
+	{"a slope on a tie that is only rounding", "MinMaxScale", corpus.Op64, 12,
+		[][]float64{onesBut(8, 3.2115378844096543, 3.2115378844096543, 1, -1.6888)}},
+	{"a tie that float32 turns into a jump", "MinMaxScale", corpus.OnlyFloat32, 13,
+		[][]float64{onesBut(11, -0.486)}},
+	{"a mean that rounds at some values only", "Covariance", corpus.Op32, 12,
+		[][]float64{slices.Repeat([]float64{1.5171225}, 12)}},
+	{"ties that stay at the point nearby", "TopTwoGate", corpus.OnlyFloat32, 13,
+		[][]float64{onesBut(8, 0, 1e-7, -1e-6, 1e-7)}},
+	{"stairs from a large operand that does not move", "TripletLoss", corpus.Op64, 13,
+		[][]float64{onesBut(10, 1e11), onesBut(0), onesBut(0)}},
+	{"stairs that a power magnifies", "KumaraswamySample", corpus.OnlyFloat32, 13,
+		[][]float64{onesBut(11, 1e-4), onesBut(11, 0.03)}},
+	{"tall stairs on a slope", "SquashedLogDensity", corpus.OnlyFloat32, 13,
+		[][]float64{onesBut(1, 1.13), onesBut(1, 1.13)}},
+	{"a softmax whose last places change nothing", "TemperedSoftmax", corpus.Op32, 13,
+		[][]float64{{1, 0, 0, 0, 0, 0.1, 0, 0, 1, 1, 1, 10}, {0.01}}},
+	{"an ε of a few last places", "Cholesky", corpus.Op32, 13,
+		[][]float64{{1.4, 1, 1, 1, 1.4, 1.4, 1, 1, 1.4, 1.4, 1.4, 1, 1.4, 1.4, 1.4, 1.4}}},
+}
+
+func (e extreme) check(t *testing.T, mistake corpus.Mistake) *gradcheck.Report {
+	t.Helper()
+	ops := corpus.Ops()
+	op := ops[slices.IndexFunc(ops, func(op corpus.Op) bool { return op.Name == e.op })]
+	c := op.Case(corpus.Setting{Form: e.form, Size: corpus.Small, Mistake: mistake, Seed: e.seed})
+	inputs := c.Inputs()
+	for k, elements := range e.inputs {
+		inputs[k] = values.FormOf(inputs[k]).New(slices.Clone(elements))
+	}
+	r, err := gradcheck.Check(c.Model, inputs, gradcheck.WithSeed(e.seed+1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+func TestExtremeOperandsRaiseNoFalseAlarmAndExcuseNoMistake(t *testing.T) {
+	skipIfShort(t)
+	for _, e := range extremes {
+		t.Run(e.reason, func(t *testing.T) {
+			if r := e.check(t, corpus.Right); r.Verdict == gradcheck.Fail {
+				t.Errorf("the right gradient fails:\n%v", r)
+			}
+			if r := e.check(t, "flipped-sign"); r.Verdict == gradcheck.Pass {
+				t.Errorf("the negated gradient passes:\n%v", r)
+			}
+		})
+	}
+}
+
+func scaledSine(factor float64) layer {
+	return opaque("sine", math.Sin, func(x float64) float64 { return factor * math.Cos(x) })
+}
+
+func TestAWrongOpBehindAGradientOfZeroIsNamed(t *testing.T) {
+	for name, c := range map[string]struct {
+		around func(op layer) layer
+		kind   string
+	}{
+		"a layer of zeros":  {func(op layer) layer { return chain(op, times(0)) }, "zero-gradient"},
+		"terms that cancel": {func(op layer) layer { return chain(op, softmax, sum) }, "terms-cancel"},
+	} {
+		eachSetting(t, name, nil, func(t *testing.T, dt tensor.Dtype, machine gradcheck.Option) {
+			inputs := []G.Value{value(dt, []float64{0.3, -1.2, 2})}
+			r, err := gradcheck.Check(modelOf(c.around(scaledSine(1))), inputs, machine)
+			wantReport(t, r, err, gradcheck.Pass, c.kind)
+
+			r, err = gradcheck.Check(modelOf(c.around(scaledSine(2))), inputs, machine)
+			wantReport(t, r, err, gradcheck.Pass, "hidden-fault", c.kind)
+			if !strings.Contains(r.Warnings[0], "sine") {
+				t.Errorf("the warning does not name the op: %s", r.Warnings[0])
+			}
+		})
+	}
+}
+
+// The results of (1 + x/64)⁶⁴ are 64 times as noisy as float32's last place.
+func TestTheLeastPromisedErrorFailsInANoisyFloat32Op(t *testing.T) {
+	base := func(x float64) float64 { return round32(1 + x/64) }
+	for factor, want := range map[float64]gradcheck.Verdict{1: gradcheck.Pass, 1.0012: gradcheck.Fail} {
+		op := testop.Unary("fast exp",
+			func(x float64) float64 { return math.Pow(base(x), 64) },
+			func(x float64) float64 { return factor * math.Pow(base(x), 63) })
+		op.Only32 = true
+		r, err := checkOneOp(op, value(f32, draws(3, 8)))
+		wantReport(t, r, err, want)
+	}
+}
+
+// The gradient of a padding row is huge, and the op bends sharply there. That is no tie.
+func TestAMistakeOnAPaddingRowAloneFails(t *testing.T) {
+	x := append(draws(1, 8), 0, 0, 0, 0)
+	for factor, want := range map[float64]gradcheck.Verdict{1: gradcheck.Pass, 0.99: gradcheck.Fail} {
+		op := unitRows(4, 1)
+		op.Only32 = true
+		right := op.Backward
+		op.Backward = func(x [][]float64, upstream []float64) [][]float64 {
+			gradients := right(x, upstream)
+			floats.Scale(factor, gradients[0][8:])
+			return gradients
+		}
+		r, err := checkOneOp(op, value(f32, x, 3, 4))
+		wantReport(t, r, err, want)
+	}
+}
