@@ -50,9 +50,22 @@ func sizeOfError(inputs []verify.Input) float64 {
 		for _, e := range sampleOf(in).all {
 			largestSlope = max(largestSlope, math.Abs(e.Numeric))
 		}
+		if isGrossBesideOutliers(worst) {
+			return math.Inf(1)
+		}
 		size = max(size, worst[0].Gap()/largestSlope)
 	}
 	return size
+}
+
+// isGrossBesideOutliers reports whether several elements are wrong, by a large share of the largest of them. Huge
+// elements that are right, as those of a padding row, do not make that an approximation.
+func isGrossBesideOutliers(worst []verify.Comparison) bool {
+	var largestSlope float64
+	for _, e := range worst {
+		largestSlope = max(largestSlope, math.Abs(e.Numeric))
+	}
+	return len(worst) > 1 && worst[0].Gap() > maxSmallError*largestSlope
 }
 
 // smallError returns the note on a check that fails only because of approximations, if this is one.

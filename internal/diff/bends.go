@@ -12,7 +12,7 @@ import (
 
 const (
 	// jumpsPerTerm is how many of its tallest jumps each term of a function may add to its noise.
-	jumpsPerTerm = 16
+	jumpsPerTerm = 6
 	// jumpPerRoughness is the tallest jump that can make a roughness of 1, among even steps.
 	jumpPerRoughness = 4.5
 	// mostSharedSearches is the most functions with a shared step that are searched, since each needs runs of its own.

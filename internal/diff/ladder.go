@@ -48,6 +48,14 @@ func (s side) changeAt(h float64) float64 {
 	return s.change[rung]
 }
 
+// flatUpTo returns the longest step up to which nothing changes, or 0.
+func (s side) flatUpTo() (h float64) {
+	for rung := 0; rung < len(s.h) && s.change[rung] == 0; rung++ {
+		h = s.h[rung]
+	}
+	return h
+}
+
 // firstRungs returns the side with no more than n rungs.
 func (s side) firstRungs(n int) side {
 	n = min(n, len(s.h))

@@ -114,6 +114,10 @@ func (l *ladder) measurePlateaus() (noise []float64, onsets []onset) {
 		leftNoise := plateauNoise(leftRoughness, least, plausible, most)
 		rightNoise := plateauNoise(rightRoughness, least, plausible, most)
 		noise[i] = max(leftNoise, rightNoise)
+		if p.isFloat64() {
+			ofSum := float64(p.Terms) * least
+			noise[i] = max(noise[i], left.roughnessBelow(ofSum, leftRoughness), right.roughnessBelow(ofSum, rightRoughness))
+		}
 		onsets[i] = waveOnset(leftRoughness, rightRoughness, noise[i], least)
 	})
 	return noise, onsets
@@ -171,6 +175,19 @@ func (s side) roughness(out []float64, eps float64) []float64 {
 		out = append(out, beyondRounding/math.Sqrt(squaredWeights))
 	}
 	return out
+}
+
+// roughnessBelow returns the greatest roughness of the first rungs, whose changes are below some size. A long sum
+// swallows such changes in part. If its terms are alike they all round one way there, far more than at larger steps.
+// In float32 those rungs would reach the function's own bends.
+func (s side) roughnessBelow(size float64, roughness []float64) (greatest float64) {
+	for first, value := range roughness {
+		if math.Abs(s.change[first+roughnessRungs-1]) >= size {
+			break
+		}
+		greatest = max(greatest, value)
+	}
+	return greatest
 }
 
 // plateauNoise returns the noise that the highest plateau of roughness shows, or least if that is more.

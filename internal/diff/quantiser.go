@@ -129,26 +129,16 @@ func (l *ladder) areFlatElsewhere(stairs []stair, chosen []int) []bool {
 	}
 
 	sampler := p.newSampler(functions)
-	changesAt := func(place farPlace, sign, count float64) []float64 {
-		steps := make([]float64, len(chosen))
-		for k, fn := range functions {
-			steps[k] = place.ofOperand*p.operandScale(fn) + place.ofWide*p.wideScale(fn) + count*smallSteps[k]
-		}
-		changes := make([]float64, len(chosen))
-		sampler.changes(changes, steps, sign)
-		return changes
-	}
-
+	starts := make([]float64, len(chosen))
 	areFlat := slices.Repeat([]bool{true}, len(chosen))
 	for _, place := range farPlaces {
+		for k, fn := range functions {
+			starts[k] = place.ofOperand*p.operandScale(fn) + place.ofWide*p.wideScale(fn)
+		}
 		for _, sign := range []float64{-1, 1} {
-			first := changesAt(place, sign, 0)
-			second := changesAt(place, sign, 1)
-			third := changesAt(place, sign, 2)
+			changes := sampler.probe(starts, smallSteps, sign)
 			for k, rank := range chosen {
-				if !stairs[rank].isParallel(sign*smallSteps[k], first[k], second[k], third[k]) {
-					areFlat[k] = false
-				}
+				areFlat[k] = areFlat[k] && stairs[rank].isParallel(changes, k, sign*smallSteps[k])
 			}
 		}
 	}

@@ -82,6 +82,9 @@ func extrapolate(s side, noise, eps float64, power errorPower) slope {
 		}
 		onlyRounding = next.onlyRounding
 	}
+	if flat := s.flatUpTo(); best.value == 0 && flat > 0 {
+		best.bound = min(best.bound, noise/flat) // a steeper slope would have shown by then
+	}
 	return best
 }
 

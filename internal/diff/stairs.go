@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/gradcheck/gradcheck/internal/parallel"
 )
 
@@ -23,8 +25,6 @@ const (
 	// way from the stair's line to the mean slope.
 	treadShare    = 1.0 / 64
 	parallelShare = 0.25
-	// A step of nearZeroShare of the operand takes it near 0, where many functions have a pole.
-	nearZeroShare = 0.25
 	// suddenFactor is how many times taller a stair must be than every departure from the line before it.
 	suddenFactor = 16
 	// lastingShare is the share of a stair's height that the roughness beyond it must keep, since rounding recurs.
@@ -61,16 +61,39 @@ func (st *stair) departure(h, change float64) float64 {
 // isFlat reports whether the function is constant up to the stair.
 func (st *stair) isFlat() bool { return st.slope == 0 && st.start == 0 }
 
-// isParallel reports whether three values, a step apart, have the slope of the stair's line. One of the two steps
-// is enough, since the other may cross a jump. A sloped line may bend, so the slope need only be much nearer to the
-// line's than to the mean slope up to the stair's top. It is true outside the domain.
-func (st *stair) isParallel(step, first, second, third float64) bool {
+// probeSteps is the number of steps in a row over which a slope is compared with a stair's. One that agrees is enough,
+// since the others may cross jumps.
+const probeSteps = 3
+
+// probe holds some functions' changes at the ends of those steps, by point and then by function.
+type probe [probeSteps + 1][]float64
+
+// probe samples the i-th function at sign·(start[i] + n·step[i]).
+func (s sampler) probe(start, step []float64, sign float64) (changes probe) {
+	h := make([]float64, len(start))
+	for n := range changes {
+		floats.AddScaledTo(h, start, float64(n), step)
+		changes[n] = make([]float64, len(start))
+		s.changes(changes[n], h, sign)
+	}
+	return changes
+}
+
+// isParallel reports whether the i-th function of a probe has the slope of the stair's line. A sloped line may bend, so
+// the slope need only be much nearer to the line's than to the mean slope up to the stair's top. It is true outside
+// the domain.
+func (st *stair) isParallel(changes probe, i int, step float64) bool {
 	var allowed float64
 	if !st.isFlat() {
 		allowed = parallelShare * math.Abs(st.height) / st.to
 	}
-	departs := func(change float64) bool { return math.Abs(change/step-st.slope) > allowed }
-	return !departs(second-first) || !departs(third-second)
+	for n := range probeSteps {
+		slope := (changes[n+1][i] - changes[n][i]) / step
+		if math.IsNaN(slope) || math.Abs(slope-st.slope) <= allowed {
+			return true
+		}
+	}
+	return false
 }
 
 // findStairs returns the stairs on one side of 0 that are taller than the noise which is known so far,
@@ -172,11 +195,7 @@ func (p *Problem) plainLimit(fn int, st *stair) float64 {
 	if st.from > wideStairShare*p.wideScale(fn) {
 		return p.termRounding(fn)
 	}
-	limit := min(p.maxNoise(fn), maxStairHeight)
-	operand := p.operandScale(fn)
-	if !st.isFlat() && operand > 0 && st.to > nearZeroShare*operand { // a clipped logarithm falls there as steeply as a jump
-		limit = p.stairShares().coarse * max(1, math.Abs(p.Y[fn]))
-	}
+	limit := min(p.stairShares().coarse*max(1, math.Abs(p.Y[fn])), maxStairHeight)
 	return max(limit, ordinaryNoiseUlps*p.resultRounding(fn))
 }
 
@@ -250,21 +269,16 @@ func (l *ladder) bisect(stairs []stair) (jumps []stair) {
 // haveTreads reports whether the sampler's functions follow their stairs' lines again just beyond their jumps,
 // which must have been narrowed down. After a threshold a function mostly has another slope.
 func haveTreads(s sampler, stairs []stair) []bool {
-	changesAt := func(share float64) []float64 {
-		steps := make([]float64, len(stairs))
-		for i, st := range stairs {
-			steps[i] = st.sign * share * st.to
-		}
-		changes := make([]float64, len(stairs))
-		s.changes(changes, steps, 1)
-		return changes
+	starts := make([]float64, len(stairs))
+	steps := make([]float64, len(stairs))
+	for i, st := range stairs {
+		steps[i] = st.sign * treadShare * st.to
+		starts[i] = st.sign*st.to + steps[i]
 	}
-	first := changesAt(1 + treadShare)
-	second := changesAt(1 + 2*treadShare)
-	third := changesAt(1 + 3*treadShare)
+	changes := s.probe(starts, steps, 1)
 	hasTread := make([]bool, len(stairs))
 	for i, st := range stairs {
-		hasTread[i] = st.isParallel(st.sign*treadShare*st.to, first[i], second[i], third[i])
+		hasTread[i] = st.isParallel(changes, i, steps[i])
 	}
 	return hasTread
 }

@@ -93,7 +93,7 @@ func TestJumpsThatCancelToRoundingAreDropped(t *testing.T) {
 
 // hullAfter returns a step's hull after some points around it have been sampled, or as many as it takes.
 func hullAfter(s *Step, samples int) (least, greatest []float64) {
-	for least, greatest = range s.Hulls() {
+	for least, greatest = range s.Hulls(func([]Change) [][]Change { return nil }) {
 		if samples == 0 {
 			break
 		}

@@ -136,7 +136,10 @@ func (op *custom) bend(first, second []Change, share float64) []float64 {
 // Hulls yields, for each element of Out.Values, the least and the greatest slope that the result has along the
 // step's direction: first on either side, and then at more and more points all around. What a subgradient gives
 // along that direction lies between the two of the last. The slices are reused.
-func (s *Step) Hulls() iter.Seq2[[]float64, []float64] {
+//
+// Random points seldom take the same side of many kinks at once. So the first points are those to which guesses
+// leads. It gets a move of all elements upwards, and returns moves of that size.
+func (s *Step) Hulls(guesses func(upwards []Change) [][]Change) iter.Seq2[[]float64, []float64] {
 	return func(yield func(least, greatest []float64) bool) {
 		least := slices.Clone(s.Out.Values)
 		greatest := slices.Clone(s.Out.Values)
@@ -152,21 +155,46 @@ func (s *Step) Hulls() iter.Seq2[[]float64, []float64] {
 
 		// For the other kernels, the two sides are the extremes.
 		k, isMixing := s.kernel.(*mixing)
-		for sample := 0; yield(least, greatest) && isMixing && sample < hullSamples; sample++ {
-			if nearby := k.op.hullSample(sample); nearby != nil {
+		if !yield(least, greatest) || !isMixing {
+			return
+		}
+		includeAround := func(move []Change) bool {
+			if nearby := k.op.movedBy(move); nearby != nil {
 				for position, slope := range nearby.along(s.In).Slopes {
 					include(position, slope)
 				}
+			}
+			return yield(least, greatest)
+		}
+		for _, move := range guesses(k.op.hullMove(-1, 0.5)) {
+			if !includeAround(move) {
+				return
+			}
+		}
+		for sample := range hullSamples {
+			if !includeAround(k.op.hullMove(sample, -1)) {
+				return
 			}
 		}
 	}
 }
 
-// hullSample returns the op at the index-th of a series of random points nearby, or nil outside its domain.
-func (op *custom) hullSample(index int) *custom {
+// hullMove returns the index-th of a series of random moves. Each element moves by a share of hullRadius, from
+// leastShare up to 1.
+func (op *custom) hullMove(index int, leastShare float64) []Change {
 	seed := op.seed.Sub(index)
-	return op.movedTo(op.mapOperands(func(operand, position int, x float64) float64 {
-		share := 2*seed.Sub(operand).Uniform(position) - 1 // from −1 to 1
-		return x + hullRadius*max(math.Abs(x), 1)*share
-	}))
+	move := make([]Change, len(op.x))
+	distances := op.mapOperands(func(operand, position int, x float64) float64 {
+		share := leastShare + (1-leastShare)*seed.Sub(operand).Uniform(position)
+		return hullRadius * max(math.Abs(x), 1) * share
+	})
+	for operand := range move {
+		move[operand].Values = distances[operand]
+	}
+	return move
+}
+
+// movedBy returns the op after a move of its finite elements, or nil outside its domain.
+func (op *custom) movedBy(move []Change) *custom {
+	return op.movedTo(op.mapOperands(func(operand, position int, x float64) float64 { return x + move[operand].At(position) }))
 }

@@ -36,9 +36,10 @@ const systematicKinkShare = 1e-3
 
 // followUpOf returns what is left to do after a walk that met a kink.
 func (v *verifier) followUpOf(q query, slope replay.Slope) followUp {
+	isCheap := v.replay.FullWork() < smallBudget
 	return followUp{
 		tiedOps:     v.point.strategy.tiedOps(v.replay, slope.Kinks),
-		checkNearby: q.isElement() || slope.KinkShare >= systematicKinkShare,
+		checkNearby: q.isElement() || isCheap || slope.KinkShare >= systematicKinkShare,
 	}
 }
 

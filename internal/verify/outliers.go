@@ -14,19 +14,20 @@ import (
 // the others, the bulk, are checked again as if they were the whole.
 
 const (
-	// An element is an outlier if it is outlierFactor times the lower quartile of those that are not 0,
-	// or as many times the weights of the outputs, which are the slopes of f(x) = x.
+	// An element is an outlier if it is outlierFactor times the lower quartile of those that are not 0.
 	outlierFactor = 100
 	// The bulk is judged as if its norm were at least this share of those weights. A smaller one is the
 	// tail of a saturated op, whose last digits training does not feel.
 	leastBulkShare = 1.0 / 32
-	// The bulk gets a check of its own if it has minBulkShare of the elements, and the norm of the
-	// gradient is dominance times its own.
-	minBulkShare = 0.1
-	dominance    = 30
+	// The bulk gets a check of its own if the norm of what has been checked is dominance times its own.
+	dominance = 30
 	// bulkSample is the most elements from which the bulk is judged.
 	bulkSample = 512
 )
+
+// Most rows may be padding, so an element is also an outlier if it is one of these many times the weights of the
+// outputs, which are the slopes of f(x) = x. The second is for an ε such as 1e-5, whose rows are less far apart.
+var outlierWeights = []float64{100, 4}
 
 // bulk is the elements of a gradient that are not outliers.
 type bulk struct {
@@ -34,22 +35,24 @@ type bulk struct {
 	norm  float64
 }
 
-// findBulk returns the bulk of an input's gradient, if outliers dominate it.
-func (v *verifier) findBulk(in *Input) (b bulk, isDominated bool) {
-	sizes := v.sampleSizes(in)
+// findBulk returns the bulk of an input's gradient, with no element above some times the weights. Its norm is 0 if
+// it is empty.
+func (v *verifier) findBulk(in *Input, sizes []float64, mostWeights float64) (b bulk) {
 	weight := v.point.largestWeight()
 	quartile := 0.0
 	if first := slices.IndexFunc(sizes, func(size float64) bool { return size > 0 }); first >= 0 {
 		quartile = sizes[first+(len(sizes)-first)/4]
 	}
 	leastNorm := leastBulkShare * weight
-	b.limit = clamp(outlierFactor*quartile, leastNorm/in.sqrtSize(), outlierFactor*weight)
+	b.limit = clamp(outlierFactor*quartile, leastNorm/in.sqrtSize(), mostWeights*weight)
 
 	count, _ := slices.BinarySearch(sizes, math.Nextafter(b.limit, math.Inf(1)))
+	if count == 0 {
+		return bulk{}
+	}
 	b.norm = vec.Norm(sizes[:count]) * in.sqrtSize() / math.Sqrt(float64(len(sizes)))
 	b.norm = max(b.norm, leastNorm)
-	isLarge := float64(count) >= minBulkShare*float64(len(sizes))
-	return b, isLarge && in.Norm > dominance*b.norm
+	return b
 }
 
 // sampleSizes returns the sorted sizes of the elements of a gradient, or of some at random.
@@ -67,27 +70,43 @@ func (v *verifier) sampleSizes(in *Input) []float64 {
 	return sizes
 }
 
+// dominatedBulks returns the bulks of an input's gradient that need a check of their own, the largest first.
+func (v *verifier) dominatedBulks(in *Input) (bulks []bulk) {
+	if in.Wrong || in.NonFinite || in.Doubt == Cancelled || in.Norm == 0 {
+		return nil
+	}
+	sizes := v.sampleSizes(in)
+	checkedNorm := in.Norm
+	for _, mostWeights := range outlierWeights {
+		b := v.findBulk(in, sizes, mostWeights)
+		if b.norm > 0 && checkedNorm > dominance*b.norm {
+			bulks = append(bulks, b)
+			checkedNorm = b.norm
+		}
+	}
+	return bulks
+}
+
 // recheckBulk checks the bulk of each input that has not failed and is dominated by outliers.
 func (v *verifier) recheckBulk(inputs []int) {
-	other := newVerifier(v.ctx, v.point, v.progress)
-	var dominated []int
+	bulks := map[int][]bulk{}
 	for _, k := range inputs {
-		in := v.input(k)
-		if in.Wrong || in.NonFinite || in.Doubt == Cancelled || in.Norm == 0 {
-			continue
-		}
-		if b, isDominated := v.findBulk(in); isDominated {
-			*other.input(k) = in.restrictedTo(b)
-			dominated = append(dominated, k)
-		}
+		bulks[k] = v.dominatedBulks(v.input(k))
 	}
-	if len(dominated) == 0 {
-		return
-	}
-	other.compareInputs(dominated)
-	v.result.addSuspects(other.result.Suspects...)
-	for _, k := range dominated {
-		v.input(k).mergeBulk(*other.input(k))
+	for round := range outlierWeights {
+		dominated := slices.DeleteFunc(slices.Clone(inputs), func(k int) bool { return round >= len(bulks[k]) || v.input(k).Wrong })
+		if len(dominated) == 0 {
+			return
+		}
+		other := newVerifier(v.ctx, v.point, v.progress)
+		for _, k := range dominated {
+			*other.input(k) = v.input(k).restrictedTo(bulks[k][round])
+		}
+		other.compareInputs(dominated)
+		v.result.addSuspects(other.result.Suspects...)
+		for _, k := range dominated {
+			v.input(k).mergeBulk(*other.input(k))
+		}
 	}
 }
 

@@ -16,7 +16,7 @@
 //   - aligned.go tries one more direction where noise keeps the random ones from their goal.
 //   - outliers.go checks the rest of a gradient that a few huge elements dominate.
 //   - cancel.go and untested.go look further where a gradient is 0, so that to agree with it proves little.
-//   - kinks.go, ties.go, nearby.go and meeting.go finish the check where an op is not differentiable.
+//   - kinks.go, ties.go, hull.go, nearby.go and meeting.go finish the check where an op is not differentiable.
 //
 // All that differs for a gradient model is behind the interface in strategy.go.
 package verify
