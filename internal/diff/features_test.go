@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"testing"
+
+	"gonum.org/v1/gonum/floats"
 )
 
 // uncovered counts the points at which a slope's error bound misses the truth.
@@ -214,5 +216,37 @@ func TestTallStairsOnASlopeAreTheFunctionsOwnOnlyIfTheyGoOn(t *testing.T) {
 	}
 	if missed := uncovered(solve(logDensity, eps32, points...), points, slope); missed > 0 {
 		t.Errorf("a saturated tanh: the slope is ruled out at %d points", missed)
+	}
+}
+
+// lookUp interpolates f linearly between knots that are a spacing apart.
+func lookUp(f function, spacing float64) (interpolated, slope function) {
+	slope = func(x float64) float64 {
+		knot := math.Floor(x/spacing) * spacing
+		return (f(knot+spacing) - f(knot)) / spacing
+	}
+	interpolated = func(x float64) float64 {
+		knot := math.Floor(x/spacing) * spacing
+		return f(knot) + (x-knot)*slope(x)
+	}
+	return interpolated, slope
+}
+
+func TestTheKnotsOfATableAreNeitherNoiseNorStairs(t *testing.T) {
+	sine, slope := lookUp(math.Sin, 1.0/64)
+	points := []float64{2.1985457912754702}
+	if d := solve(sine, eps32, points...); !covers(d, 0, slope(points[0])) {
+		t.Errorf("inside a cell: got %v ± %v, want %v", d.Slopes[0], d.ErrorBounds[0], slope(points[0]))
+	}
+	rough, _ := lookUp(func(k float64) float64 { return math.Sin(k * k) }, 1)
+	if d := solve(rough, eps64, 52); len(d.Irregular) != 1 || d.ErrorBounds[0] > 1e-9 {
+		t.Errorf("on a knot: got %+v, want a sharp kink", d)
+	}
+}
+
+func TestAQuantiserInFloat32IsExactlyFlat(t *testing.T) {
+	d := solve(quantiser(127), eps32, randomPoints(2, 1)...)
+	if floats.Norm(d.Slopes, 1) != 0 || floats.Sum(d.ErrorBounds) > 1e-3 {
+		t.Errorf("the slopes add up to %v, and their bounds to %v", floats.Norm(d.Slopes, 1), floats.Sum(d.ErrorBounds))
 	}
 }

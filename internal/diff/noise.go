@@ -76,7 +76,12 @@ func (l *ladder) measureNoise() measuredNoise {
 	}
 	for _, st := range own {
 		// Whatever looked like noise was its stairs, unless the one on the other side leaves that in doubt.
-		if _, isInDoubt := noise.stairSlopes[st.position]; !isInDoubt {
+		_, isInDoubt := noise.stairSlopes[st.position]
+		switch {
+		case isInDoubt:
+		case st.isFlat(): // a quantiser hides no slope in its last place
+			noise.bounds[st.position] = 0
+		default:
 			noise.bounds[st.position] = l.problem.resultRounding(l.functions[st.position])
 		}
 	}
@@ -182,7 +187,7 @@ func (s side) roughness(out []float64, eps float64) []float64 {
 // In float32 those rungs would reach the function's own bends.
 func (s side) roughnessBelow(size float64, roughness []float64) (greatest float64) {
 	for first, value := range roughness {
-		if math.Abs(s.change[first+roughnessRungs-1]) >= size {
+		if math.Abs(s.change[first]) >= size {
 			break
 		}
 		greatest = max(greatest, value)

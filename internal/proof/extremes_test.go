@@ -14,6 +14,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/testkit/corpus"
 	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/ops_extra"
 )
 
 // extreme is an op of the corpus at operands of the kind that Explore tries.
@@ -127,6 +128,61 @@ func TestTheLeastPromisedErrorFailsInANoisyFloat32Op(t *testing.T) {
 		op.Only32 = true
 		r, err := checkOneOp(op, value(f32, draws(3, 8)))
 		wantReport(t, r, err, want)
+	}
+}
+
+func TestOneRealRowAmongPaddingHidesNoMistake(t *testing.T) {
+	x := make([]float64, 30*4)
+	copy(x, draws(1, 4))
+	for projection, want := range map[float64]gradcheck.Verdict{1: gradcheck.Pass, 0: gradcheck.Fail} {
+		r, err := checkOneOp(unitRows(4, projection), value(f32, x, 30, 4))
+		wantReport(t, r, err, want)
+	}
+}
+
+// sign(x)·log(1 + |x|) has the slope 1 at 0, where backprop gives 0.
+func TestOneZeroAmongManyElementsShowsKinksThatCancel(t *testing.T) {
+	signedLog := func(x *G.Node) (*G.Node, error) {
+		return G.HadamardProd(must(G.Sign(x)), must(G.Log1p(must(G.Abs(x)))))
+	}
+	x := draws(1, 3000)
+	expect(t, gradcheck.Pass, modelOf(signedLog), []G.Value{value(f64, x)})
+	x[5] = 0
+	expect(t, gradcheck.Fail, modelOf(signedLog), []G.Value{value(f64, x)})
+}
+
+// Half of the kinks of Σ clip(x, 0, 1) bend up and half down, so few random points have the gradient of those inside.
+func TestOppositeKinksInOneSumAllowEveryValidSlope(t *testing.T) {
+	x := value(f64, slices.Repeat([]float64{0, 1}, 10))
+	for slope, want := range map[float64]gradcheck.Verdict{0: gradcheck.Pass, 0.5: gradcheck.Pass, 1: gradcheck.Pass, 1.1: gradcheck.Fail} {
+		forward := func(a ops_extra.Args) error {
+			for _, v := range a.In[0] {
+				a.Out[0] += min(max(v, 0), 1)
+			}
+			return nil
+		}
+		backward := func(a ops_extra.Args) error {
+			for i, v := range a.In[0] {
+				switch {
+				case v == 0 || v == 1:
+					a.Grads[0][i] = slope * a.Upstream[0]
+				case v > 0 && v < 1:
+					a.Grads[0][i] = a.Upstream[0]
+				}
+			}
+			return nil
+		}
+		scalar := func([]tensor.Shape) (tensor.Shape, error) { return tensor.ScalarShape(), nil }
+		op := ops_extra.NewOp("clipped sum", forward, backward).WithShape(scalar)
+		expect(t, want, modelOf(func(x *G.Node) (*G.Node, error) { return op.Apply(x) }), []G.Value{x})
+	}
+}
+
+func TestAGrossErrorBesideAPaddingRowIsNotCalledAnApproximation(t *testing.T) {
+	r, err := checkOneOp(unitRows(4, 0.8), value(f64, append(draws(1, 8), 0, 0, 0, 0), 3, 4))
+	wantReport(t, r, err, gradcheck.Fail)
+	if hasFinding(r, "small-error") {
+		t.Errorf("got the note small-error:\n%v", r)
 	}
 }
 

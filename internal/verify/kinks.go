@@ -31,7 +31,7 @@ func (f *followUp) add(more followUp) {
 }
 
 // systematicKinkShare is the share of a node's results from which its kinks are not there by
-// chance. A large float32 network often has a stray one, which is not worth a second check.
+// chance. A large float32 network often has a stray one, which is worth a second check only if that is cheap.
 const systematicKinkShare = 1e-3
 
 // followUpOf returns what is left to do after a walk that met a kink.

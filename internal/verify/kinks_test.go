@@ -46,10 +46,18 @@ func TestAKinkBelongsOnlyToTheInputsThatMoveIt(t *testing.T) {
 	x := random(1, largeSize)
 	x[7] = 0
 	for k, in := range verified(t, checkOf(t, model, vector(x...), vector(x...))).Inputs {
-		// One kink among so many results may be there by chance.
-		if !in.Right() || len(in.Kinks) != 1-k || in.followUp.checkNearby {
+		if !in.Right() || len(in.Kinks) != 1-k || in.followUp.checkNearby != (k == 0) {
 			t.Errorf("input %d: right %v, kinks %v, %+v", k, in.Right(), in.Kinks, in.followUp)
 		}
+	}
+}
+
+func TestAStrayKinkInALargeGraphGetsNoSecondCheck(t *testing.T) {
+	x := random(1, 1<<20)
+	x[7] = 0
+	in := verified(t, chain(t, vector(x...), G.Abs, G.Sin)).Inputs[0]
+	if !in.Right() || len(in.Kinks) != 1 || in.followUp.checkNearby {
+		t.Errorf("right %v, kinks %v, %+v", in.Right(), in.Kinks, in.followUp)
 	}
 }
 

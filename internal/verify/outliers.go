@@ -19,6 +19,9 @@ const (
 	// The bulk is judged as if its norm were at least this share of those weights. A smaller one is the
 	// tail of a saturated op, whose last digits training does not feel.
 	leastBulkShare = 1.0 / 32
+	// Any gradient has a few small elements by chance. A bulk has minBulkShare of all, or apartFactor times as many as that.
+	minBulkShare = 0.1
+	apartFactor  = 2
 	// The bulk gets a check of its own if the norm of what has been checked is dominance times its own.
 	dominance = 30
 	// bulkSample is the most elements from which the bulk is judged.
@@ -36,7 +39,7 @@ type bulk struct {
 }
 
 // findBulk returns the bulk of an input's gradient, with no element above some times the weights. Its norm is 0 if
-// it is empty.
+// there is none.
 func (v *verifier) findBulk(in *Input, sizes []float64, mostWeights float64) (b bulk) {
 	weight := v.point.largestWeight()
 	quartile := 0.0
@@ -47,7 +50,9 @@ func (v *verifier) findBulk(in *Input, sizes []float64, mostWeights float64) (b 
 	b.limit = clamp(outlierFactor*quartile, leastNorm/in.sqrtSize(), mostWeights*weight)
 
 	count, _ := slices.BinarySearch(sizes, math.Nextafter(b.limit, math.Inf(1)))
-	if count == 0 {
+	share := float64(count) / float64(len(sizes))
+	shareByChance := b.limit / sizes[len(sizes)/2]
+	if count == 0 || share < min(minBulkShare, apartFactor*shareByChance) {
 		return bulk{}
 	}
 	b.norm = vec.Norm(sizes[:count]) * in.sqrtSize() / math.Sqrt(float64(len(sizes)))
