@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	G "gorgonia.org/gorgonia"
@@ -132,6 +133,39 @@ func TestAnOpThatLooksDeliberateIsPointedToOpsExtra(t *testing.T) {
 					t.Errorf("want a note with %q, or none if that is empty:\n%v", c.says, r)
 				default:
 					wantWords(t, notes[0], c.op.Name, c.says)
+				}
+			})
+		})
+	}
+}
+
+// Both ops give a slope of 1 at 0, where the true one is 0. Only the first is flat there.
+func TestATurningPointIsNotTakenForAFlatPart(t *testing.T) {
+	const eps = 1e-4
+	deadZone := func(x float64) float64 { return max(math.Abs(x), 0.1) }
+	smoothAbs := func(x float64) float64 { return math.Sqrt(x*x + eps) }
+	sign := func(x float64) float64 { return math.Copysign(1, x) }
+	smoothSign := func(x float64) float64 {
+		if x == 0 {
+			return 1
+		}
+		return x / smoothAbs(x)
+	}
+	for _, c := range []struct {
+		op     testop.Op
+		isFlat bool
+	}{
+		{testop.Unary("dead zone", deadZone, sign), true},
+		{testop.Unary("smooth abs", smoothAbs, smoothSign), false},
+	} {
+		t.Run(c.op.Name, func(t *testing.T) {
+			everywhere(t, func(t *testing.T, s setting) {
+				x := s.value(numbers{0.3, 0, -1.2, 2.7}, 4)
+				r := s.check(t, fail, unary(apply(c.op)), []G.Value{x})
+				for _, advice := range []string{"StraightThrough", "clips, masks or skips"} {
+					if strings.Contains(r.String(), advice) != c.isFlat {
+						t.Errorf("want %q only for a flat op:\n%v", advice, r)
+					}
 				}
 			})
 		})

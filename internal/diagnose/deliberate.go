@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"context"
 	"math"
 	"slices"
 
@@ -11,8 +12,8 @@ import (
 
 // deliberate says which of the gradients that people make wrong on purpose a wrong one is like.
 type deliberate struct {
-	// straightThrough says that it is the upstream gradient wherever it is wrong, and that the true
-	// slope is 0 there.
+	// straightThrough says that it is the upstream gradient wherever it is wrong, and that the op
+	// is flat there.
 	straightThrough bool
 	// factor is not 0 if the op is the identity, and its gradient that many times the upstream gradient.
 	factor float64
@@ -35,7 +36,7 @@ func (d deliberate) replacement() string {
 }
 
 // deliberateOf looks at the gradient that an op alone gives its k-th input.
-func deliberateOf(alone *verify.Point, inputs []verify.Input, k int) deliberate {
+func deliberateOf(ctx context.Context, alone *verify.Point, inputs []verify.Input, k int) deliberate {
 	in := inputs[k]
 	if in.At == nil || in.NonFinite {
 		return deliberate{}
@@ -55,11 +56,14 @@ func deliberateOf(alone *verify.Point, inputs []verify.Input, k int) deliberate 
 		}
 	}
 
-	wrong := in.Worst()
 	isOtherError := func(e verify.Comparison) bool {
 		return !isTrueZero(e) || !nearlyEqual(e.Analytic, upstream[e.Position])
 	}
-	return deliberate{straightThrough: len(wrong) > 0 && !slices.ContainsFunc(wrong, isOtherError)}
+	if slices.ContainsFunc(in.Worst(), isOtherError) {
+		return deliberate{}
+	}
+	op := newLoneOp(ctx, in, k)
+	return deliberate{straightThrough: op != nil && op.isFlatAtWorst()}
 }
 
 // hasSlopeOne reports whether the true gradient is the upstream gradient. An op such as round has

@@ -91,7 +91,7 @@ func (f *Fault) examineIn(ctx context.Context, try circumstances) (examination, 
 		return found, true
 	}
 	found.pattern, found.ownError = describeError(ctx, alone, inputs, k)
-	found.deliberate = deliberateOf(alone, inputs, k)
+	found.deliberate = deliberateOf(ctx, alone, inputs, k)
 	isIdentity := found.deliberate.factor != 0 // which has nothing to approximate
 	if !found.pattern.isMistake && !isIdentity {
 		found.errorSize = sizeOfError(inputs)

@@ -130,6 +130,12 @@ func (o *loneOp) programWith(leaf int, elements []float64) *graph.Program {
 	return o.point.Program.WithValues(map[int]G.Value{leaf: v})
 }
 
+// pointWith returns the op's point with other elements in x.
+func (o *loneOp) pointWith(elements []float64) (*verify.Point, error) {
+	check := verify.Check{Program: o.programWith(o.leaf(), elements), Job: o.point.Job, Seed: o.point.Seed, VerdictOnly: true}
+	return check.Prepare(o.ctx)
+}
+
 func (o *loneOp) backwardOf(p *graph.Program, upstream []float64) []float64 {
 	job := o.point.Job
 	job.Weights = [][]float64{upstream}
@@ -182,17 +188,23 @@ type column struct {
 
 // column returns the column of the true Jacobian for a position in x.
 func (o *loneOp) column(position int) column {
-	if c, known := o.columns[position]; known {
-		return c
+	c, known := o.columns[position]
+	if !known {
+		c = columnAt(o.point, o.input, position)
+		o.columns[position] = c
 	}
+	return c
+}
+
+// columnAt measures the column for a position in the k-th input of an op alone.
+func columnAt(pt *verify.Point, k, position int) column {
 	var c column
-	c.Response, c.exists = o.point.Response(o.input, replay.Change{Start: position, Values: []float64{1}})
+	c.Response, c.exists = pt.Response(k, replay.Change{Start: position, Values: []float64{1}})
 	for output := c.Change.Start; output < c.Change.End(); output++ {
 		if math.Abs(c.Change.At(output)) > fitMargin*c.ErrorBounds.At(output) {
 			c.feeds = append(c.feeds, output)
 		}
 	}
-	o.columns[position] = c
 	return c
 }
 

@@ -68,8 +68,7 @@ func (o *loneOp) trueGradientAtOutput(elements []verify.Comparison) map[int]floa
 		}
 	}
 
-	check := verify.Check{Program: o.programWith(o.leaf(), moved), Job: o.point.Job, Seed: o.point.Seed, VerdictOnly: true}
-	pt, err := check.Prepare(o.ctx)
+	pt, err := o.pointWith(moved)
 	if err != nil {
 		return nil
 	}

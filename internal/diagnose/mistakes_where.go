@@ -1,13 +1,16 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
 	G "gorgonia.org/gorgonia"
 
 	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/vec"
 	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
@@ -23,11 +26,31 @@ func (o *loneOp) whereWrong() pattern {
 		return pattern{text: "is not zero, but the true gradient is zero in every element that was compared"}
 	case slices.ContainsFunc(o.sample.wrong, isSmall):
 		return pattern{} // the other elements may have the same error, only smaller
-	case !slices.ContainsFunc(o.sample.wrong, hasSlope):
+	case !slices.ContainsFunc(o.sample.wrong, hasSlope) && o.isFlatAtWorst():
 		return pattern{text: "is wrong only where the true gradient is zero"}.
 			withRemedy("If the forward pass clips, masks or skips those elements, give them no gradient.")
 	}
 	return o.wrongInARange()
+}
+
+// isFlatAtWorst reports whether the outputs ignore the worst element of x a little to one side of its value.
+// That tells a clip, a mask or a stair from a turning point, such as that of x² at 0.
+func (o *loneOp) isFlatAtWorst() bool {
+	const movedShare = 1e-3
+	position := o.sample.wrong[0].Position
+	size := cmp.Or(math.Abs(o.x.elements[position]), vec.Largest(o.x.elements), 1)
+	for _, side := range []float64{-1, 1} {
+		moved := slices.Clone(o.x.elements)
+		moved[position] += side * movedShare * size
+		pt, err := o.pointWith(moved)
+		if err != nil {
+			continue // outside the op's domain
+		}
+		if c := columnAt(pt, o.input, position); c.exists && len(c.feeds) == 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // mirroredGradient runs the backward pass with the elements of the upstream gradient and of every float operand
