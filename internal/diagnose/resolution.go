@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -9,6 +10,8 @@ import (
 
 	"github.com/gradcheck/gradcheck/internal/finding"
 	"github.com/gradcheck/gradcheck/internal/graph"
+	"github.com/gradcheck/gradcheck/internal/values"
+	"github.com/gradcheck/gradcheck/internal/vec"
 	"github.com/gradcheck/gradcheck/internal/verify"
 )
 
@@ -22,12 +25,21 @@ func lowResolution(p *graph.Program, inputs []verify.Input, coarse []int) []find
 	missed := "an error as large as the gradient itself could have passed"
 	if share := worst.Resolution / worst.Norm; share < 1 {
 		missed = fmt.Sprintf("a relative error of up to %.1g could have passed, where %.0g should fail",
-			share, worst.Promised/worst.Norm)
+			roundedUp(share), worst.Promised/worst.Norm)
 	}
 	return []finding.Finding{finding.New(finding.LowResolution,
 		"The check could not resolve a gradient as finely as it should: %s. %s This applies to %s.",
 		missed, whyCoarse(p, worst), namesOf(p, coarse))}
 }
+
+// roundedUp rounds a positive bound up to one significant digit.
+func roundedUp(bound float64) float64 {
+	unit := math.Pow(10, math.Floor(math.Log10(bound)))
+	return math.Ceil(bound/unit) * unit
+}
+
+// hugeResult is the size from which an op's results may hold a mask or an offset.
+const hugeResult = 1e6
 
 func whyCoarse(p *graph.Program, in verify.Input) string {
 	switch {
@@ -39,8 +51,12 @@ func whyCoarse(p *graph.Program, in verify.Input) string {
 		return fmt.Sprintf("The cause is %s, which the check can run only in float32. "+
 			"Make it work in float64 too, or check it alone.", mention(p, in.Cause))
 	}
-	return fmt.Sprintf("The cause is rounding, most of it in %s. That is usual when units saturate, terms cancel or a sum is very long. %s",
+	why := fmt.Sprintf("The cause is rounding, most of it in %s. That is usual when units saturate, terms cancel or a sum is very long. %s",
 		mention(p, in.Cause), cureForRounding(p, in.Cause))
+	if largest := vec.Largest(values.Floats(in.At.Base[in.Cause])); largest >= hugeResult {
+		why += fmt.Sprintf(" The op's results are as large as %.0g. If that is a mask or an offset, check with a smaller one.", largest)
+	}
+	return why
 }
 
 // roundedGradient warns of the inputs, at the positions rounded, whose ops are right and whose

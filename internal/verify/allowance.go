@@ -101,7 +101,7 @@ func (b *balance) customAccount(step *replay.Step) account {
 	if isInsignificant || backward.inFloat64() == nil {
 		return a
 	}
-	wide := backward.inFloat64().accountInFloat64(step, significant)
+	wide := backward.inFloat64().accountInFloat64(step, allowed.weighted, significant)
 	if math.Abs(a.excess()) > significant && math.Abs(wide.excess()) <= significant {
 		allowed.noise = backward.noiseAgainstFloat64()
 		a = allowed.account(step, backward.trace)
@@ -131,8 +131,8 @@ func (b *balance) isGross(a account) bool {
 }
 
 // accountInFloat64 returns the account of a float32 op whose backward was run in float64.
-func (b *backward) accountInFloat64(step *replay.Step, significant float64) account {
-	allowed := allowance{precision: b.precision, depth: 1}
+func (b *backward) accountInFloat64(step *replay.Step, weighted *replay.Weighted, significant float64) account {
+	allowed := allowance{precision: b.precision, depth: 1, weighted: weighted}
 	a := allowed.account(step, b.trace)
 	if math.Abs(a.excess()) > significant {
 		noise := b.noise
