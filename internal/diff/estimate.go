@@ -105,12 +105,30 @@ func edgeOfDomain(left, right side) float64 {
 
 // extrapolateCentral returns the best slope of the central differences (f(h) − f(−h)) / 2h.
 func extrapolateCentral(left, right side, noise, eps float64) slope {
-	rungs := min(len(left.h), len(right.h))
+	rungs := rungsWithinBend(left, right, noise)
 	var mean [maxRungs]float64
 	for rung := range rungs {
 		mean[rung] = left.change[rung]/2 + right.change[rung]/2
 	}
 	return extrapolate(side{h: left.h[:rungs], change: mean[:rungs]}, noise/2, eps, central)
+}
+
+// rungsWithinBend returns the number of rungs up to the one at which the curvature has fallen to half. Near a turning
+// point, as of √(x² + ε) near 0, central differences are all under the noise, and would agree on 0 far beyond the bend.
+func rungsWithinBend(left, right side, noise float64) int {
+	rungs := min(len(left.h), len(right.h))
+	var steepest float64 // the largest curvature that is clear of the noise
+	for rung := range rungs {
+		even := math.Abs(right.change[rung] - left.change[rung])
+		h := left.h[rung]
+		if (even+noise)/h/h < steepest/2 {
+			return rung + 1
+		}
+		if even > clearSlopeFactor*noise {
+			steepest = max(steepest, even/h/h)
+		}
+	}
+	return rungs
 }
 
 // kink returns two slopes with the smaller of their error bounds. The less precise slope is moved outwards

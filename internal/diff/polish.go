@@ -15,6 +15,9 @@ import (
 //
 //	(f(h) − f(−h)) / 2 ≈ slope·h + c₃·h³ + c₅·h⁵ + …
 //
+// The even part, (f(h) + f(−h)) / 2, must fit a polynomial too. Near a turning point the odd part is hardly above the
+// noise, and only the even part shows that the steps have gone past a bend.
+//
 // Many small kinks, as in a sum of hinges, can hide under the noise, and they do not average out. The error bound
 // does not cover those.
 
@@ -32,12 +35,15 @@ const (
 	polishSigmas      = 4
 	// noiseSigmas is the most standard deviations of one central difference that a measured noise can stand for.
 	noiseSigmas = 8
+	// evenMisfit is how many times the odd part's noise may be left of the even part.
+	evenMisfit = 4
 )
 
-// polishShares are the steps, as shares of the longest, and polishBasis is the polynomials that are fitted there.
+// polishShares are the steps, as shares of the longest, and the bases are the polynomials that are fitted there.
 var (
 	polishShares = irregularShares(polishSamples)
-	polishBasis  = orthonormalOddPolynomials(polishShares, polishTerms)
+	oddBasis     = orthonormalPolynomials(polishShares, 1, polishTerms)
+	evenBasis    = orthonormalPolynomials(polishShares, 0, polishTerms+1)
 )
 
 // polish improves those derivatives of the ladder's functions that noise keeps from the problem's PolishGoal.
@@ -56,9 +62,9 @@ func (l *ladder) polish(found []derivative, noise measuredNoise) {
 	if len(positions) == 0 {
 		return
 	}
-	for rank, changes := range l.centralChanges(positions, reaches) {
+	for rank, parts := range l.sampleParts(positions, reaches) {
 		d := &found[positions[rank]]
-		fit, isPolynomial := fitOdd(changes, noise.bounds[positions[rank]]/noiseSigmas)
+		fit, isPolynomial := fitOdd(parts, noise.bounds[positions[rank]]/noiseSigmas)
 		slope := fit.slope / reaches[rank]
 		bound := polishSigmas * fit.deviation / reaches[rank]
 		if isPolynomial && bound < d.bound && math.Abs(slope-d.slope) <= d.bound {
@@ -79,10 +85,13 @@ func irregularShares(n int) []float64 {
 	return shares
 }
 
-// centralChanges returns (f(h) − f(−h)) / 2 for some of the ladder's functions, at polishShares of their reaches.
-func (l *ladder) centralChanges(positions []int, reaches []float64) [][]float64 {
+// sampledParts are the odd and the even part of a function's change, at polishShares of some reach.
+type sampledParts struct{ odd, even []float64 }
+
+// sampleParts samples some of the ladder's functions.
+func (l *ladder) sampleParts(positions []int, reaches []float64) []sampledParts {
 	functions := make([]int, len(positions))
-	changes := make([][]float64, len(positions))
+	parts := make([]sampledParts, len(positions))
 	for rank, i := range positions {
 		functions[rank] = l.functions[i]
 	}
@@ -98,45 +107,62 @@ func (l *ladder) centralChanges(positions []int, reaches []float64) [][]float64 
 		sampler.changes(behind, h, -1)
 		for rank := range functions {
 			toWantedStep := share * reaches[rank] / h[rank]
-			changes[rank] = append(changes[rank], toWantedStep*(ahead[rank]/2-behind[rank]/2))
+			odd := toWantedStep * (ahead[rank]/2 - behind[rank]/2)
+			even := toWantedStep * toWantedStep * (ahead[rank]/2 + behind[rank]/2)
+			parts[rank].odd = append(parts[rank].odd, odd)
+			parts[rank].even = append(parts[rank].even, even)
 		}
 	}
-	return changes
+	return parts
 }
 
 // oddFit is the slope at 0 of a fitted polynomial, with its standard deviation.
 type oddFit struct{ slope, deviation float64 }
 
-// fitOdd fits an odd polynomial to values at polishShares, with one term more than stands out of their noise.
+// fitOdd fits a polynomial to the odd part, with one term more than stands out of its noise.
 // The noise is read from the residuals, and is at least leastSigma.
-func fitOdd(values []float64, leastSigma float64) (fit oddFit, isPolynomial bool) {
-	basis := polishBasis
-	residuals := slices.Clone(values)
-	coefficients := make([]float64, len(basis))
-	for term, polynomial := range basis {
-		coefficients[term] = floats.Dot(polynomial.values, residuals)
-		floats.AddScaled(residuals, -coefficients[term], polynomial.values)
+func fitOdd(parts sampledParts, leastSigma float64) (fit oddFit, isPolynomial bool) {
+	odd := project(parts.odd, oddBasis)
+	sigma := max(odd.sigma(), leastSigma)
+	if project(parts.even, evenBasis).sigma() > evenMisfit*sigma {
+		return oddFit{}, false
 	}
-	sigma := max(vec.Norm(residuals)/math.Sqrt(float64(len(values)-len(basis))), leastSigma)
 
 	lastSignificant := 0
-	for term, coefficient := range coefficients {
+	for term, coefficient := range odd.coefficients {
 		if math.Abs(coefficient) > significantSigmas*sigma {
 			lastSignificant = term
 		}
 	}
-	if !vec.Finite(sigma) || lastSignificant >= len(basis)-idleTerms {
+	if !vec.Finite(sigma) || lastSignificant >= len(oddBasis)-idleTerms {
 		return oddFit{}, false
 	}
 
 	// Each coefficient has the deviation sigma, and they are independent.
 	var gain float64
-	for term, polynomial := range basis[:lastSignificant+2] {
-		fit.slope += coefficients[term] * polynomial.slope
+	for term, polynomial := range oddBasis[:lastSignificant+2] {
+		fit.slope += odd.coefficients[term] * polynomial.slope
 		gain = math.Hypot(gain, polynomial.slope)
 	}
-	fit.deviation = gain * sigma * dependenceFactor(residuals)
+	fit.deviation = gain * sigma * dependenceFactor(odd.residuals)
 	return fit, true
+}
+
+// projection is the least-squares fit of some values by an orthonormal basis.
+type projection struct{ coefficients, residuals []float64 }
+
+func project(values []float64, basis []sampledPolynomial) projection {
+	p := projection{coefficients: make([]float64, len(basis)), residuals: slices.Clone(values)}
+	for term, polynomial := range basis {
+		p.coefficients[term] = floats.Dot(polynomial.values, p.residuals)
+		floats.AddScaled(p.residuals, -p.coefficients[term], polynomial.values)
+	}
+	return p
+}
+
+// sigma estimates the standard deviation of the values about the fit.
+func (p projection) sigma() float64 {
+	return vec.Norm(p.residuals) / math.Sqrt(float64(len(p.residuals)-len(p.coefficients)))
 }
 
 // dependenceFactor returns how much less a mean of some residuals averages out than one of independent errors.
@@ -155,15 +181,17 @@ type sampledPolynomial struct {
 	slope  float64
 }
 
-// orthonormalOddPolynomials makes x, x³, x⁵, … orthonormal over some points, by Gram and Schmidt's method.
-func orthonormalOddPolynomials(points []float64, n int) []sampledPolynomial {
+// orthonormalPolynomials makes every second power of x, from firstPower on, orthonormal over some points, by Gram and
+// Schmidt's method.
+func orthonormalPolynomials(points []float64, firstPower, n int) []sampledPolynomial {
 	basis := make([]sampledPolynomial, n)
 	for term := range basis {
+		power := firstPower + 2*term
 		next := sampledPolynomial{values: make([]float64, len(points))}
 		for j, x := range points {
-			next.values[j] = math.Pow(x, float64(2*term+1))
+			next.values[j] = math.Pow(x, float64(power))
 		}
-		if term == 0 {
+		if power == 1 {
 			next.slope = 1
 		}
 		for _, earlier := range basis[:term] {

@@ -71,3 +71,16 @@ func TestPolishServesSeparateFunctionsAtOnce(t *testing.T) {
 		t.Errorf("polishing made the bounds only %.2g times smaller", gain)
 	}
 }
+
+// So near the turning point, the odd part is as small as the noise at every step.
+func TestPolishStopsShortOfTheBendAtATurningPoint(t *testing.T) {
+	const width = 0.04
+	bend := func(x float64) float64 { return math.Hypot(width, x) }
+	slope := func(x float64) float64 { return x / bend(x) }
+	points := randomPoints(0, 2e-8)
+	p := separate(bend, eps32, points)
+	p.PolishGoal = goal
+	if missed := uncovered(Solve(p), points, slope); missed > len(points)/100 {
+		t.Errorf("the slope is ruled out at %d of %d points", missed, len(points))
+	}
+}

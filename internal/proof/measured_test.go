@@ -215,3 +215,24 @@ func TestAFastRippleInFloat32AloneIsNotTakenForRounding(t *testing.T) {
 		t.Errorf("want a Pass, got %v\n%v", err, r)
 	}
 }
+
+// In float32 the op computes (1 + x/64)⁶⁴, whose rounding is about as large as its distance from eˣ. Its slope is
+// 0.2% below that of eˣ here.
+func TestANoisyApproximationInFloat32IsHeldToItsOwnSlope(t *testing.T) {
+	const power = 64
+	base := func(x float64) float64 { return float64(float32(1 + x/power)) }
+	fast := testop.Unary("fast exp",
+		func(x float64) float64 { return math.Pow(base(x), power) },
+		func(x float64) float64 { return math.Pow(base(x), power-1) })
+	for seed := range uint64(10) {
+		x := tensorOf(f32, testop.Map(draws(seed, 3), func(_ int, u float64) float64 { return 0.13 + 0.01*u }), 3)
+		op := testop.Unary("fast exp", math.Exp, math.Exp)
+		op.Forward32 = fast.Forward
+		r, err := checkOneOp(op, x)
+		wantReport(t, r, err, gradcheck.Fail)
+
+		op.Backward32 = fast.Backward
+		r, err = checkOneOp(op, x)
+		wantReport(t, r, err, gradcheck.Pass)
+	}
+}

@@ -23,12 +23,14 @@ func (op *custom) float32Kernel() kernel {
 	}
 	op64.forwardRounding = sync.OnceValue(func() []float64 { return measureForwardRounding(op, op64) })
 	both := bothDtypes{op32: op, op64: op64}
-	if both.gapIsRounding() {
+	gap := both.judgeGap()
+	isCostly := op.operandElements() > smallOpElements
+	if gap == negligibleGap || gap == roughGap && isCostly {
 		return op64.kernel()
 	}
 
 	k32 := op.kernel()
-	if !both.resultsAreAlike() {
+	if gap == unexplainedGap && !both.resultsAreAlike() {
 		return k32
 	}
 	k64 := op64.kernel()

@@ -51,25 +51,38 @@ func (b bothDtypes) movedBy(f func(x float64) float64) (moved bothDtypes, ok boo
 	return moved, moved.op64 != nil
 }
 
-// gapIsRounding reports whether a few runs show that the gap is rounding, both at the operands and around them.
-// If they do not, it may still be, as where a move crosses a clip whose limit float32 cannot hold exactly.
-func (b bothDtypes) gapIsRounding() bool {
+// gapKind is what a few runs show of the gap, both at the operands and around them.
+type gapKind int
+
+const (
+	// An unexplainedGap may still be rounding, as where a move crosses a clip whose limit float32 cannot hold exactly.
+	unexplainedGap gapKind = iota
+	// A roughGap is within its measured roughness, under which a small difference in slope can hide.
+	roughGap
+	// A negligibleGap is within a few last places.
+	negligibleGap
+)
+
+func (b bothDtypes) judgeGap() gapKind {
 	far, ok := b.farPoint()
 	if !ok || b.hasDeadZone() {
-		return false
+		return unexplainedGap
 	}
 	roughness := make([]float64, len(b.op32.y))
+	if b.gapIsWithin(far, roughness) {
+		return negligibleGap
+	}
 	shares := roughnessShares
 	if b.op32.operandElements() <= smallOpElements {
 		shares = shares[:1]
 	}
 	for _, share := range shares {
-		if b.gapIsWithin(far, roughness) {
-			return true
-		}
 		b.measureRoughness(roughness, share)
+		if b.gapIsWithin(far, roughness) {
+			return roughGap
+		}
 	}
-	return b.gapIsWithin(far, roughness)
+	return unexplainedGap
 }
 
 // farPoint moves each element towards ±0.5, so that it stays clear of the usual edges at 0 and ±1. Moves of one
