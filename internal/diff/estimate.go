@@ -19,6 +19,8 @@ const (
 	edgeStepShare    = 1.0 / 16
 	hiddenBendSafety = 64
 
+	// otherSideReach is how many times longer one side's best step can be than the other's, with no bend between them.
+	otherSideReach = 16
 	// meanUlps is the rounding of the mean of the two sides, in units in the last place of their slopes.
 	meanUlps = 4
 	// clearSlopeFactor is how many times the noise a change must be to show a slope beyond doubt.
@@ -33,6 +35,8 @@ type derivative struct {
 	left, right float64 // the slopes of a Kink
 	step        float64 // the smallest that the slope rests on; 0 if there is no slope
 	mayBeBiased bool    // more samples at such steps need not reduce the error
+	// isPastOtherSide says that the slope rests on longer steps than a bend on one side allows there.
+	isPastOtherSide bool
 }
 
 // estimate classifies a function from its samples on both sides, and returns its best slope: that from
@@ -73,7 +77,8 @@ func (p *Problem) estimate(fn int, leftSide, rightSide side, noise float64) deri
 
 	both := extrapolateCentral(leftSide, rightSide, noise, eps)
 	// The two halves may be far larger than their mean, and their rounding with them.
-	meanRounding := meanUlps * eps * (math.Abs(left.value) + math.Abs(right.value))
+	halves := math.Abs(leftSide.changeAt(both.step)) + math.Abs(rightSide.changeAt(both.step))
+	meanRounding := meanUlps * eps * max(math.Abs(left.value)+math.Abs(right.value), halves/both.step)
 	consistent := both.valid && both.agrees(left) && both.agrees(right)
 	if consistent && both.bound+meanRounding < best.bound {
 		best = both
@@ -81,6 +86,7 @@ func (p *Problem) estimate(fn int, leftSide, rightSide side, noise float64) deri
 	}
 
 	d := derivative{kind: Smooth, slope: best.value, bound: best.bound, step: best.step}
+	d.isPastOtherSide = best.step > otherSideReach*min(left.step, right.step)
 	isShort := best.step < shortStepShare*p.wideScale(fn)
 	edge := min(p.operandScale(fn), edgeOfDomain(leftSide, rightSide))
 	mayPassBend := best.step > min(edgeStepShare*edge, p.UnitStep)

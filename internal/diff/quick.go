@@ -86,7 +86,7 @@ func (p *Problem) quick(result *Derivatives, functions []int) (unsettled, flat [
 		return p.operandScale(fn) > 0 && p.operandScale(fn) < smallOperandShare*p.wideScale(fn)
 	})
 	if len(small) > 0 {
-		small = q.search(p.sampleStencils(small, p.operandScale), 1)
+		small = q.searchOwnScale(small)
 	}
 
 	unsettled = slices.Concat(huge, small, others, q.rough)
@@ -94,7 +94,7 @@ func (p *Problem) quick(result *Derivatives, functions []int) (unsettled, flat [
 		return functions, nil
 	}
 	slices.Sort(unsettled)
-	return unsettled, q.flat
+	return slices.Compact(unsettled), q.flat
 }
 
 func (p *Problem) newQuickStage(result *Derivatives) *quickStage {
@@ -142,6 +142,26 @@ func (q *quickStage) search(s stencils, slides int) (unsettled []int) {
 		q.settle(&s, slidGoalFactor*q.goal)
 	}
 	return append(noisy.functions(), s.functions()...)
+}
+
+// searchOwnScale tries steps at the scale of some small operands, and returns the functions that are left.
+//
+// At a minute operand, those steps may all lie on one stair of rounding: eˣ − 1 − x has the slope −1 there. So a slope
+// is left to the survey if it contradicts a precise one from the wide scale, by no more than such a stair could.
+func (q *quickStage) searchOwnScale(functions []int) (unsettled []int) {
+	p := q.problem
+	wideSlopes := slices.Clone(q.result.Slopes)
+	wideBounds := slices.Clone(q.result.ErrorBounds)
+	unsettled = q.search(p.sampleStencils(functions, p.operandScale), 1)
+	for _, fn := range functions {
+		gap := math.Abs(q.result.Slopes[fn] - wideSlopes[fn])
+		contradicts := wideBounds[fn] < nearlySettledShare*gap
+		largestStep := p.stencilShape().large * p.operandScale(fn)
+		if contradicts && gap*largestStep <= p.termRounding(fn) {
+			unsettled = append(unsettled, fn)
+		}
+	}
+	return unsettled
 }
 
 // meetsRoughness reports whether smaller steps do worse than larger ones that had nearly settled a function,

@@ -82,6 +82,9 @@ func (l *ladder) differentiate(i int, noise float64, rungs int) derivative {
 	}
 	relativeBound := rounded.bound / math.Abs(d.slope)
 	d.bound = max(d.bound, secondOrderUlps*p.Eps/relativeBound*math.Abs(d.slope))
+	if rounded.isPastOtherSide { // it may have levelled off under a noise that is not there
+		rounded.bound = max(rounded.bound, math.Abs(rounded.slope-d.slope))
+	}
 	if rounded.bound < d.bound {
 		return rounded
 	}

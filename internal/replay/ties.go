@@ -16,9 +16,11 @@ const (
 	additivitySafety = 8
 
 	// Around a tie, the slopes are sampled at hullSamples points. Each element moves by up to hullRadius
-	// of its size, or of 1.
+	// of its size, or of the op's hullScale.
 	hullSamples = 48
 	hullRadius  = 0x1p-12
+	// leastHullScale leaves differences in float64 a million last places of 1 between such a point and the tie.
+	leastHullScale = 0x1p-20
 )
 
 // findTies returns, in order, the results that have a kink along some random directions, or whose slopes
@@ -183,15 +185,26 @@ func (s *Step) Hulls(guesses func(upwards []Change) [][]Change) iter.Seq2[[]floa
 // leastShare up to 1.
 func (op *custom) hullMove(index int, leastShare float64) []Change {
 	seed := op.seed.Sub(index)
+	scale := op.hullScale()
 	move := make([]Change, len(op.x))
 	distances := op.mapOperands(func(operand, position int, x float64) float64 {
 		share := leastShare + (1-leastShare)*seed.Sub(operand).Uniform(position)
-		return hullRadius * max(math.Abs(x), 1) * share
+		return hullRadius * max(math.Abs(x), scale) * share
 	})
 	for operand := range move {
 		move[operand].Values = distances[operand]
 	}
 	return move
+}
+
+// hullScale is 1, or the size of the operands if they are all smaller. Longer moves would add the op's curvature to
+// the hull, and could let it hold any slope. float32 has no room for shorter ones.
+func (op *custom) hullScale() float64 {
+	largest := op.largestOperand()
+	if op.runsInFloat32 || largest == 0 {
+		return 1
+	}
+	return min(max(largest, leastHullScale), 1)
 }
 
 // movedBy returns the op after a move of its finite elements, or nil outside its domain.

@@ -1,0 +1,81 @@
+package proof
+
+import (
+	"fmt"
+	"math"
+	"testing"
+
+	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/testkit/testop"
+)
+
+// These are losses at residuals that have converged, which are minute and not 0.
+
+func wantNoFail(t *testing.T, r *gradcheck.Report, err error) {
+	t.Helper()
+	if err != nil || r.Verdict == gradcheck.Fail {
+		t.Errorf("a right gradient failed: %v\n%v", err, r)
+	}
+}
+
+func TestASmoothAbsPassesAtItsTurningPoint(t *testing.T) {
+	for _, width := range []float64{1e-6, 1e-3} {
+		smoothAbs := func(x float64) float64 { return math.Hypot(width, x) }
+		op := testop.Unary("smooth abs", smoothAbs, func(x float64) float64 { return x / smoothAbs(x) })
+		for _, a := range arithmetics {
+			for _, share := range []float64{1e-16, 1e-8, 1e-6} {
+				t.Run(fmt.Sprint(width, a, share), func(t *testing.T) {
+					op.Only32 = a.only32
+					r, err := checkOneOp(op, value(a.dtype, around(0, share*width, 20)))
+					wantNoFail(t, r, err)
+				})
+			}
+		}
+	}
+}
+
+// eˣ − 1 − x estimates a KL divergence from a ratio's logarithm. Where eˣ rounds to 1, its values have the slope −1.
+func TestAnOperandThatATermSwallowsKeepsItsTrueSlope(t *testing.T) {
+	divergence := func(x float64) float64 { return math.Exp(x) - 1 - x }
+	for _, size := range []float64{1e-20, 1e-16, 1e-15} {
+		x := value(f64, append(around(0, size, 4), 0.7))
+		r, err := checkOneOp(testop.Unary("divergence", divergence, math.Expm1), x)
+		wantReport(t, r, err, gradcheck.Pass)
+
+		r, err = checkOneOp(testop.Unary("divergence", divergence, math.Exp), x)
+		wantReport(t, r, err, gradcheck.Fail)
+	}
+}
+
+// The tail of the bend is lower than the last place of the operand, which the op takes exactly.
+func TestTheTailOfANarrowBendIsNotTakenForALine(t *testing.T) {
+	const width = 1e-3
+	op := testop.Unary("log cosh",
+		func(x float64) float64 { return width * math.Log(math.Cosh((x-1)/width)) },
+		func(x float64) float64 { return math.Tanh((x - 1) / width) })
+	op.Only32 = true
+	r, err := checkOneOp(op, value(f32, []float64{1.0034, 0.996, 1.0038}))
+	wantNoFail(t, r, err)
+}
+
+// The third derivative jumps at 0, which can pass for a tie. The slopes 2⁻¹² away would hold either sign.
+func TestCurvatureAroundMinuteOperandsHidesNoMistake(t *testing.T) {
+	fair := func(x float64) float64 { return math.Abs(x) - math.Log(1+math.Abs(x)) }
+	for sign, want := range map[float64]gradcheck.Verdict{1: gradcheck.Pass, -1: gradcheck.Fail} {
+		op := testop.Op{
+			Name: "fair loss",
+			Forward: func(x [][]float64) []float64 {
+				y := make([]float64, len(x[0]))
+				for _, element := range x[0] {
+					y[0] += fair(element)
+				}
+				return y
+			},
+			Backward: func(x [][]float64, upstream []float64) [][]float64 {
+				return [][]float64{testop.Map(x[0], func(_ int, v float64) float64 { return sign * upstream[0] * v / (1 + math.Abs(v)) })}
+			},
+		}
+		r, err := checkOneOp(op, value(f32, around(0, 1e-5, 5)))
+		wantReport(t, r, err, want)
+	}
+}
