@@ -23,6 +23,8 @@ const (
 	otherSideReach = 16
 	// meanUlps is the rounding of the mean of the two sides, in units in the last place of their slopes.
 	meanUlps = 4
+	// steadyFactor is the most that the slope of a line can grow from rung to rung by noise.
+	steadyFactor = 2
 	// clearSlopeFactor is how many times the noise a change must be to show a slope beyond doubt.
 	clearSlopeFactor = 16
 )
@@ -163,7 +165,14 @@ func (s side) isFlatThenStraight(noise float64) bool {
 	beyond := side{h: s.h[first:end], change: s.change[first:end]}
 	isStraight := beyond.roughness(nil, 0)[0] <= aboveNoise*noise
 	isSloping := math.Abs(s.change[end-1]) > clearSlopeFactor*noise
-	return isStraight && isSloping
+	// Roughness hardly weighs the last rung, where the tail of a saturated function has only begun to rise.
+	isSteady := beyond.slopeTo(roughnessRungs-1) <= steadyFactor*beyond.slopeTo(roughnessRungs-2)
+	return isStraight && isSloping && isSteady
+}
+
+// slopeTo returns the size of the slope from the rung before to a rung.
+func (s side) slopeTo(rung int) float64 {
+	return math.Abs(s.change[rung]-s.change[rung-1]) / (s.h[rung] - s.h[rung-1])
 }
 
 // diverges reports whether a side's slope rises without bound as the step shrinks. best is its best estimate.

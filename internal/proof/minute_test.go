@@ -9,7 +9,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 )
 
-// These are losses at residuals that have converged, which are minute and not 0.
+// These are minute slopes: those of losses at residuals that have converged, and of the tails of narrow bends.
 
 func wantNoFail(t *testing.T, r *gradcheck.Report, err error) {
 	t.Helper()
@@ -78,4 +78,16 @@ func TestCurvatureAroundMinuteOperandsHidesNoMistake(t *testing.T) {
 		r, err := checkOneOp(op, value(f32, around(0, 1e-5, 5)))
 		wantReport(t, r, err, want)
 	}
+}
+
+// The slope is 4e-8 at the first element. The op is flat to the bit on one side of that, and rises ever faster on the other.
+func TestTheTailOfASteepGateIsNotTakenForAClip(t *testing.T) {
+	const width = 1e-4
+	sigmoid := func(x float64) float64 { return 1 / (1 + math.Exp(-x/width)) }
+	op := testop.Unary("gate",
+		func(x float64) float64 { return width * sigmoid(x) },
+		func(x float64) float64 { return sigmoid(x) * sigmoid(-x) })
+	op.Only32 = true
+	r, err := checkOneOp(op, value(f32, []float64{0.0016988, -0.002}))
+	wantNoFail(t, r, err)
 }
