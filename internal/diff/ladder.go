@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -25,8 +26,8 @@ const (
 	// zeroOperandShare is the largest size, as a share of the wide scale, that an operand of 0 is taken to have.
 	// Its steps then start far below the ε of log(x + 1e-12).
 	zeroOperandShare = 0x1p-36
-	// maxRungs holds two spans: one for the operand's own scale, and one for the wide scale.
-	maxRungs = 56
+	// maxRungs holds a span for the operand's own scale, and the steps of an operand of 0.
+	maxRungs = 84
 )
 
 // side is one function's samples on one side of 0, from the smallest step up to the last that stays
@@ -133,15 +134,13 @@ func (l *ladder) sample(rungs int) {
 }
 
 // steps returns a function's steps, from the last places of its operand up to half the wide scale.
-// For a minute operand, those between its own span and the wide one are left out.
+// A minute operand has a span of its own, and then skips to the steps of an operand of 0. Those show the stairs
+// of a term that swallows it, as in log(1 + x/w).
 func (l *ladder) steps(fn int) []float64 {
 	p := l.problem
 	wide := p.wideScale(fn)
-	operand := p.operandScale(fn)
-	isZero := operand == 0
-	if isZero { // 0 has no last place
-		operand = min(spanUlps*p.Eps, zeroOperandShare) * wide
-	}
+	zeroOperand := min(spanUlps*p.Eps, zeroOperandShare) * wide // 0 has no last place
+	operand := cmp.Or(p.operandScale(fn), zeroOperand)
 	minStep := float64MinStep
 	if !p.isFloat64() {
 		minStep = float32MinStep
@@ -151,8 +150,8 @@ func (l *ladder) steps(fn int) []float64 {
 	steps := make([]float64, 0, l.spanRungs+spareRungs)
 	h := max(firstStepUlps*p.Eps*operand, minStep)
 	for h <= wide/2 && len(steps) < maxRungs {
-		if len(steps) == l.spanRungs && !isZero {
-			h = max(h, firstStepUlps*p.Eps*wide)
+		if len(steps) == l.spanRungs {
+			h = max(h, firstStepUlps*p.Eps*zeroOperand)
 		}
 		steps = append(steps, p.exactStep(fn, h))
 		h *= l.ratio

@@ -91,3 +91,18 @@ func TestTheTailOfASteepGateIsNotTakenForAClip(t *testing.T) {
 	r, err := checkOneOp(op, value(f32, []float64{0.0016988, -0.002}))
 	wantNoFail(t, r, err)
 }
+
+// 1 + |x|/w rounds to 1 at these operands, and its first stair is far above them.
+func TestAnOperandFarBelowTheFirstStairKeepsItsTrueSlope(t *testing.T) {
+	const width = 0.01
+	symlog := func(x float64) float64 { return math.Copysign(width*math.Log(1+math.Abs(x)/width), x) }
+	slope := func(x float64) float64 { return 1 / (1 + math.Abs(x)/width) }
+	for _, a := range arithmetics {
+		for factor, want := range map[float64]gradcheck.Verdict{1: gradcheck.Pass, 1.01: gradcheck.Fail} {
+			op := testop.Unary("symlog", symlog, func(x float64) float64 { return factor * slope(x) })
+			op.Only32 = a.only32
+			r, err := checkOneOp(op, value(a.dtype, []float64{1e-25, -1e-21, 1e-19}))
+			wantReport(t, r, err, want)
+		}
+	}
+}
