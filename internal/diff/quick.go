@@ -86,7 +86,7 @@ func (p *Problem) quick(result *Derivatives, functions []int) (unsettled, flat [
 		return p.operandScale(fn) > 0 && p.operandScale(fn) < smallOperandShare*p.wideScale(fn)
 	})
 	if len(small) > 0 {
-		small = q.searchOwnScale(small)
+		small = q.search(p.sampleStencils(small, p.operandScale), 1)
 	}
 
 	unsettled = slices.Concat(huge, small, others, q.rough)
@@ -94,7 +94,7 @@ func (p *Problem) quick(result *Derivatives, functions []int) (unsettled, flat [
 		return functions, nil
 	}
 	slices.Sort(unsettled)
-	return slices.Compact(unsettled), q.flat
+	return unsettled, q.flat
 }
 
 func (p *Problem) newQuickStage(result *Derivatives) *quickStage {
@@ -142,26 +142,6 @@ func (q *quickStage) search(s stencils, slides int) (unsettled []int) {
 		q.settle(&s, slidGoalFactor*q.goal)
 	}
 	return append(noisy.functions(), s.functions()...)
-}
-
-// searchOwnScale tries steps at the scale of some small operands, and returns the functions that are left.
-//
-// At a minute operand, those steps may all lie on one stair of rounding: eˣ − 1 − x has the slope −1 there. So a slope
-// is left to the survey if it contradicts a precise one from the wide scale, by no more than such a stair could.
-func (q *quickStage) searchOwnScale(functions []int) (unsettled []int) {
-	p := q.problem
-	wideSlopes := slices.Clone(q.result.Slopes)
-	wideBounds := slices.Clone(q.result.ErrorBounds)
-	unsettled = q.search(p.sampleStencils(functions, p.operandScale), 1)
-	for _, fn := range functions {
-		gap := math.Abs(q.result.Slopes[fn] - wideSlopes[fn])
-		contradicts := wideBounds[fn] < nearlySettledShare*gap
-		largestStep := p.stencilShape().large * p.operandScale(fn)
-		if contradicts && gap*largestStep <= p.termRounding(fn) {
-			unsettled = append(unsettled, fn)
-		}
-	}
-	return unsettled
 }
 
 // meetsRoughness reports whether smaller steps do worse than larger ones that had nearly settled a function,
@@ -247,6 +227,11 @@ func (q *quickStage) reaches(s *stencil, goal float64) bool {
 	slope := q.result.Slopes[s.fn]
 	size := max(math.Abs(slope), q.smallSlope)
 	if q.result.ErrorBounds[s.fn] > goal*size {
+		return false
+	}
+	// A change this small may be that along one stair of rounding, as of x·(1 + tanh x) far down, or of
+	// eˣ − 1 − x at a minute x. Only the survey looks for the stair's edge.
+	if size > 0 && size*s.pairs[largeStep].h <= q.problem.termRounding(s.fn) {
 		return false
 	}
 	h := s.pairs[tinyStep].h

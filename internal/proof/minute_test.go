@@ -106,3 +106,18 @@ func TestAnOperandFarBelowTheFirstStairKeepsItsTrueSlope(t *testing.T) {
 		}
 	}
 }
+
+// 1 + tanh is a staircase this far down, and on each stair GELU has a small slope of the wrong sign.
+func TestASaturatedGELUDoesNotFail(t *testing.T) {
+	scale := math.Sqrt(2 / math.Pi)
+	tanh := func(x float64) float64 { return math.Tanh(scale * (x + 0.044715*x*x*x)) }
+	op := testop.Unary("gelu",
+		func(x float64) float64 { return 0.5 * x * (1 + tanh(x)) },
+		func(x float64) float64 {
+			return 0.5*(1+tanh(x)) + 0.5*x*(1-tanh(x)*tanh(x))*scale*(1+3*0.044715*x*x)
+		})
+	for _, x := range []float64{-6.5, -6.75, -7, -7.125} {
+		r, err := checkOneOp(op, value(f64, []float64{x, x}))
+		wantNoFail(t, r, err)
+	}
+}
