@@ -117,19 +117,17 @@ func Solve(p Problem) Derivatives {
 	return result
 }
 
-// saturatedUlps is the slope, in units in the last place of 1, that a result may have which has cancelled to 0.
+// saturatedUlps is the slope, in units in the last place of 1, that a result may have whose terms have cancelled.
 const saturatedUlps = 16
 
-// allowForSaturation widens the bounds of separate functions if none has a slope. Their results of 0 may be those
-// of 1 + tanh x far down, whose slope is lost in the rounding of 1. Beside a real slope that would not matter.
+// allowForSaturation widens the bounds of separate functions if none has a slope. Their results may be those
+// of log(1 + eˣ) far down, whose slope is lost in the rounding of 1. Beside a real slope that would not matter.
 func (p *Problem) allowForSaturation(result *Derivatives) {
 	if !p.Separate || vec.Largest(result.Slopes) > 0 {
 		return
 	}
-	for fn, y := range p.Y {
-		if y == 0 {
-			result.ErrorBounds[fn] = max(result.ErrorBounds[fn], saturatedUlps*p.Eps)
-		}
+	for fn, bound := range result.ErrorBounds {
+		result.ErrorBounds[fn] = max(bound, saturatedUlps*p.Eps)
 	}
 }
 

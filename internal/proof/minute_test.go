@@ -121,3 +121,14 @@ func TestASaturatedGELUDoesNotFail(t *testing.T) {
 		wantNoFail(t, r, err)
 	}
 }
+
+// 1 + eˣ is on one of its last stairs here, which are wider than most steps.
+func TestASaturatedSoftplusDoesNotFail(t *testing.T) {
+	op := testop.Unary("softplus",
+		func(x float64) float64 { return math.Log(1 + math.Exp(x)) },
+		func(x float64) float64 { return 1 / (1 + math.Exp(-x)) })
+	for _, x := range []float64{-35.2, -36.6} {
+		r, err := checkOneOp(op, value(f64, []float64{x, x}))
+		wantNoFail(t, r, err)
+	}
+}
