@@ -51,7 +51,7 @@ var extremes = []extreme{
 	{"ties that stay at the point nearby", "TopTwoGate", corpus.OnlyFloat32, 13,
 		[][]float64{onesBut(8, 0, 1e-7, -1e-6, 1e-7)}},
 	{"stairs from a large operand that does not move", "TripletLoss", corpus.Op64, 13,
-		[][]float64{onesBut(10, 1e11), onesBut(0), onesBut(0)}},
+		[][]float64{onesBut(10, 1e11), onesBut(0, 2), onesBut(0)}},
 	{"stairs that a power magnifies", "KumaraswamySample", corpus.OnlyFloat32, 13,
 		[][]float64{onesBut(11, 1e-4), onesBut(11, 0.03)}},
 	{"tall stairs on a slope", "SquashedLogDensity", corpus.OnlyFloat32, 13,
