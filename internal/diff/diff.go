@@ -120,14 +120,19 @@ func Solve(p Problem) Derivatives {
 // saturatedUlps is the slope, in units in the last place of 1, that a result may have whose terms have cancelled.
 const saturatedUlps = 16
 
-// allowForSaturation widens the bounds of separate functions if none has a slope. Their results may be those
+// allowForSaturation widens the bounds if no function has a slope. Their results may be those
 // of log(1 + eˣ) far down, whose slope is lost in the rounding of 1. Beside a real slope that would not matter.
 func (p *Problem) allowForSaturation(result *Derivatives) {
-	if !p.Separate || vec.Largest(result.Slopes) > 0 {
+	if vec.Largest(result.Slopes) > 0 {
 		return
 	}
+	// Functions that share a step are often all flat by design, and float32's rounding would then blur their sum.
+	hiddenSlope := saturatedUlps * float64Eps / p.UnitStep
+	if p.Separate {
+		hiddenSlope = saturatedUlps * p.Eps
+	}
 	for fn, bound := range result.ErrorBounds {
-		result.ErrorBounds[fn] = max(bound, saturatedUlps*p.Eps)
+		result.ErrorBounds[fn] = max(bound, hiddenSlope)
 	}
 }
 

@@ -11,22 +11,18 @@ import (
 // float32Loss returns an op that takes only float32. Its first result is Σ f(x), added up in float32, and the
 // others are 0. Its backward claims the slope df.
 func float32Loss(f, df func(float64) float64) testop.Op {
-	return testop.Op{
-		Name:   "loss",
-		Only32: true,
-		Forward: func(x [][]float64) []float64 {
-			var sum float32
-			for _, element := range x[0] {
-				sum += float32(f(element))
-			}
-			y := make([]float64, len(x[0]))
-			y[0] = float64(sum)
-			return y
-		},
-		Backward: func(x [][]float64, upstream []float64) [][]float64 {
-			return [][]float64{testop.Map(x[0], func(_ int, v float64) float64 { return upstream[0] * df(v) })}
-		},
+	op := sumLoss(f, df)
+	op.Only32 = true
+	op.Forward = func(x [][]float64) []float64 {
+		var sum float32
+		for _, element := range x[0] {
+			sum += float32(f(element))
+		}
+		y := make([]float64, len(x[0]))
+		y[0] = float64(sum)
+		return y
 	}
+	return op
 }
 
 func checkFloat32Loss(t *testing.T, seed uint64, size int, f, df func(float64) float64) *gradcheck.Report {

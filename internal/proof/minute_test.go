@@ -62,19 +62,7 @@ func TestTheTailOfANarrowBendIsNotTakenForALine(t *testing.T) {
 func TestCurvatureAroundMinuteOperandsHidesNoMistake(t *testing.T) {
 	fair := func(x float64) float64 { return math.Abs(x) - math.Log(1+math.Abs(x)) }
 	for sign, want := range map[float64]gradcheck.Verdict{1: gradcheck.Pass, -1: gradcheck.Fail} {
-		op := testop.Op{
-			Name: "fair loss",
-			Forward: func(x [][]float64) []float64 {
-				y := make([]float64, len(x[0]))
-				for _, element := range x[0] {
-					y[0] += fair(element)
-				}
-				return y
-			},
-			Backward: func(x [][]float64, upstream []float64) [][]float64 {
-				return [][]float64{testop.Map(x[0], func(_ int, v float64) float64 { return sign * upstream[0] * v / (1 + math.Abs(v)) })}
-			},
-		}
+		op := sumLoss(fair, func(x float64) float64 { return sign * x / (1 + math.Abs(x)) })
 		r, err := checkOneOp(op, value(f32, around(0, 1e-5, 5)))
 		wantReport(t, r, err, want)
 	}
@@ -131,4 +119,43 @@ func TestASaturatedSoftplusDoesNotFail(t *testing.T) {
 		r, err := checkOneOp(op, value(f64, []float64{x, x}))
 		wantNoFail(t, r, err)
 	}
+}
+
+// sumLoss returns an op whose first result is Σ f(x), and whose others are 0. Its backward claims the slope df.
+func sumLoss(f, df func(float64) float64) testop.Op {
+	return testop.Op{
+		Name: "loss",
+		Forward: func(x [][]float64) []float64 {
+			y := make([]float64, len(x[0]))
+			for _, element := range x[0] {
+				y[0] += f(element)
+			}
+			return y
+		},
+		Backward: func(x [][]float64, upstream []float64) [][]float64 {
+			return [][]float64{testop.Map(x[0], func(_ int, v float64) float64 { return upstream[0] * df(v) })}
+		},
+	}
+}
+
+// e⁴⁰⁰ is lost in a sum with e⁵⁰⁰, and its square overflows.
+func TestAHugeSlopeThatALargerTermSwallowsDoesNotFail(t *testing.T) {
+	x := value(f64, []float64{1, 400, 1, 1, 1, 1, 500, 1})
+	r, err := checkOneOp(sumLoss(math.Exp, math.Exp), x)
+	wantNoFail(t, r, err)
+
+	r, err = checkOneOp(sumLoss(math.Exp, func(x float64) float64 { return 1.01 * math.Exp(x) }), x)
+	if err != nil || r.Verdict != gradcheck.Fail {
+		t.Errorf("want a Fail, got %v\n%v", err, r)
+	}
+}
+
+// Each term is √2 to the bit, and the op mixes its elements.
+func TestASaturatedSumDoesNotFail(t *testing.T) {
+	root := func(x float64) float64 { return math.Sqrt(2 + math.Pow(x, -20)) }
+	op := sumLoss(
+		func(x float64) float64 { return root(x) - math.Sqrt2 },
+		func(x float64) float64 { return -10 * math.Pow(x, -21) / root(x) })
+	r, err := checkOneOp(op, value(f64, []float64{30, 32, 31}))
+	wantNoFail(t, r, err)
 }

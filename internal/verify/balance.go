@@ -52,8 +52,12 @@ func (b *balance) visit(step *replay.Step) {
 	}
 	a := b.accountOf(step)
 	excess := a.excess()
-	if !vec.Finite(excess + a.roundingBound + a.uncertainty) {
+	if !vec.Finite(excess + a.uncertainty) {
 		return // a NaN or an infinity fails by itself, and is traced to its source separately
+	}
+	if !vec.Finite(a.roundingBound) {
+		b.addErrorOnly(a)
+		return
 	}
 
 	if b.point.strategy.defersToTieTest(b.point, step.Node, a) {
@@ -89,6 +93,13 @@ func (b *balance) add(node int, a account) {
 		b.cause = node
 		b.causeSize = size
 	}
+}
+
+// addErrorOnly allows for the error of an op's estimate, where its terms are so large that their squares overflow.
+func (b *balance) addErrorOnly(a account) {
+	bound := customErrorFactor * a.uncertainty
+	b.explained += clamp(a.residual, -bound, bound) * b.point.scale
+	b.uncertainty += a.uncertainty * math.Abs(b.point.scale)
 }
 
 // explainAsRounding allows for a part of the gap that belongs to no op, as far as the rounding of
