@@ -5,6 +5,8 @@ import (
 	"math"
 	"testing"
 
+	G "gorgonia.org/gorgonia"
+
 	"github.com/gradcheck/gradcheck"
 	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 )
@@ -150,12 +152,26 @@ func TestAHugeSlopeThatALargerTermSwallowsDoesNotFail(t *testing.T) {
 	}
 }
 
-// Each term is √2 to the bit, and the op mixes its elements.
-func TestASaturatedSumDoesNotFail(t *testing.T) {
-	root := func(x float64) float64 { return math.Sqrt(2 + math.Pow(x, -20)) }
-	op := sumLoss(
-		func(x float64) float64 { return root(x) - math.Sqrt2 },
-		func(x float64) float64 { return -10 * math.Pow(x, -21) / root(x) })
-	r, err := checkOneOp(op, value(f64, []float64{30, 32, 31}))
+// Each term is √2 to the bit. The exponent is shared, so the op is not elementwise.
+func TestASaturatedOpWithASharedOperandDoesNotFail(t *testing.T) {
+	root := func(x, exponent float64) float64 { return math.Sqrt(2 + math.Pow(x, -exponent)) }
+	op := testop.Op{
+		Name: "compress",
+		Forward: func(in [][]float64) []float64 {
+			return testop.Map(in[0], func(_ int, x float64) float64 { return root(x, in[1][0]) - math.Sqrt2 })
+		},
+		Backward: func(in [][]float64, upstream []float64) [][]float64 {
+			exponent := in[1][0]
+			var byExponent float64
+			byX := testop.Map(in[0], func(i int, x float64) float64 {
+				shared := -upstream[i] * math.Pow(x, -exponent) / (2 * root(x, exponent))
+				byExponent += shared * math.Log(x)
+				return shared * exponent / x
+			})
+			return [][]float64{byX, {byExponent}}
+		},
+	}
+	model := gradcheck.Binary(func(x, exponent *G.Node) (*G.Node, error) { return op.Apply(x, exponent) })
+	r, err := gradcheck.Check(model, []G.Value{value(f64, []float64{10, 20, 11}), value(f64, []float64{20})})
 	wantNoFail(t, r, err)
 }
