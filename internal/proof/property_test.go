@@ -320,6 +320,7 @@ func TestRareGraphs(t *testing.T) {
 		"a softmax whose upstream gradient is only rounding":                  8011227,
 		"rounding that reaches a kink whose one side is flat":                 9052699,
 		"an operand far inside a dead zone of 1e-10":                          9063344,
+		"a kink beside a sum that only a second estimate shows to be 0":       10180622,
 	} {
 		if o := trySeed(t, randgraph.Right, seed); slices.Contains(o.tallies, falseAlarm) || slices.Contains(o.tallies, noVerdict) {
 			t.Errorf("%s (seed %d): %s", name, seed, o.verdict)

@@ -35,6 +35,8 @@ func (s sidesStrategy) explainGap(b *balance, w *replay.Walker, ahead replay.Slo
 	behind := newBalance(b.point, b.query)
 	w.Walk(b.query.moves, replay.Options{Side: replay.Behind, Visit: behind.visit})
 	b.roundingBound = math.Hypot(b.roundingBound, behind.roundingBound)
+	// The two sides are the replay's own slopes, so what a second estimate would add to either is an error here.
+	b.uncertainty = max(b.uncertainty+math.Abs(b.correction), behind.uncertainty+math.Abs(behind.correction))
 
 	bound := math.Abs(b.explained) + b.roundingBound + b.uncertainty
 	b.shownRounding = 0
