@@ -24,8 +24,8 @@ type Weighted struct {
 	plainSlope float64 // of sum, from Out
 }
 
-// Weigh estimates ⟨weights, Out⟩ anew, for a custom op that mixes its elements. It runs
-// the op again, and returns nil for any other op and where the sum is not smooth.
+// Weigh estimates ⟨weights, Out⟩ anew, for a custom op that mixes its elements. It runs the op again, and returns
+// nil for any other op and where the sum is not smooth.
 func (s *Step) Weigh(weights []float64) *Weighted {
 	k, isMixing := s.kernel.(*mixing)
 	if !isMixing || len(s.Kinks) > 0 || len(s.jumps) > 0 {
