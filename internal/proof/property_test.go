@@ -327,3 +327,13 @@ func TestRareGraphs(t *testing.T) {
 		}
 	}
 }
+
+// Each has a NaN in one op's gradient, and a right op that rounds in float32.
+func TestANaNGetsNoRightOpBlamed(t *testing.T) {
+	for _, seed := range []uint64{10112325, 10139263, 10159291, 10167947} {
+		o := trySeed(t, randgraph.Wrong, seed)
+		if o.verdict != "Fail" || slices.Contains(o.tallies, misblamed) || slices.Contains(o.tallies, unblamed) {
+			t.Errorf("seed %d: %s with %v", seed, o.verdict, o.tallies)
+		}
+	}
+}

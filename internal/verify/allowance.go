@@ -69,7 +69,7 @@ const significantShare = 1.0 / 16
 // customAccount is for an op whose code is not known. It gets the rounding of its own values at this
 // point, and beyond that only what is measured. The costly measurements come last.
 func (b *balance) customAccount(step *replay.Step) account {
-	tolerance := b.query.terms.Rtol*math.Abs(b.query.terms.Analytic) + b.query.terms.Floor
+	tolerance := b.query.terms.Rtol*b.query.analyticSize() + b.query.terms.Floor
 	significant := significantShare * tolerance / math.Abs(b.point.scale)
 	backward := b.point.backward(step.Node)
 
@@ -119,14 +119,14 @@ func (a allowance) longerStep(step *replay.Step) float64 {
 
 // isLoose reports whether an op's error bounds may hide a good part of the promised error.
 func (b *balance) isLoose(a account) bool {
-	slope := max(math.Abs(b.query.terms.Analytic), b.query.scale.typical)
+	slope := max(b.query.analyticSize(), b.query.scale.typical)
 	hidden := max(math.Abs(a.explained), a.uncertainty) * math.Abs(b.point.scale)
 	return hidden > b.query.precision.rtol()*slope
 }
 
 // isGross reports whether an op's error bounds explain so much of the slope that the two sides agree only if it is rounding.
 func (b *balance) isGross(a account) bool {
-	slope := max(math.Abs(b.query.terms.Analytic), b.query.scale.typical)
+	slope := max(b.query.analyticSize(), b.query.scale.typical)
 	return (math.Abs(a.explained)-a.roundingBound)*math.Abs(b.point.scale) > maxUncertainty*slope
 }
 

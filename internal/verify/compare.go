@@ -57,6 +57,14 @@ type query struct {
 
 func (q *query) isElement() bool { return q.position != alongDirection }
 
+// analyticSize is 0 for a NaN or an infinity, which must not keep the right ops' rounding from being measured.
+func (q *query) analyticSize() float64 {
+	if !vec.Finite(q.terms.Analytic) {
+		return 0
+	}
+	return math.Abs(q.terms.Analytic)
+}
+
 // move returns a change in the input's elements from some position on.
 func (in *Input) move(from int, change []float64) replay.Move {
 	return replay.Move{Node: in.node, Change: replay.Change{Start: from, Values: change}}
