@@ -18,7 +18,7 @@ type Op struct {
 	Approximate bool
 	// Kinked says that the op has kinks or jumps among or near its usual operands.
 	Kinked bool
-	// HeldOut says that the checker is never tuned on this op, so it can measure the checker fairly.
+	// HeldOut says that the checker was not tuned on this op before it was measured with it.
 	HeldOut bool
 
 	code     code
