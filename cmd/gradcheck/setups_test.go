@@ -141,6 +141,9 @@ func TestGorgoniasOwnExamples(t *testing.T) {
 	must(t, copyIfPresent(filepath.Join(iris, "iris.csv"), filepath.Join(u.dir, "iris.csv")))
 	run := func(name string) result { return u.run(u.command, "run", "-steps=20", examples+name) }
 	run("iris").expect(0, "gradcheck: ok: 0 faults; 5 checks")
+
+	// This one draws its data before it sets a seed, and some draws make it take the logarithm of 0.
+	u.env = append(u.env, "GODEBUG=randautoseed=0")
 	run("logisticregression").expect(0, "gradcheck: ok: 0 faults; 1 check") // it has no solver
 
 	// charRNN samples from a SoftMax that has become a LogSoftMax, and panics as it does under go run.
