@@ -60,6 +60,23 @@ func opaque(name string, f, df func(float64) float64) layer {
 	return layerOf(testop.Unary(name, f, df))
 }
 
+// sumLoss returns an op whose first result is Σ f(x), and whose others are 0. Its backward claims the slope df.
+func sumLoss(f, df func(float64) float64) testop.Op {
+	return testop.Op{
+		Name: "loss",
+		Forward: func(x [][]float64) []float64 {
+			y := make([]float64, len(x[0]))
+			for _, element := range x[0] {
+				y[0] += f(element)
+			}
+			return y
+		},
+		Backward: func(x [][]float64, upstream []float64) [][]float64 {
+			return [][]float64{testop.Map(x[0], func(_ int, v float64) float64 { return upstream[0] * df(v) })}
+		},
+	}
+}
+
 func constant(like *G.Node, c float64) *G.Node {
 	return G.NewConstant(values.Form{Dtype: like.Dtype(), Scalar: true}.New([]float64{c}))
 }

@@ -20,7 +20,7 @@ func wantNoFail(t *testing.T, r *gradcheck.Report, err error) {
 	}
 }
 
-func TestASmoothAbsPassesAtItsTurningPoint(t *testing.T) {
+func TestASmoothAbsDoesNotFailAtItsTurningPoint(t *testing.T) {
 	for _, width := range []float64{1e-6, 1e-3} {
 		smoothAbs := func(x float64) float64 { return math.Hypot(width, x) }
 		op := testop.Unary("smooth abs", smoothAbs, func(x float64) float64 { return x / smoothAbs(x) })
@@ -120,23 +120,6 @@ func TestASaturatedSoftplusDoesNotFail(t *testing.T) {
 	for _, x := range []float64{-35.2, -36.6} {
 		r, err := checkOneOp(op, value(f64, []float64{x, x}))
 		wantNoFail(t, r, err)
-	}
-}
-
-// sumLoss returns an op whose first result is Σ f(x), and whose others are 0. Its backward claims the slope df.
-func sumLoss(f, df func(float64) float64) testop.Op {
-	return testop.Op{
-		Name: "loss",
-		Forward: func(x [][]float64) []float64 {
-			y := make([]float64, len(x[0]))
-			for _, element := range x[0] {
-				y[0] += f(element)
-			}
-			return y
-		},
-		Backward: func(x [][]float64, upstream []float64) [][]float64 {
-			return [][]float64{testop.Map(x[0], func(_ int, v float64) float64 { return upstream[0] * df(v) })}
-		},
 	}
 }
 

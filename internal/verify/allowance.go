@@ -119,15 +119,13 @@ func (a allowance) longerStep(step *replay.Step) float64 {
 
 // isLoose reports whether an op's error bounds may hide a good part of the promised error.
 func (b *balance) isLoose(a account) bool {
-	slope := max(b.query.analyticSize(), b.query.scale.typical)
 	hidden := max(math.Abs(a.explained), a.uncertainty) * math.Abs(b.point.scale)
-	return hidden > b.query.precision.rtol()*slope
+	return hidden > b.query.precision.rtol()*b.query.slopeSize()
 }
 
 // isGross reports whether an op's error bounds explain so much of the slope that the two sides agree only if it is rounding.
 func (b *balance) isGross(a account) bool {
-	slope := max(b.query.analyticSize(), b.query.scale.typical)
-	return (math.Abs(a.explained)-a.roundingBound)*math.Abs(b.point.scale) > maxUncertainty*slope
+	return (math.Abs(a.explained)-a.roundingBound)*math.Abs(b.point.scale) > maxUncertainty*b.query.slopeSize()
 }
 
 // accountInFloat64 returns the account of a float32 op whose backward was run in float64.

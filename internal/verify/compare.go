@@ -65,6 +65,9 @@ func (q *query) analyticSize() float64 {
 	return math.Abs(q.terms.Analytic)
 }
 
+// slopeSize is what an op's error bounds are measured against.
+func (q *query) slopeSize() float64 { return max(q.analyticSize(), q.scale.typical) }
+
 // move returns a change in the input's elements from some position on.
 func (in *Input) move(from int, change []float64) replay.Move {
 	return replay.Move{Node: in.node, Change: replay.Change{Start: from, Values: change}}
