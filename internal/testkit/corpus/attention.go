@@ -1,6 +1,11 @@
 package corpus
 
-import "slices"
+import (
+	"math/rand/v2"
+	"slices"
+
+	"gorgonia.org/tensor"
+)
 
 var queriesKeysValues = []operand{batch(standard), batch(standard), batch(standard)}
 
@@ -32,6 +37,15 @@ var attentions = []Op{
 	{
 		Name: "TopTwoGate", code: byRow(topTwoGate, topTwoGate), Kinked: true,
 		operands: []operand{batch(standard)}, mistakes: []Mistake{droppedTerm},
+	},
+	{
+		Name: "GraphAttention", code: whole(graphAttention, graphAttention), large: largeCubic, Kinked: true,
+		operands: []operand{batch(standard), edgeScorer, adjacency}, mistakes: []Mistake{droppedFactor, droppedTerm, noTranspose},
+	},
+	{
+		Name: "AdditiveAttention", code: whole(additiveAttention, additiveAttention), large: largeCubic, padded: true,
+		operands: []operand{batch(standard), batch(standard), perColumn(normal(0, 0.5))},
+		mistakes: []Mistake{droppedFactor, droppedTerm, overwritten},
 	},
 }
 
@@ -156,5 +170,73 @@ func topTwoGate[T float](in [][]T) ([]T, rowBackward[T]) {
 		d := softmaxBackward(p, dy, m)
 		grads[0][first] += d[0]
 		grads[0][second] += d[1]
+	}
+}
+
+var (
+	// edgeScorer has weights for the features of both ends of an edge.
+	edgeScorer = operand{draw: normal(0, 0.3), shape: func(e extent) tensor.Shape { return tensor.Shape{2 * e.cols} }}
+	adjacency  = data(operand{draw: edges, shape: func(e extent) tensor.Shape { return tensor.Shape{e.rows, e.rows} }})
+)
+
+// edges join each node to itself, to the next one, and to some others.
+func edges(rng *rand.Rand, row, col int, e extent) float64 {
+	return indicator[float64](col == row || col == (row+1)%e.rows || rng.Float64() < 0.2)
+}
+
+// graphAttention is one head of a graph attention network. Each row holds the features of a node.
+func graphAttention[T float](in []matrix[T]) (matrix[T], backward[T]) {
+	const leak, masked = 0.2, -9e15
+	x, joined := in[0], in[2]
+	cols := x.cols()
+	ownWeights, otherWeights := in[1][0][:cols], in[1][0][cols:]
+	own, other := x.mulVector(ownWeights), x.mulVector(otherWeights)
+	slope := func(i, j int) T { return factor[T](leak, own[i]+other[j] > 0) }
+	p := zeros[T](len(x), len(x))
+	for i, scores := range p {
+		for j := range scores {
+			scores[j] = masked
+			if joined[i][j] > 0 {
+				scores[j] = slope(i, j) * (own[i] + other[j])
+			}
+		}
+		p[i] = softmax(scores)
+	}
+	return p.mul(x), func(dy matrix[T], grads []matrix[T], m Mistake) {
+		grads[0] = adjoint(p, m).mul(dy)
+		for i := range x {
+			for j, dScore := range softmaxBackward(p[i], x.mulVector(dy[i]), m) {
+				d := dScore * indicator[T](joined[i][j] > 0) * factor(slope(i, j), m == droppedFactor)
+				addTo(grads[0][i], d, ownWeights)
+				addTo(grads[0][j], d, otherWeights)
+				addTo(grads[1][0][:cols], d, x[i])
+				addTo(grads[1][0][cols:], d, x[j])
+			}
+		}
+	}
+}
+
+// additiveAttention is Bahdanau's, with the scores v·tanh(query + key). The keys are also the values.
+func additiveAttention[T float](in []matrix[T]) (matrix[T], backward[T]) {
+	queries, keys, v := in[0], in[1], in[2][0]
+	hidden := make([]matrix[T], len(queries))
+	p := make(matrix[T], len(queries))
+	for i, query := range queries {
+		hidden[i] = tabulate(len(keys), func(j int) []T {
+			return tabulate(len(v), func(k int) T { return tanh(query[k] + keys[j][k]) })
+		})
+		p[i] = softmax(hidden[i].mulVector(v))
+	}
+	return p.mul(keys), func(dy matrix[T], grads []matrix[T], m Mistake) {
+		for i := range queries {
+			for j, dScore := range softmaxBackward(p[i], keys.mulVector(dy[i]), m) {
+				slopes := apply(hidden[i][j], func(h T) T { return factor(1-h*h, m == droppedFactor) })
+				bySum := times(v, slopes)
+				addTo(grads[0][i], dScore, bySum)
+				addTo(grads[1][j], term(dScore, m == overwritten), bySum)
+				addTo(grads[1][j], p[i][j], dy[i])
+				addTo(grads[2][0], dScore, hidden[i][j])
+			}
+		}
 	}
 }

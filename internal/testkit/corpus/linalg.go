@@ -33,6 +33,10 @@ var linearAlgebra = []Op{
 		Name: "Householder", code: byRow(householder, householder),
 		operands: []operand{batch(standard), perColumn(standard)}, mistakes: []Mistake{droppedTerm, wrongConstant},
 	},
+	{
+		Name: "GramSchmidt", code: whole(gramSchmidt, gramSchmidt), large: extent{24, 40},
+		operands: []operand{batch(standard)}, mistakes: []Mistake{truncated, droppedTerm, wrongSign},
+	},
 }
 
 // gaussJordan inverts a square matrix, with partial pivoting. It also returns log|det a|.
@@ -190,5 +194,40 @@ func householder[T float](in [][]T) ([]T, rowBackward[T]) {
 		addTo(grads[1], -along, dy)
 		addTo(grads[1], -upstreamAlong, x)
 		addTo(grads[1], term(along*upstreamAlong, m == droppedTerm), v)
+	}
+}
+
+// gramSchmidt makes the rows orthonormal, by the modified method. Its truncated backward takes the
+// earlier rows for constants.
+func gramSchmidt[T float](in []matrix[T]) (matrix[T], backward[T]) {
+	const epsilon = 1e-8
+	q := make(matrix[T], len(in[0]))
+	rests := make([]matrix[T], len(q)) // rests[i][k] is row i without its parts along the first k rows
+	for i, row := range in[0] {
+		rests[i] = matrix[T]{row}
+		for _, unit := range q[:i] {
+			row = minus(row, scaled(unit, dot(row, unit)))
+			rests[i] = append(rests[i], row)
+		}
+		q[i] = scaled(row, 1/(euclidean(row)+epsilon))
+	}
+	return q, func(dy matrix[T], grads []matrix[T], m Mistake) {
+		dq := dy.clone()
+		for i := len(q) - 1; i >= 0; i-- {
+			dRest := grads[0][i]
+			size := euclidean(rests[i][i])
+			addTo(dRest, 1/(size+epsilon), dq[i])
+			if size > 0 && m != droppedTerm {
+				addTo(dRest, -dot(q[i], dq[i])/size, q[i])
+			}
+			for k := i - 1; k >= 0; k-- {
+				dAlong := -dot(dRest, q[k])
+				if m != truncated {
+					addTo(dq[k], -dot(rests[i][k], q[k]), dRest)
+					addTo(dq[k], dAlong, rests[i][k])
+				}
+				addTo(dRest, either(dAlong, -dAlong, m == wrongSign), q[k])
+			}
+		}
 	}
 }

@@ -1,6 +1,9 @@
 package corpus
 
-import "slices"
+import (
+	"math/rand/v2"
+	"slices"
+)
 
 var (
 	gains  = perColumn(normal(1, 0.2))
@@ -56,6 +59,14 @@ var normalisations = []Op{
 	{
 		Name: "SumToOne", code: byRow(sumToOne, sumToOne), padded: true,
 		operands: []operand{batch(uniform(0.1, 2))}, mistakes: []Mistake{droppedTerm},
+	},
+	{
+		Name: "GlobalResponseNorm", code: whole(globalResponseNorm, globalResponseNorm), padded: true,
+		operands: []operand{batch(standard), perColumn(normal(0, 0.5))}, mistakes: []Mistake{droppedTerm, droppedFactor, overwritten},
+	},
+	{
+		Name: "EnergyNorm", code: byRow(energyNorm, energyNorm),
+		operands: []operand{batch(energies), parameter(uniform(0.8, 0.98))}, mistakes: []Mistake{truncated, wrongPower, overwritten},
 	},
 }
 
@@ -229,5 +240,59 @@ func sumToOne[T float](in [][]T) ([]T, rowBackward[T]) {
 	y := scaled(in[0], 1/total)
 	return y, func(dy []T, grads [][]T, m Mistake) {
 		addTo(grads[0], 1/total, shifted(dy, -term(dot(dy, y), m == droppedTerm)))
+	}
+}
+
+// globalResponseNorm is that of ConvNeXt V2, with its skip connection. Each column is a channel.
+// If it is overwritten, the gradient of the skip connection is lost.
+func globalResponseNorm[T float](in []matrix[T]) (matrix[T], backward[T]) {
+	channels, gain := in[0].transposed(), in[1][0]
+	lengths := tabulate(len(channels), func(j int) T { return euclidean(channels[j]) })
+	divisor := mean(lengths) + 1e-6
+	responses := scaled(lengths, 1/divisor)
+	multiples := shifted(times(gain, responses), 1)
+	var y matrix[T] = tabulate(len(channels), func(j int) []T { return scaled(channels[j], multiples[j]) })
+	return y.transposed(), func(dy matrix[T], grads []matrix[T], m Mistake) {
+		dy = dy.transposed()
+		dMultiples := tabulate(len(channels), func(j int) T { return dot(dy[j], channels[j]) })
+		dResponses := times(dMultiples, gain)
+		byMean := dot(dResponses, responses) / factor(T(len(channels)), m == droppedFactor)
+		dx := zeros[T](len(channels), channels.cols())
+		for j, channel := range channels {
+			addTo(dx[j], either(multiples[j], multiples[j]-1, m == overwritten), dy[j])
+			if lengths[j] > 0 {
+				dLength := (dResponses[j] - term(byMean, m == droppedTerm)) / divisor
+				addTo(dx[j], dLength/lengths[j], channel)
+			}
+		}
+		grads[0] = dx.transposed()
+		grads[1][0] = times(dMultiples, responses)
+	}
+}
+
+// energies span several orders of magnitude, as those of a spectrogram do.
+func energies(rng *rand.Rand, _, _ int, _ extent) float64 { return exp(1.5 * rng.NormFloat64()) }
+
+// energyNorm is per-channel energy normalisation (PCEN), √(x/(ε + level)^α + δ) − √δ, where the level
+// is a moving average of the row and α is learnt.
+func energyNorm[T float](in [][]T) ([]T, rowBackward[T]) {
+	const smoothing, delta, epsilon = 0.025, 2, 1e-6
+	x, alpha := in[0], in[1][0]
+	levels := []T{x[0]}
+	for j, v := range x[1:] {
+		levels = append(levels, (1-smoothing)*levels[j]+smoothing*v)
+	}
+	levels = shifted(levels, epsilon)
+	gain := apply(levels, func(level T) T { return pow(level, -alpha) })
+	roots := apply(shifted(times(x, gain), delta), sqrt)
+	return shifted(roots, -sqrt[T](delta)), func(dy []T, grads [][]T, m Mistake) {
+		var dLevel T
+		for j := len(x) - 1; j >= 0; j-- {
+			direct := dy[j] * gain[j] / (2 * roots[j])
+			dLevel = term((1-smoothing)*dLevel, m == truncated)
+			dLevel -= alpha * direct * x[j] / factor(levels[j], m == wrongPower)
+			grads[0][j] = direct + factor[T](smoothing, j == 0)*dLevel
+			grads[1][0] = term(grads[1][0], m == overwritten) - direct*x[j]*log(levels[j])
+		}
 	}
 }

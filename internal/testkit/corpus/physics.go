@@ -39,6 +39,14 @@ var physics = []Op{
 		Name: "DiodeCurrent", code: byElement(diodeCurrent, diodeCurrent),
 		operands: []operand{batch(uniform(0.4, 0.7))}, mistakes: []Mistake{wrongConstant},
 	},
+	{
+		Name: "LorentzFactor", code: byElement(lorentzFactor, lorentzFactor),
+		operands: []operand{batch(uniform(0, 0.999))}, mistakes: []Mistake{wrongPower, wrongConstant},
+	},
+	{
+		Name: "ParticleDensity", code: whole(particleDensity, particleDensity), large: extent{120, 3},
+		operands: []operand{batch(uniform(0, 1)), parameter(uniform(0.5, 0.6))}, mistakes: []Mistake{droppedTerm, droppedFactor, noMask},
+	},
 }
 
 // lennardJones is the potential at a distance, in reduced units.
@@ -184,4 +192,52 @@ func diodeCurrent[T float](volts T, m Mistake) (y, slope T) {
 	const saturation, thermal = 1e-12, 0.02585
 	growth := exp(volts / thermal)
 	return saturation * (growth - 1), saturation * growth / either[T](thermal, 0.026, m == wrongConstant)
+}
+
+// lorentzFactor takes a speed as a share of the speed of light.
+func lorentzFactor[T float](speed T, m Mistake) (y, slope T) {
+	y = 1 / sqrt(1-speed*speed)
+	slope = speed * y * y * factor(y, m == wrongPower)
+	return y, either(slope, 2*slope, m == wrongConstant)
+}
+
+// cubicSpline is the usual kernel of smoothed-particle hydrodynamics, which ends at 2.
+func cubicSpline[T float](q T, m Mistake) (y, slope T) {
+	if q < 1 {
+		return 1 - 1.5*q*q + 0.75*q*q*q, 2.25*q*q - 3*q
+	}
+	rest := max(2-q, 0)
+	return rest * rest * rest / 4, -0.75 * either(rest*rest, (2-q)*(2-q), m == noMask)
+}
+
+// particleDensity is the density at each particle of a fluid, up to a constant. It takes a position
+// in each row, and the smoothing length.
+func particleDensity[T float](in []matrix[T]) (matrix[T], backward[T]) {
+	x, h := in[0], in[1][0][0]
+	dimensions := T(x.cols())
+	volume := pow(h, dimensions)
+	densities := make([]T, len(x))
+	for i := range x {
+		for j := range x {
+			weight, _ := cubicSpline(euclidean(minus(x[i], x[j]))/h, Right)
+			densities[i] += weight / volume
+		}
+	}
+	return matrix[T]{densities}, func(dy matrix[T], grads []matrix[T], m Mistake) {
+		for i, dDensity := range dy[0] {
+			grads[1][0][0] -= dDensity * dimensions * densities[i] / h
+			for j := range x {
+				offset := minus(x[i], x[j])
+				distance := euclidean(offset)
+				if distance == 0 {
+					continue
+				}
+				_, slope := cubicSpline(distance/h, m)
+				dDistance := dDensity * slope / volume / factor(h, m == droppedFactor)
+				addTo(grads[0][i], dDistance/distance, offset)
+				addTo(grads[0][j], -term(dDistance/distance, m == droppedTerm), offset)
+				grads[1][0][0] -= dDistance * distance / h
+			}
+		}
+	}
 }

@@ -1,5 +1,7 @@
 package corpus
 
+import "math"
+
 // A sampler takes its noise as data, as in the reparameterisation trick.
 var (
 	uniformNoise = data(batch(uniform(0.001, 0.999)))
@@ -35,6 +37,11 @@ var samplers = []Op{
 	{
 		Name: "StickBreaking", code: byRow(stickBreaking, stickBreaking),
 		operands: []operand{batch(normal(-2, 1))}, mistakes: []Mistake{truncated},
+	},
+	{
+		Name: "TruncatedNormalSample", code: byRow(truncatedNormalSample, truncatedNormalSample),
+		operands: []operand{batch(uniform(-1, 1)), batch(normal(-1, 1)), uniformNoise},
+		mistakes: []Mistake{droppedTerm, droppedFactor, wrongConstant},
 	},
 }
 
@@ -156,6 +163,40 @@ func stickBreaking[T float](in [][]T) ([]T, rowBackward[T]) {
 			f := fractions[j]
 			grads[0][j] = (dy[j] - term(dRest, m == truncated)) * rests[j] * f * (1 - f)
 			dRest = dy[j]*f + dRest*(1-f)
+		}
+	}
+}
+
+func normalCDF[T float](z T) T      { return (1 + erf(z/math.Sqrt2)) / 2 }
+func normalDensity[T float](z T) T  { return exp(-z*z/2) / (math.Sqrt2 * math.SqrtPi) }
+func normalQuantile[T float](p T) T { return math.Sqrt2 * T(math.Erfinv(float64(2*p-1))) }
+
+// truncatedNormalSample draws an action between −1 and 1, by inverting the distribution function. It takes
+// a mean, and a deviation before its softplus. Its droppedTerm is that of a normal with no bounds.
+func truncatedNormalSample[T float](in [][]T) ([]T, rowBackward[T]) {
+	const leastDeviation, epsilon = 0.1, 1e-6
+	means, noise := in[0], in[2]
+	deviations := shifted(apply(in[1], softplus), leastDeviation)
+	lows := tabulate(len(means), func(j int) T { return (-1 - means[j]) / deviations[j] })
+	highs := tabulate(len(means), func(j int) T { return (1 - means[j]) / deviations[j] })
+	p := tabulate(len(means), func(j int) T {
+		below := normalCDF(lows[j])
+		return below + noise[j]*(normalCDF(highs[j])-below)
+	})
+	z := apply(p, func(p T) T { return normalQuantile(clip(p, epsilon, 1-epsilon)) })
+	y := times(deviations, z)
+	addTo(y, 1, means)
+	return y, func(dy []T, grads [][]T, m Mistake) {
+		for j, u := range noise {
+			var byLow, byHigh T
+			if epsilon < p[j] && p[j] < 1-epsilon && m != droppedTerm {
+				byP := either(1, 1/sqrt[T](2), m == wrongConstant) / normalDensity(z[j])
+				byLow = byP * (1 - u) * normalDensity(lows[j])
+				byHigh = byP * u * normalDensity(highs[j])
+			}
+			byDeviation := z[j] - byLow*lows[j] - byHigh*highs[j]
+			grads[0][j] = dy[j] * (1 - byLow - byHigh)
+			grads[1][j] = dy[j] * byDeviation * factor(sigmoid(in[1][j]), m == droppedFactor)
 		}
 	}
 }

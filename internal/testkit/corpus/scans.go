@@ -1,5 +1,10 @@
 package corpus
 
+import (
+	"math"
+	"slices"
+)
+
 // longRows is the large extent of a scan.
 var longRows = extent{4, 1000}
 
@@ -39,6 +44,15 @@ var scans = []Op{
 	{
 		Name: "CRFPartition", code: whole(crfPartition, crfPartition), large: extent{40, 16},
 		operands: []operand{batch(standard), square(standard)}, mistakes: []Mistake{noTranspose, overwritten},
+	},
+	{
+		Name: "SoftTimeWarping", code: whole(softTimeWarping, softTimeWarping), large: largeCubic,
+		operands: []operand{batch(uniform(0, 1))}, mistakes: []Mistake{overwritten, otherFormula},
+	},
+	{
+		Name: "KalmanFilter", code: byRow(kalmanFilter, kalmanFilter), large: longRows, padded: true,
+		operands: []operand{batch(standard), parameter(uniform(-4, -2)), parameter(uniform(-1, 0))},
+		mistakes: []Mistake{truncated, droppedTerm, droppedFactor},
 	},
 }
 
@@ -224,6 +238,71 @@ func crfPartition[T float](in []matrix[T]) (matrix[T], backward[T]) {
 				}
 				addTo(grads[1][tag], d, origins)
 			}
+		}
+	}
+}
+
+// softTimeWarping is soft-DTW: the soft minimum of the costs of all paths through a matrix.
+// Its otherFormula follows only the best path.
+func softTimeWarping[T float](in []matrix[T]) (matrix[T], backward[T]) {
+	const gamma = 0.1
+	rows, cols := len(in[0]), in[0].cols()
+	// The table has a border above and to the left, which a path can leave only at the corner.
+	totals := zeros[T](rows+1, cols+1).apply(func(T) T { return T(math.Inf(1)) })
+	totals[0][0] = 0
+	arrivals := func(i, j int) []T { return scaled([]T{totals[i][j], totals[i][j+1], totals[i+1][j]}, -1/gamma) }
+	for i, costs := range in[0] {
+		for j, cost := range costs {
+			totals[i+1][j+1] = cost - gamma*logSumExp(arrivals(i, j))
+		}
+	}
+	return matrix[T]{{totals[rows][cols]}}, func(dy matrix[T], grads []matrix[T], m Mistake) {
+		dTotals := zeros[T](rows+1, cols+1)
+		dTotals[rows][cols] = dy[0][0]
+		for i := rows - 1; i >= 0; i-- {
+			for j := cols - 1; j >= 0; j-- {
+				d := dTotals[i+1][j+1]
+				grads[0][i][j] = d
+				origins := softmax(arrivals(i, j))
+				if m == otherFormula {
+					best := slices.Max(origins)
+					origins = apply(origins, func(p T) T { return indicator[T](p == best) })
+				}
+				dTotals[i][j] += d * origins[0]
+				dTotals[i][j+1] += d * origins[1]
+				dTotals[i+1][j] = term(dTotals[i+1][j], m == overwritten) + d*origins[2]
+			}
+		}
+	}
+}
+
+// kalmanFilter tracks a random walk. It takes readings, and the logarithms of the variances of a step
+// and of a reading. Its truncated backward does not go through the variance of the estimate.
+func kalmanFilter[T float](in [][]T) ([]T, rowBackward[T]) {
+	readings := in[0]
+	stepVariance, readingVariance := exp(in[1][0]), exp(in[2][0])
+	estimates := []T{0}
+	priors := make([]T, len(readings))
+	variance := T(1)
+	for t, reading := range readings {
+		priors[t] = variance + stepVariance
+		gain := priors[t] / (priors[t] + readingVariance)
+		estimates = append(estimates, estimates[t]+gain*(reading-estimates[t]))
+		variance = (1 - gain) * priors[t]
+	}
+	return estimates[1:], func(dy []T, grads [][]T, m Mistake) {
+		var dEstimate, dVariance T
+		for t := len(readings) - 1; t >= 0; t-- {
+			total := priors[t] + readingVariance
+			gain := priors[t] / total
+			dEstimate += dy[t]
+			dGain := dEstimate*(readings[t]-estimates[t]) - dVariance*priors[t]
+			dPrior := dVariance*(1-gain) + dGain*(1-term(gain, m == droppedTerm))/total
+			grads[0][t] = dEstimate * gain
+			grads[1][0] += dPrior * stepVariance
+			grads[2][0] -= dGain * gain / total * factor(readingVariance, m == droppedFactor)
+			dEstimate *= 1 - gain
+			dVariance = term(dPrior, m == truncated)
 		}
 	}
 }

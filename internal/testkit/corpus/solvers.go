@@ -40,6 +40,10 @@ var solvers = []Op{
 		Name: "ISTA", code: whole(ista, ista), large: largeCubic, Kinked: true,
 		operands: []operand{square(weights), perColumn(standard)}, mistakes: []Mistake{noMask, truncated},
 	},
+	{
+		Name: "GeometricMedian", code: whole(geometricMedian, geometricMedian), large: largeCubic,
+		operands: []operand{batch(standard)}, mistakes: []Mistake{droppedTerm, truncated, wrongPower},
+	},
 }
 
 const mostIterations = 100
@@ -245,6 +249,41 @@ func ista[T float](in []matrix[T]) (matrix[T], backward[T]) {
 				}
 			}
 			carried = earlier
+		}
+	}
+}
+
+// geometricMedian takes steps of Weiszfeld's method from the mean of the rows, and is differentiated
+// through them. Its droppedTerm takes the weights for constants.
+func geometricMedian[T float](in []matrix[T]) (matrix[T], backward[T]) {
+	const steps, epsilon = 6, 1e-6
+	x, columns := in[0], in[0].transposed()
+	centres := matrix[T]{tabulate(len(columns), func(j int) T { return mean(columns[j]) })}
+	distances := make(matrix[T], steps)
+	portions := make(matrix[T], steps)
+	for t := range steps {
+		distances[t] = tabulate(len(x), func(i int) T { return max(euclidean(minus(x[i], centres[t])), epsilon) })
+		nearness := apply(distances[t], func(d T) T { return 1 / d })
+		portions[t] = scaled(nearness, 1/sum(nearness))
+		centres = append(centres, columns.mulVector(portions[t]))
+	}
+	return centres[steps:], func(dy matrix[T], grads []matrix[T], m Mistake) {
+		carried := dy[0]
+		for t := steps - 1; t >= 0; t-- {
+			earlier := make([]T, len(carried))
+			for i, distance := range distances[t] {
+				addTo(grads[0][i], portions[t][i], carried)
+				if distance > epsilon && m != droppedTerm {
+					dDistance := -portions[t][i] * dot(carried, minus(x[i], centres[t+1])) / factor(distance, m == wrongPower)
+					offset := minus(x[i], centres[t])
+					addTo(grads[0][i], dDistance/distance, offset)
+					addTo(earlier, -term(dDistance/distance, m == truncated), offset)
+				}
+			}
+			carried = earlier
+		}
+		for _, grad := range grads[0] {
+			addTo(grad, 1/T(len(x)), carried)
 		}
 	}
 }
