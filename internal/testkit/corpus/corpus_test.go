@@ -11,7 +11,7 @@ import (
 
 // These tests never run the checker, so they include the ops that are held out.
 
-func TestTheCorpusIsLarge(t *testing.T) {
+func TestTheCorpusIsLargeAndSomeOpsAreHeldOut(t *testing.T) {
 	names := map[string]bool{}
 	heldOut := 0
 	for _, op := range WithHeldOut() {
@@ -20,7 +20,7 @@ func TestTheCorpusIsLarge(t *testing.T) {
 			heldOut++
 		}
 	}
-	if len(names) != len(WithHeldOut()) || len(names)-heldOut < 90 {
+	if len(names) != len(WithHeldOut()) || len(names)-heldOut < 100 || heldOut < 15 {
 		t.Errorf("there are %d ops with %d names, and %d are held out", len(WithHeldOut()), len(names), heldOut)
 	}
 }
