@@ -55,6 +55,8 @@ func TestWhatTheHooksFind(t *testing.T) {
 		{"a warning", 0, []string{"G.Log: warning: ", "ok: 0 faults, 1 warning; 1 check\n"}},
 		{"exit 0", 3, []string{log2, "FAIL"}},
 		{"exit 0 under another name", 3, []string{log2, "FAIL"}},
+		{"a deferred exit", 3, []string{log2, "FAIL"}},
+		{"an exit through a variable", 3, []string{log2, "FAIL"}},
 		{"exit 5", 5, []string{log2, "FAIL"}},
 		{"extra run", 3, []string{step, "[solver-gradient]", "1 fault;"}},
 		{"no Reset", 3, []string{step, "Call the TapeMachine's Reset before each RunAll", "1 fault;"}},

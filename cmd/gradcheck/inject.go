@@ -48,12 +48,14 @@ import (
 
 func main() {
 	gradcheck_main()
-	if status := gradcheck_conclude(0); status != 0 {
+	if status := gradcheck_shim.Conclude(0); status != 0 {
 		gradcheck_os.Exit(status)
 	}
 }
 
-func gradcheck_conclude(status int) int { return gradcheck_shim.Conclude(status) }
+func gradcheck_concluding(exit func(int)) func(int) {
+	return func(status int) { exit(gradcheck_shim.Conclude(status)) }
+}
 `
 
 // shimSource returns the shim, with the settings compiled into it.
@@ -119,14 +121,29 @@ func (b *build) routeExits(host listedPackage) error {
 			if f, ok := n.(*ast.FuncDecl); ok && fullName(f) == "main" {
 				e.setAside(f)
 			}
-			if call, ok := n.(*ast.CallExpr); ok && len(call.Args) == 1 && types.ExprString(call.Fun) == exit {
-				e.insert(call.Args[0].Pos(), "gradcheck_conclude(")
-				e.insert(call.Args[0].End(), ")")
+			// The function is wrapped, and not its argument, since the call may be deferred or made through a variable.
+			if function := functionIn(n); function != nil && types.ExprString(function) == exit {
+				e.insert(function.Pos(), "gradcheck_concluding(")
+				e.insert(function.End(), ")")
 			}
 			return true
 		})
 		if err := e.save(b, path); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// functionIn returns n if it is a qualified name, and the name that it calls if it has no qualifier. Elsewhere
+// such a name may be a field's or a label's.
+func functionIn(n ast.Node) ast.Expr {
+	switch n := n.(type) {
+	case *ast.SelectorExpr:
+		return n
+	case *ast.CallExpr:
+		if name, ok := n.Fun.(*ast.Ident); ok {
+			return name
 		}
 	}
 	return nil

@@ -38,6 +38,7 @@ func BenchmarkTraining(b *testing.B) {
 		"-inputs=784 -hidden=128 -batch=64 -steps=1000",
 		"-inputs=4 -hidden=8 -batch=16 -steps=20000",
 		"-inputs=4 -hidden=8 -batch=16 -steps=5000 -rebuild",
+		"-inputs=4 -hidden=8 -batch=16 -steps=20000 -renew",
 	} {
 		b.Run(arguments, func(b *testing.B) {
 			seconds := func(program string) float64 {

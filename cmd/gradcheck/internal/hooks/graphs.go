@@ -56,10 +56,8 @@ func (h *Hooks) usersSite() callsite.Site {
 	return callsite.Site{}
 }
 
-// Graph is told of each new graph, with the stack as far as the caller of G.NewGraph.
-func (h *Hooks) Graph(g *G.ExprGraph, counters [maxFrames]uintptr) {
-	h.stateOf(g).isCheckers = h.stacks.callAt(&counters).byLibrary
-}
+// Graph is told of each new graph.
+func (h *Hooks) Graph(g *G.ExprGraph) { h.stateOf(g).isCheckers = h.stacks.here().byLibrary }
 
 // Merge is told that a graph has kept an earlier node in place of a new one.
 func (h *Hooks) Merge(kept, lost *G.Node) {

@@ -48,7 +48,7 @@ func New(encoded string) *Hooks {
 	if err := json.Unmarshal([]byte(encoded), &h.settings); err != nil {
 		panic("gradcheck: the command is older or newer than its source; build it again: " + err.Error())
 	}
-	h.stacks = stacks{modules: h.settings.Modules, calls: map[[maxFrames]uintptr]*call{}}
+	h.stacks = stacks{modules: h.settings.Modules, calls: map[uint64]*call{}}
 	if h.settings.UnderTest {
 		restoreGoWork(h.settings.GoWork)
 	}
@@ -95,7 +95,7 @@ func (h *Hooks) countStep() {
 // The command adds a slot to each node, graph and solver, so that what the hooks know of one is freed
 // with it. The methods exist only in its Gorgonia.
 type (
-	nodeSlot   interface{ GradcheckSlot() *any }
+	nodeSlot   interface{ GradcheckSite() any }
 	sharedSlot interface{ GradcheckSlot() *atomic.Value }
 )
 
@@ -109,17 +109,12 @@ func stateIn[State any](owner any, fresh func() *State) *State {
 	return slot.Load().(*State)
 }
 
-// Site returns what to put in the slot of each node that a call makes, given the call's stack.
-func (h *Hooks) Site(counters [maxFrames]uintptr) any { return h.stacks.callAt(&counters) }
-
-// Node is told of each new node for which [Hooks.Site] was not asked, and records the call that made it.
-func (h *Hooks) Node(n *G.Node) {
-	*any(n).(nodeSlot).GradcheckSlot() = h.stacks.here().applying(n.Op())
-}
+// Site returns what to record in a node that the present call makes. op is nil if that may make several.
+func (h *Hooks) Site(op G.Op) any { return h.stacks.here().applying(op) }
 
 // callOf returns the user's call that made a node, or nil.
 func callOf(n *G.Node) *call {
-	c, _ := (*any(n).(nodeSlot).GradcheckSlot()).(*call)
+	c, _ := any(n).(nodeSlot).GradcheckSite().(*call)
 	if c == nil || c.byChecker {
 		return nil
 	}

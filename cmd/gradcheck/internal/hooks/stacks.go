@@ -1,7 +1,6 @@
 package hooks
 
 import (
-	"math/rand/v2"
 	"path"
 	"reflect"
 	"runtime"
@@ -11,6 +10,7 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
+	"github.com/gradcheck/gradcheck/cmd/gradcheck/internal/frames"
 	"github.com/gradcheck/gradcheck/internal/callsite"
 )
 
@@ -19,13 +19,12 @@ const (
 	gradcheckPath = "github.com/gradcheck/gradcheck"
 	hooksPath     = gradcheckPath + "/cmd/gradcheck/internal/hooks"
 
-	maxFrames  = 48 // as in gorgonia.go.in; a node may be made a dozen frames inside Gorgonia
 	maxCallers = 3
 )
 
 // call is what a stack says of a call to Gorgonia. There is one for each different stack.
 type call struct {
-	id   uint64 // a random number, for the signatures of graphs
+	id   uint64 // the fingerprint of the stack
 	site callsite.Site
 
 	byChecker bool // the checker made the call for its own ends
@@ -38,35 +37,31 @@ type stacks struct {
 	modules []string // the user's
 
 	mu    sync.Mutex
-	calls map[[maxFrames]uintptr]*call
+	calls map[uint64]*call // by id
 }
 
 // here returns the call that has reached a hook.
 func (s *stacks) here() *call {
-	var counters [maxFrames]uintptr
-	const ownFrames = 2 // runtime.Callers and this function
-	runtime.Callers(ownFrames, counters[:])
-	return s.callAt(&counters)
-}
-
-// callAt returns the call that has a stack, which ends at the first 0.
-func (s *stacks) callAt(counters *[maxFrames]uintptr) *call {
+	id := frames.Fingerprint()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := s.calls[*counters]
+	c := s.calls[id]
 	if c == nil {
-		isUnused := func(counter uintptr) bool { return counter == 0 }
-		c = s.read(framesOf(slices.DeleteFunc(slices.Clone(counters[:]), isUnused)))
-		s.calls[*counters] = c
+		c = s.read(presentStack())
+		c.id = id
+		s.calls[id] = c
 	}
 	return c
 }
 
-func framesOf(counters []uintptr) (all []runtime.Frame) {
-	frames := runtime.CallersFrames(counters)
+func presentStack() (all []runtime.Frame) {
+	const ownFrames = 3 // runtime.Callers, this function and here
+	counters := make([]uintptr, frames.Depth)
+	count := runtime.Callers(ownFrames, counters)
+	stack := runtime.CallersFrames(counters[:count])
 	for more := true; more; {
 		var frame runtime.Frame
-		frame, more = frames.Next()
+		frame, more = stack.Next()
 		all = append(all, frame)
 	}
 	return all
@@ -74,31 +69,31 @@ func framesOf(counters []uintptr) (all []runtime.Frame) {
 
 // read goes outwards through the hook, the function that was called, gradcheck if that called it, and
 // then the program.
-func (s *stacks) read(frames []runtime.Frame) *call {
-	c := &call{id: rand.Uint64()}
-	c.inWatcher = slices.ContainsFunc(frames, func(f runtime.Frame) bool {
+func (s *stacks) read(stack []runtime.Frame) *call {
+	c := new(call)
+	c.inWatcher = slices.ContainsFunc(stack, func(f runtime.Frame) bool {
 		return packageOf(f) == gradcheckPath+"/internal/loop"
 	})
 	// A rule of package known may have asked for the stack, from inside the hook.
-	if first := slices.IndexFunc(frames, isCallee); first >= 0 && !slices.ContainsFunc(frames[:first], isOutsideHook) {
-		frames = frames[first:]
+	if first := slices.IndexFunc(stack, isCallee); first >= 0 && !slices.ContainsFunc(stack[:first], isOutsideHook) {
+		stack = stack[first:]
 	}
-	for len(frames) > 0 && (isCallee(frames[0]) || packageOf(frames[0]) == hooksPath) {
-		if isCallee(frames[0]) {
-			c.site.Function = functionName(frames[0])
+	for len(stack) > 0 && (isCallee(stack[0]) || packageOf(stack[0]) == hooksPath) {
+		if isCallee(stack[0]) {
+			c.site.Function = functionName(stack[0])
 		}
-		frames = frames[1:]
+		stack = stack[1:]
 	}
-	if len(frames) > 0 && isGradcheck(frames[0]) {
+	if len(stack) > 0 && isGradcheck(stack[0]) {
 		c.byLibrary = true
-		c.byChecker = packageOf(frames[0]) != gradcheckPath
+		c.byChecker = packageOf(stack[0]) != gradcheckPath
 	}
-	frames = slices.DeleteFunc(frames, func(f runtime.Frame) bool { return isGradcheck(f) || isCallee(f) || isScaffold(f) })
-	if len(frames) == 0 {
+	stack = slices.DeleteFunc(stack, func(f runtime.Frame) bool { return isGradcheck(f) || isCallee(f) || isScaffold(f) })
+	if len(stack) == 0 {
 		return c
 	}
-	c.site.Call = callsite.Frame{File: frames[0].File, Line: frames[0].Line}
-	for _, f := range frames[1:] {
+	c.site.Call = callsite.Frame{File: stack[0].File, Line: stack[0].Line}
+	for _, f := range stack[1:] {
 		if s.isUsers(f) && len(c.site.Callers) < maxCallers {
 			c.site.Callers = append(c.site.Callers, callsite.Frame{File: f.File, Line: f.Line})
 		}

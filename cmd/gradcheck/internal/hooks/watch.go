@@ -28,8 +28,8 @@ type watch struct {
 	faultsOnly bool
 }
 
-// watchKey finds the watch in the context of its Watcher.
-type watchKey struct{}
+// observerKey finds the observer of one of the hooks' Watchers in its context.
+type observerKey struct{}
 
 // unhooked steps one of Gorgonia's solvers without coming back to the hooks.
 type unhooked struct {
@@ -41,10 +41,11 @@ func (u *unhooked) Step(model []G.ValueGrad) error { return u.step(model) }
 
 func (h *Hooks) newWatch(summed bool) *watch {
 	w := new(watch)
+	observer := func(watcher *loop.Watcher, fault *loop.Fault) { h.observeOurs(w, watcher, fault) }
 	options := []gradcheck.Option{
 		gradcheck.WarnOnly(),
 		gradcheck.WithLogger(nil),
-		gradcheck.WithContext(context.WithValue(context.Background(), watchKey{}, w)),
+		gradcheck.WithContext(context.WithValue(context.Background(), observerKey{}, observer)),
 		gradcheck.Ignore(h.settings.Ignore...),
 	}
 	if h.settings.Every > 0 {
@@ -77,17 +78,16 @@ func (w *watch) step(inner unhooked, model []G.ValueGrad) error {
 var seenDirectly = []finding.Kind{finding.MergedInputs, finding.SharedLogSoftMax, finding.WrongValue, finding.SolverFault}
 
 // observe is told of each step of every Watcher, be it the hooks' or the program's own.
-func (h *Hooks) observe(ctx context.Context, watcher *loop.Watcher) (after func(*loop.Fault)) {
-	if w, isOurs := ctx.Value(watchKey{}).(*watch); isOurs {
-		return func(fault *loop.Fault) { h.observeOurs(w, watcher, fault) }
+func (h *Hooks) observe(ctx context.Context) (after func(*loop.Watcher, *loop.Fault)) {
+	if observer, isOurs := ctx.Value(observerKey{}).(func(*loop.Watcher, *loop.Fault)); isOurs {
+		return observer
 	}
 	h.hasSolver.Store(true)
 	h.hasWatcher.Store(true)
-	return func(fault *loop.Fault) { h.observeUsers(watcher, fault) }
+	return h.observeUsers
 }
 
-// siteOfCall returns the program's call of a method that has led to a Watcher's step. Reading the stack
-// costs as much as all else in the step of a small model, so it is done only for a finding.
+// siteOfCall returns the program's call of a method that has led to a Watcher's step.
 func (h *Hooks) siteOfCall(method string) callsite.Site {
 	site := h.stacks.here().site
 	site.Function = method

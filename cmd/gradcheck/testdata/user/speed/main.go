@@ -17,6 +17,7 @@ var (
 	batch   = flag.Int("batch", 16, "")
 	steps   = flag.Int("steps", 1, "")
 	rebuild = flag.Bool("rebuild", false, "make a new graph and machine for each step")
+	renew   = flag.Bool("renew", false, "make a new solver for each step")
 )
 
 func main() {
@@ -37,6 +38,9 @@ func main() {
 	for step := 0; step < *steps; step++ {
 		if *rebuild {
 			machine, learnables = build(data)
+		}
+		if *renew {
+			solver = G.NewAdamSolver(G.WithLearnRate(1e-5))
 		}
 		machine.Reset()
 		model.Must(machine.RunAll())
