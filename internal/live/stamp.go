@@ -19,12 +19,12 @@ type Stamp struct {
 
 // StampOf returns the stamp of g as it is.
 func StampOf(g *G.ExprGraph) Stamp {
-	return Stamp{
-		Graph:  reflect.ValueOf(g).Pointer(),
-		NextID: adapter.NextID(g),
-		Nodes:  len(g.AllNodes()),
-		list:   reflect.ValueOf(g.AllNodes()).Pointer(),
+	nodes := g.AllNodes()
+	stamp := Stamp{Graph: reflect.ValueOf(g).Pointer(), NextID: adapter.NextID(g), Nodes: len(nodes)}
+	if len(nodes) > 0 {
+		stamp.list = reflect.ValueOf(&nodes[0]).Pointer() // the slice itself would be copied to the heap
 	}
+	return stamp
 }
 
 // Modes sums up the modes of a graph's ops.

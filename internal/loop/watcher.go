@@ -61,14 +61,14 @@ type refusal struct {
 
 // Observer is called before each step of every Watcher, and its result afterwards, with the step's fault
 // or nil. Only the gradcheck command sets it, while the program initialises.
-var Observer = func(context.Context, *Watcher) (after func(*Fault)) { return func(*Fault) {} }
+var Observer = func(context.Context) (after func(*Watcher, *Fault)) { return func(*Watcher, *Fault) {} }
 
 // Step tests the gradients of model, and lets the solver apply them unless there is a fault. With
 // WarnOnly it does so even then. The error is the solver's, or says what is wrong with model.
 func (w *Watcher) Step(ctx context.Context, model []G.ValueGrad) (*Fault, error) {
-	after := Observer(ctx, w)
+	after := Observer(ctx)
 	fault, err := w.testAndApply(ctx, model)
-	after(fault)
+	after(w, fault)
 	return fault, err
 }
 

@@ -96,8 +96,8 @@ func textOf(o *check.Outcome, kind finding.Kind) (text string) {
 func TestTheObserverSeesAppliedAndRefusedSteps(t *testing.T) {
 	var refused []bool
 	original := Observer
-	Observer = func(context.Context, *Watcher) func(*Fault) {
-		return func(fault *Fault) { refused = append(refused, fault != nil) }
+	Observer = func(context.Context) func(*Watcher, *Fault) {
+		return func(_ *Watcher, fault *Fault) { refused = append(refused, fault != nil) }
 	}
 	t.Cleanup(func() { Observer = original })
 
