@@ -15,8 +15,8 @@ import (
 // make a new graph, machine or solver for each step, and checking every one would take many times as
 // long as the training.
 type family struct {
-	scans, runs, solvers atomic.Int64 // how many of each there have been
-	stepped              atomic.Bool  // a solver has been given the learnables of one
+	scans, runs, byHand, solvers atomic.Int64 // how many of each there have been
+	stepped                      atomic.Bool  // a solver has been given the learnables of one
 
 	// shared watches the first step of each solver after the first few, as if they were all one solver.
 	shared   *watch

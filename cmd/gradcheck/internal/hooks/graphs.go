@@ -28,10 +28,11 @@ type graphState struct {
 	runs    atomic.Int64           // those that may have computed gradients
 	family  atomic.Pointer[family] // of its latest machine
 
-	mu      sync.Mutex // for the next three
-	calls   known.Calls
-	scanned []*family
-	ran     []*family
+	mu        sync.Mutex // for the next four
+	calls     known.Calls
+	scanned   []*family
+	ran       []*family
+	unstepped map[*G.Node]float64 // the norms at runBefore of the learnables that no solver has had since
 
 	repairing sync.Mutex // for the next two
 	planned   plan       // the latest under -repair
@@ -195,8 +196,14 @@ func (h *Hooks) Machine(whole, g *G.ExprGraph, lisp bool) (afterRun func()) {
 		return nil
 	}
 	return func() {
+		run := state.runs.Add(1)
 		if h.needsCheck(state, f) {
-			h.checkRun(learnables, lisp, state.runs.Load() > 1)
+			h.checkRun(learnables, lisp, run > 1)
+		}
+		if !lisp && state.stepped.Load() { // a LispMachine gives gradients to the data too
+			if byHand := state.updatedByHand(run, learnables); len(byHand) > 0 && h.isDue(&f.byHand) {
+				h.checkRun(byHand, lisp, true)
+			}
 		}
 		if !h.hasSolver.Load() {
 			h.countStep()
@@ -218,10 +225,9 @@ func learnablesOf(g *G.ExprGraph, lisp bool) (learnables G.Nodes) {
 	return learnables
 }
 
-// needsCheck counts a run, and reports whether it is the first that no solver is likely to have checked.
+// needsCheck reports whether a run is the first that no solver is likely to have checked.
 // A new solver is waited for until the next run.
 func (h *Hooks) needsCheck(state *graphState, f *family) bool {
-	state.runs.Add(1)
 	if state.stepped.Load() || f.stepped.Load() || h.awaitsStep.Swap(false) {
 		return false
 	}

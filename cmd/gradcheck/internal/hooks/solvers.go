@@ -120,6 +120,7 @@ func (s *graphState) noteStep(model []G.ValueGrad) *family {
 	if s == nil {
 		return nil
 	}
+	s.claim(model)
 	f := s.family.Load()
 	if s.stepped.Swap(true) {
 		return f

@@ -77,6 +77,28 @@ func init() {
 	}
 	cases["an unused solver"] = withUnusedSolver(log2)
 	cases["an unused solver, right"] = withUnusedSolver(G.Tanh)
+	// The solver trains only b, whose gradient does not pass through f.
+	besideASolver := func(f model.Unary, rate float64) func() {
+		return func() {
+			w := model.Input(2, 3)
+			b := G.NodeFromAny(w.Graph(), model.Values(2, 3), G.WithName("b"))
+			_, err := G.Grad(G.Must(G.Add(model.Cost(f, w), model.Cost(G.Sin, b))), w, b)
+			model.Must(err)
+			net := model.Net{W: b, Machine: G.NewTapeMachine(w.Graph(), G.BindDualValues(w, b))}
+			solver := G.NewAdamSolver()
+			for step := 0; step < 4; step++ {
+				net.Train(solver, 1)
+				grad, _ := w.Grad()
+				for i, slope := range grad.Data().([]float64) {
+					w.Value().Data().([]float64)[i] -= rate * slope
+				}
+				G.ZeroValue(grad)
+			}
+		}
+	}
+	cases["by hand beside a solver"] = besideASolver(log2, 0.01)
+	cases["by hand beside a solver, right"] = besideASolver(G.Tanh, 0.01)
+	cases["frozen beside a solver"] = besideASolver(log2, 0)
 	cases["lifted"] = func() {
 		model.OnTape(func(x *G.Node) (*G.Node, error) {
 			return G.Lift1(G.Log2)(x).Node(), nil // @lifted
