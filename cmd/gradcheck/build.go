@@ -48,12 +48,17 @@ func prepare(req *request, scratch string) (*build, error) {
 	if b.source, err = findSource(p); err != nil {
 		return nil, err
 	}
-	for _, step := range []func() error{b.findGorgonia, b.instrument, b.writeWorkspace, b.inject, b.writeOverlay} {
+	for _, step := range []func() error{b.findGorgonia, b.instrument, b.writeWorkspace} {
 		if err := step(); err != nil {
 			return nil, err
 		}
 	}
-	return b, nil
+	for _, host := range p.hosts {
+		if err := b.inject(host); err != nil {
+			return nil, err
+		}
+	}
+	return b, b.writeOverlay()
 }
 
 func (b *build) hasGoFlag(name string) bool {

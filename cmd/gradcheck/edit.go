@@ -52,12 +52,8 @@ func (e *editor) save(b *build, path string) error {
 		return nil
 	}
 	slices.SortStableFunc(e.insertions, func(a, b insertion) int { return cmp.Compare(a.offset, b.offset) })
-	var edited []byte
-	done := 0
-	for _, in := range e.insertions {
-		edited = append(edited, e.source[done:in.offset]...)
-		edited = append(edited, in.text...)
-		done = in.offset
+	for _, in := range slices.Backward(e.insertions) { // so that the earlier offsets stay true
+		e.source = slices.Insert(e.source, in.offset, []byte(in.text)...)
 	}
-	return b.replaceFile(path, append(edited, e.source[done:]...))
+	return b.replaceFile(path, e.source)
 }

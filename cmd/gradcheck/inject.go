@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"go/ast"
 	"go/types"
@@ -22,9 +21,10 @@ import (
 	G "gorgonia.org/gorgonia"
 
 	"` + gradcheckPath + `/cmd/gradcheck/internal/hooks"
+	"` + gradcheckPath + `/cmd/gradcheck/internal/journal"
 )
 
-var installed = hooks.New(%q)
+var installed = hooks.New(%#v)
 
 func init() { G.GradcheckHooks = installed }
 
@@ -59,27 +59,17 @@ func gradcheck_concluding(exit func(int)) func(int) {
 `
 
 // shimSource returns the shim, with the settings compiled into it.
-func (b *build) shimSource() ([]byte, error) {
+func (b *build) shimSource() []byte {
 	settings := b.settings
 	for _, m := range b.project.mains {
 		settings.Modules = append(settings.Modules, m.Path)
 	}
 	settings.UnderTest = b.verb == verbTest
 	settings.GoWork = os.Getenv("GOWORK")
-	encoded, err := json.Marshal(settings)
-	return fmt.Appendf(nil, shimTemplate, encoded), err
+	return fmt.Appendf(nil, shimTemplate, settings)
 }
 
-func (b *build) inject() error {
-	for _, host := range b.project.hosts {
-		if err := b.injectInto(host); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (b *build) injectInto(host listedPackage) error {
+func (b *build) inject(host listedPackage) error {
 	if host.Module != nil && host.Module.Path == gorgoniaPath { // one of its examples
 		host.Dir = filepath.Join(b.gorgoniaDir, strings.TrimPrefix(host.Dir, b.project.gorgonia.Dir))
 	}

@@ -16,6 +16,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -118,8 +119,8 @@ func (b *build) run() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	reader := journal.NewReader(b.settings.Journal)
-	if _, err := reader.News(); err != nil {
+	reader := journal.Reader{Path: b.settings.Journal}
+	if err := reader.PrintNews(io.Discard); err != nil { // the hooks have printed them
 		return status, err
 	}
 	return reader.Summary.Conclude(os.Stderr, b.settings.Report, status)
@@ -127,7 +128,7 @@ func (b *build) run() (int, error) {
 
 // test runs go test. That hides the output of a package that passes, so the findings are printed here.
 func (b *build) test() (int, error) {
-	reader := journal.NewReader(b.settings.Journal)
+	reader := journal.Reader{Path: b.settings.Journal}
 	stopFollowing := reader.Follow(os.Stderr)
 	// A result from the cache would come with no findings. A -count of the user's comes later, and wins.
 	arguments := slices.Concat([]string{"-count=1"}, b.goFlags, b.packages, b.arguments)

@@ -160,8 +160,17 @@ func cachedCopy(dir, moduleCache string) (string, error) {
 	return target, nil
 }
 
-// maxCopiedSize is above the size of any source file. Gorgonia's module has 85 MB of weights for its examples.
-const maxCopiedSize = 1 << 20
+// smallFiles lists only the files that may be source. Gorgonia's module has 85 MB of weights for its examples.
+type smallFiles struct{ fs.FS }
+
+func (f smallFiles) ReadDir(name string) ([]fs.DirEntry, error) {
+	const maxSize = 1 << 20
+	entries, err := fs.ReadDir(f.FS, name)
+	return slices.DeleteFunc(entries, func(entry fs.DirEntry) bool {
+		info, err := entry.Info()
+		return err == nil && info.Size() > maxSize
+	}), err
+}
 
 func copyModule(dir, target string) error {
 	if err := os.MkdirAll(filepath.Dir(target), 0o777); err != nil {
@@ -172,22 +181,7 @@ func copyModule(dir, target string) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(draft) }() // it is gone unless something failed
-	files := os.DirFS(dir)
-	err = fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		info, err := entry.Info()
-		if err != nil || info.Size() > maxCopiedSize {
-			return err
-		}
-		content, err := fs.ReadFile(files, name)
-		if err != nil {
-			return err
-		}
-		return writeFile(filepath.Join(draft, name), content)
-	})
-	if err != nil {
+	if err := os.CopyFS(draft, smallFiles{os.DirFS(dir)}); err != nil {
 		return err
 	}
 	return os.Rename(draft, target)

@@ -53,15 +53,11 @@ func (b *build) writeWorkspace() error {
 	if err != nil {
 		return err
 	}
-	shim, err := b.shimSource()
-	if err != nil {
-		return err
-	}
 	return errors.Join(
 		writeFile(filepath.Join(b.scratch, "go.work"), work),
 		copyIfPresent(b.project.rootFile()+".sum", filepath.Join(b.scratch, "go.work.sum")),
 		writeFile(filepath.Join(b.scratch, "shim", "go.mod"), b.shimModFile(w)),
-		writeFile(filepath.Join(b.scratch, "shim", "shim.go"), shim),
+		writeFile(filepath.Join(b.scratch, "shim", "shim.go"), b.shimSource()),
 		copyIfPresent(filepath.Join(b.source.dir, "go.sum"), filepath.Join(b.scratch, "shim", "go.sum")),
 	)
 }

@@ -6,7 +6,6 @@
 package hooks
 
 import (
-	"encoding/json"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -42,30 +41,22 @@ type Hooks struct {
 	concluded bool
 }
 
-// New returns the hooks for some settings in JSON. It must be called once, while the program initialises.
-func New(encoded string) *Hooks {
-	h := &Hooks{stderr: os.Stderr, families: map[signature]*family{}}
-	if err := json.Unmarshal([]byte(encoded), &h.settings); err != nil {
-		panic("gradcheck: the command is older or newer than its source; build it again: " + err.Error())
+// New must be called once, while the program initialises.
+func New(settings journal.Settings) *Hooks {
+	h := &Hooks{
+		settings: settings,
+		stderr:   os.Stderr,
+		stacks:   stacks{modules: settings.Modules, calls: map[uint64]*call{}},
+		families: map[signature]*family{},
 	}
-	h.stacks = stacks{modules: h.settings.Modules, calls: map[uint64]*call{}}
-	if h.settings.UnderTest {
-		restoreGoWork(h.settings.GoWork)
+	if settings.UnderTest { // a test may run the go tool, which must not see the command's workspace
+		_ = os.Setenv("GOWORK", settings.GoWork) // only a bad name fails
 	}
 	h.noCalls = known.Calls{Here: h.usersSite, Report: h.reportSighting, OperandOfLog: h.operandOfLog}
 	adapter.WarmUp()
 	callsite.SetSource(siteOf)
 	loop.Observer = h.observe
 	return h
-}
-
-// restoreGoWork hides the command's workspace from a test, which may run the go tool itself.
-func restoreGoWork(value string) {
-	if value == "" {
-		_ = os.Unsetenv("GOWORK") // only a bad name fails
-		return
-	}
-	_ = os.Setenv("GOWORK", value)
 }
 
 // Conclude is called as a program ends. If that runs without the command, it prints the summary. It

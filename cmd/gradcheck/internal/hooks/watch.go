@@ -3,6 +3,7 @@ package hooks
 import (
 	"context"
 	"errors"
+	"html/template"
 	"path/filepath"
 	"slices"
 
@@ -64,7 +65,7 @@ func (h *Hooks) newWatch(summed bool) *watch {
 func (w *watch) step(inner unhooked, model []G.ValueGrad) error {
 	w.inner = inner
 	err := w.watcher.Step(model)
-	if err == nil {
+	if err == nil { // which spares each step the allocation below
 		return nil
 	}
 	var crash *failure.Panic
@@ -115,7 +116,7 @@ func (h *Hooks) observeOurs(w *watch, watcher *loop.Watcher, fault *loop.Fault) 
 	w.diverged = w.diverged || fault.NotFinite
 	for k, f := range describeFault(fault, h.siteOfCall(method)) {
 		if k == 0 && fault.Times == 1 && filepath.Ext(h.settings.Report) == ".html" {
-			f.HTML = w.watcher.Report().HTML()
+			f.HTML = template.HTML(w.watcher.Report().HTML()) // which has escaped the user's text
 		}
 		h.report(f)
 	}

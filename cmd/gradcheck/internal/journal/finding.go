@@ -3,6 +3,7 @@ package journal
 import (
 	"cmp"
 	"fmt"
+	"html/template"
 	"io"
 	"strings"
 )
@@ -33,7 +34,7 @@ type Finding struct {
 	// Key is the same for two findings that need not both be told.
 	Key string `json:",omitempty"`
 	// HTML is the report of the check that failed, if one did.
-	HTML string `json:",omitempty"`
+	HTML template.HTML `json:",omitempty"`
 }
 
 // Headline returns the first line of the finding, which starts as a compiler's message does.

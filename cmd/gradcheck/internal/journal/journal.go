@@ -51,36 +51,32 @@ func Append(path string, event Event) error {
 
 // Reader reads a journal while it grows.
 type Reader struct {
+	Path    string  // of the journal, which need not exist yet
 	Summary Summary // of all that has been read
 
-	path   string
 	offset int
 }
 
-// NewReader returns a reader of a journal, which need not exist yet.
-func NewReader(path string) *Reader { return &Reader{path: path} }
-
-// News reads the events that are new since the last call, and returns the findings that are.
-func (r *Reader) News() ([]Finding, error) {
-	content, err := os.ReadFile(r.path)
+// PrintNews reads the events that are new since the last call, and prints the findings that are.
+func (r *Reader) PrintNews(w io.Writer) error {
+	content, err := os.ReadFile(r.Path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading the findings: %w", err)
+		return fmt.Errorf("reading the findings: %w", err)
 	}
-	var news []Finding
 	for {
 		line, _, isWhole := bytes.Cut(content[r.offset:], []byte("\n"))
 		if !isWhole {
-			return news, nil
+			return nil
 		}
 		var event Event
 		if err := json.Unmarshal(line, &event); err != nil {
-			return news, fmt.Errorf("reading the findings: %w", err)
+			return fmt.Errorf("reading the findings: %w", err)
 		}
 		if r.Summary.Add(event) && event.Finding != nil {
-			news = append(news, *event.Finding)
+			event.Finding.Print(w)
 		}
 		r.offset += len(line) + len("\n")
 	}
@@ -97,9 +93,9 @@ func (r *Reader) Follow(w io.Writer) (stop func() error) {
 		for {
 			select {
 			case <-time.After(followInterval):
-				_ = r.printNews(w) // the same error comes again at the end
+				_ = r.PrintNews(w) // the same error comes again at the end
 			case <-stopping:
-				stopped <- r.printNews(w)
+				stopped <- r.PrintNews(w)
 				return
 			}
 		}
@@ -108,12 +104,4 @@ func (r *Reader) Follow(w io.Writer) (stop func() error) {
 		close(stopping)
 		return <-stopped
 	}
-}
-
-func (r *Reader) printNews(w io.Writer) error {
-	news, err := r.News()
-	for _, f := range news {
-		f.Print(w)
-	}
-	return err
 }

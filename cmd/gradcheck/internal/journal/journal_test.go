@@ -17,13 +17,13 @@ func must(t *testing.T, err error) {
 
 func TestAReaderGivesEachFindingOnceAndWaitsForTheEndOfALine(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "journal")
-	reader := NewReader(path)
+	reader := Reader{Path: path}
 	expectNews := func(want int) {
 		t.Helper()
-		news, err := reader.News()
-		must(t, err)
-		if len(news) != want {
-			t.Errorf("the news are %v, want %d", news, want)
+		var news strings.Builder
+		must(t, reader.PrintNews(&news))
+		if strings.Count(news.String(), "\n") != want {
+			t.Errorf("the news are %q, want %d lines", news.String(), want)
 		}
 	}
 	expectNews(0)

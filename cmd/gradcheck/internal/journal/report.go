@@ -21,7 +21,7 @@ const page = `<!DOCTYPE html>
 <h2 style="font-size: 1.05em; margin-top: 2em" title="{{.File}}">{{.Headline}}</h2>
 {{range .Callers}}<div>called from <code>{{.}}</code></div>
 {{end}}{{range .Details}}<p>{{.}}</p>
-{{end}}{{fragment .HTML}}
+{{end}}{{.HTML}}
 </section>
 {{end}}</body>
 </html>
@@ -59,9 +59,7 @@ func (s *Summary) asJSON() ([]byte, error) {
 }
 
 func (s *Summary) asHTML() ([]byte, error) {
-	// A fragment is from Report.HTML, which has escaped the user's text.
-	functions := template.FuncMap{"fragment": func(html string) template.HTML { return template.HTML(html) }}
 	var content bytes.Buffer
-	err := template.Must(template.New("").Funcs(functions).Parse(page)).Execute(&content, s)
+	err := template.Must(template.New("").Parse(page)).Execute(&content, s)
 	return content.Bytes(), err
 }
