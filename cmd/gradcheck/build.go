@@ -62,7 +62,7 @@ func prepare(req *request, scratch string) (*build, error) {
 }
 
 func (b *build) hasGoFlag(name string) bool {
-	_, found := lastValue(slices.Concat(strings.Fields(b.project.env.GOFLAGS), b.goFlags), name)
+	_, found := lastValue(slices.Concat(strings.Fields(b.project.env.GOFLAGS), b.goWords()), name)
 	return found
 }
 

@@ -82,6 +82,8 @@ func TestWhatCannotBeRunGetsAClearMessage(t *testing.T) {
 	u.gradcheck("run", "./missing").expect(1, "directory not found")
 	u.gradcheck("run", "-report=missing/r.json", "./train").expect(1, "make its directory")
 	u.gradcheck("run", "-overlay=o.json", "./train").expect(1, "-overlay cannot be combined")
+	u.gradcheck("test", "./model", "-overlay=o.json").expect(1, "-overlay cannot be combined")
+	u.gradcheck("test", "./model", "-c").expect(2, "leave out -c")
 	u.gradcheck("run", "-C", t.TempDir(), ".").expect(1, "in no Go module")
 	u.gradcheck("walk").expect(2, "unknown command")
 

@@ -103,7 +103,7 @@ func (p *project) modFlag(req *request) []string {
 // lastValue returns the value that a list of flags gives to one of them.
 func lastValue(flags []string, wanted string) (value string, found bool) {
 	for _, word := range slices.Backward(flags) {
-		if name, value, _ := splitFlag(word); name == wanted {
+		if name, value, _ := splitFlag(word); isFlag(word) && name == wanted {
 			return value, true
 		}
 	}

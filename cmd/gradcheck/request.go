@@ -184,6 +184,7 @@ func (r *request) takePackages(words []string) {
 
 func (r *request) validate() error {
 	extension := filepath.Ext(r.settings.Report)
+	_, onlyCompiles := lastValue(r.goWords(), "c")
 	switch {
 	case r.verb == verbRun && len(r.packages) == 0:
 		return errors.New("say which package to run; a dot stands for the one in this directory")
@@ -191,7 +192,7 @@ func (r *request) validate() error {
 		return fmt.Errorf("put %s before the package", r.arguments[0])
 	case r.verb == verbTest && r.settings.Steps > 0:
 		return errors.New("-steps would end a test binary before it has told of failed tests; use it with run or build")
-	case r.verb == verbTest && slices.Contains(r.goFlags, "-c"):
+	case r.verb == verbTest && onlyCompiles:
 		return errors.New("a test binary cannot sum up its findings without the command; leave out -c")
 	case r.settings.Report != "" && extension != ".html" && extension != ".json":
 		return fmt.Errorf("the name of the report, %s, must end in .html or .json", r.settings.Report)
@@ -217,18 +218,24 @@ func (r *request) validateReport() error {
 	return nil
 }
 
-// selectingFlags returns the user's flags that decide which files are built.
-func (r *request) selectingFlags() []string {
-	words := r.goFlags
-	if r.verb == verbTest { // go test takes flags after the packages too
-		words = slices.Concat(words, r.arguments)
+// goWords returns the words that the go tool reads itself.
+func (r *request) goWords() []string {
+	if r.verb != verbTest {
+		return r.goFlags
 	}
-	var selecting []string
+	words := slices.Concat(r.goFlags, r.arguments) // go test takes flags after the packages too
+	if end := slices.Index(words, "-args"); end >= 0 {
+		return words[:end]
+	}
+	return words
+}
+
+// selectingFlags returns the user's flags that decide which files are built.
+func (r *request) selectingFlags() (selecting []string) {
+	words := r.goWords()
 	for k, word := range words {
 		name, _, hasValue := splitFlag(word)
 		switch {
-		case word == "-args":
-			return selecting
 		case !isFlag(word):
 		case name == "tags" && !hasValue && k+1 < len(words):
 			selecting = append(selecting, word, words[k+1])
