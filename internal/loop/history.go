@@ -17,6 +17,8 @@ type History struct {
 	Steps  int
 	Cost   Curve
 	Tracks []*Track // in the order in which the solver first met them
+	// Paused stops the record of the learnables, which only warnings and curves need.
+	Paused bool
 
 	byKey     map[trackKey]*Track
 	untrained []untrained
@@ -93,7 +95,9 @@ func (t *Track) measuresLargeUpdate() bool {
 // record calls apply, which is to make the step, and records the step unless that fails.
 func (h *History) record(s *step, apply func() error) error {
 	for _, pt := range s.Parts {
-		pt.takeSnapshots()
+		if !h.Paused {
+			pt.takeSnapshots()
+		}
 		pt.run = markOf(pt)
 	}
 	if err := apply(); err != nil {
@@ -111,10 +115,13 @@ func (h *History) record(s *step, apply func() error) error {
 		if !pt.allZero() {
 			pt.group.lastRun = pt.run
 		}
+		pt.group.steps++
+		if h.Paused {
+			continue
+		}
 		for i := range pt.Params {
 			h.recordParam(pt.group.tracks[i], &pt.Params[i])
 		}
-		pt.group.steps++
 		h.assess(pt, cost)
 	}
 	if len(costs) > 0 {

@@ -93,6 +93,19 @@ func textOf(o *check.Outcome, kind finding.Kind) (text string) {
 	return text
 }
 
+func TestAPausedHistoryStillCatchesAStepWithoutARun(t *testing.T) {
+	f := newFit(t, Options{})
+	f.watcher.History.Paused = true
+	f.run(t)
+	must(t, f.step())
+	if err := f.step(); !errors.Is(err, errRefused) {
+		t.Errorf("a step without a run gave %v", err)
+	}
+	if count := f.watcher.History.Tracks[0].Gradient.Count; count != 0 {
+		t.Errorf("%d steps were recorded", count)
+	}
+}
+
 func TestTheObserverSeesAppliedAndRefusedSteps(t *testing.T) {
 	var refused []bool
 	original := Observer

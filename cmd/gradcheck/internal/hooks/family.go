@@ -36,9 +36,7 @@ func (c *call) applying(op G.Op) *call {
 	if op == nil || c.byChecker || adapter.IsGorgonias(op) {
 		return c
 	}
-	ofOp := *c
-	ofOp.id ^= maphash.String(nameSeed, adapter.OpName(op))
-	return &ofOp
+	return &call{id: c.id ^ maphash.String(nameSeed, adapter.OpName(op)), site: c.site}
 }
 
 func (h *Hooks) familyOf(g *G.ExprGraph, lisp bool) *family {

@@ -2,6 +2,7 @@ package hooks
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -18,7 +19,7 @@ import (
 
 // solverState is what the hooks know of one of Gorgonia's solvers.
 type solverState struct {
-	made callsite.Site
+	made *call
 
 	mu    sync.Mutex // a solver that keeps no state may serve several goroutines
 	steps int
@@ -31,9 +32,15 @@ func (h *Hooks) Solver(solver G.Solver) {
 	if c.byChecker {
 		return
 	}
-	stateIn(solver, func() *solverState { return &solverState{made: c.site} })
+	stateIn(solver, func() *solverState { return &solverState{made: c} })
 	h.hasSolver.Store(true)
 	h.awaitsStep.Store(true)
+}
+
+// optionUse is all that decides whether a given option is lost.
+type optionUse struct {
+	solver reflect.Type
+	value  float64
 }
 
 // Option returns option(value), made to report a solver to which it does nothing.
@@ -45,10 +52,21 @@ func (h *Hooks) Option(name string, value float64, option func(float64) G.Solver
 	}
 	return func(solver G.Solver) {
 		apply(solver)
-		if solver != nil && known.LosesOption(solver, name, value, option) {
+		use := optionUse{reflect.TypeOf(solver), value}
+		if solver != nil && !c.repeats(use) && known.LosesOption(solver, name, value, option) {
 			h.reportLostOption(solver, c.site)
 		}
 	}
+}
+
+// repeats spares a loop that makes a solver for each step the judging of its options.
+func (c *call) repeats(use optionUse) bool {
+	if first := c.firstUse.Load(); first != nil {
+		return *first == use
+	}
+	first := use // so that only this one goes to the heap
+	c.firstUse.Store(&first)
+	return false
 }
 
 func (h *Hooks) reportLostOption(solver G.Solver, site callsite.Site) {
@@ -69,12 +87,12 @@ func (h *Hooks) Step(solver G.Solver, model []G.ValueGrad, step func([]G.ValueGr
 	}
 	h.hasSolver.Store(true)
 	h.awaitsStep.Store(false)
-	state := stateIn(solver, func() *solverState { return &solverState{made: h.stacks.here().site} })
+	state := stateIn(solver, func() *solverState { return &solverState{made: h.stacks.here()} })
 	state.mu.Lock()
 	defer state.mu.Unlock()
 	state.steps++
 	if state.steps == 1 {
-		h.judgeSolver(solver, state.made, model)
+		h.judgeSolver(solver, state.made.site, model)
 	}
 	f := graph.noteStep(model)
 	if h.hasWatcher.Load() && h.stacks.here().inWatcher { // the program's own, which tells Hooks.observe of the step

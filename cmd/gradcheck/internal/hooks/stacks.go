@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	G "gorgonia.org/gorgonia"
 
@@ -30,6 +31,8 @@ type call struct {
 	byChecker bool // the checker made the call for its own ends
 	byLibrary bool // gradcheck made it, perhaps on the user's behalf
 	inWatcher bool // a Watcher is stepping
+
+	firstUse atomic.Pointer[optionUse] // of the solver option that the call makes, if it makes one
 }
 
 // stacks remembers the stacks that it has read, since reading one takes much longer than comparing it.

@@ -100,6 +100,7 @@ func (h *Hooks) observeOurs(w *watch, watcher *loop.Watcher, fault *loop.Fault) 
 	if w.inner.solver == nil {
 		method = "RunAll"
 	}
+	watcher.History.Paused = w.faultsOnly
 	checked := watcher.Checks > w.checks
 	w.checks = watcher.Checks
 	if checked {

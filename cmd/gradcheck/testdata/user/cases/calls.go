@@ -164,6 +164,8 @@ func solvers() {
 		G.WithLearnRate(0.1), // @fault
 		G.WithBatchSize(1),
 	)
-	G.NewRMSPropSolver(G.WithL1Reg(0.1))             // @fault
+	for _, penalty := range []float64{0, 0, 0.1} {
+		G.NewRMSPropSolver(G.WithL1Reg(penalty)) // @fault
+	}
 	G.WithLearnRate(0.1)(wrapper{G.NewAdamSolver()}) // @fault
 }
