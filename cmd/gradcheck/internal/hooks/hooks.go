@@ -46,7 +46,7 @@ func New(settings journal.Settings) *Hooks {
 	h := &Hooks{
 		settings: settings,
 		stderr:   os.Stderr,
-		stacks:   stacks{modules: settings.Modules, calls: map[uint64]*call{}},
+		stacks:   stacks{modules: settings.Modules, calls: map[[maxFrames]uintptr]*call{}},
 		families: map[signature]*family{},
 	}
 	if settings.UnderTest { // a test may run the go tool, which must not see the command's workspace

@@ -1,6 +1,7 @@
 package hooks
 
 import (
+	"math/rand/v2"
 	"path"
 	"reflect"
 	"runtime"
@@ -11,7 +12,6 @@ import (
 
 	G "gorgonia.org/gorgonia"
 
-	"github.com/gradcheck/gradcheck/cmd/gradcheck/internal/frames"
 	"github.com/gradcheck/gradcheck/internal/callsite"
 )
 
@@ -20,12 +20,13 @@ const (
 	gradcheckPath = "github.com/gradcheck/gradcheck"
 	hooksPath     = gradcheckPath + "/cmd/gradcheck/internal/hooks"
 
+	maxFrames  = 48 // a node may be made a dozen frames inside Gorgonia
 	maxCallers = 3
 )
 
 // call is what a stack says of a call to Gorgonia. There is one for each different stack.
 type call struct {
-	id   uint64 // the fingerprint of the stack
+	id   uint64 // a random number, for the signatures of graphs
 	site callsite.Site
 
 	byChecker bool // the checker made the call for its own ends
@@ -40,28 +41,26 @@ type stacks struct {
 	modules []string // the user's
 
 	mu    sync.Mutex
-	calls map[uint64]*call // by id
+	calls map[[maxFrames]uintptr]*call
 }
 
 // here returns the call that has reached a hook.
 func (s *stacks) here() *call {
-	id := frames.Fingerprint()
+	const ownFrames = 2 // runtime.Callers and this function
+	var counters [maxFrames]uintptr
+	count := runtime.Callers(ownFrames, counters[:])
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := s.calls[id]
+	c := s.calls[counters]
 	if c == nil {
-		c = s.read(presentStack())
-		c.id = id
-		s.calls[id] = c
+		c = s.read(framesOf(slices.Clone(counters[:count]))) // a copy, so that the array stays on the stack
+		s.calls[counters] = c
 	}
 	return c
 }
 
-func presentStack() (all []runtime.Frame) {
-	const ownFrames = 3 // runtime.Callers, this function and here
-	counters := make([]uintptr, frames.Depth)
-	count := runtime.Callers(ownFrames, counters)
-	stack := runtime.CallersFrames(counters[:count])
+func framesOf(counters []uintptr) (all []runtime.Frame) {
+	stack := runtime.CallersFrames(counters)
 	for more := true; more; {
 		var frame runtime.Frame
 		frame, more = stack.Next()
@@ -73,7 +72,7 @@ func presentStack() (all []runtime.Frame) {
 // read goes outwards through the hook, the function that was called, gradcheck if that called it, and
 // then the program.
 func (s *stacks) read(stack []runtime.Frame) *call {
-	c := new(call)
+	c := &call{id: rand.Uint64()}
 	c.inWatcher = slices.ContainsFunc(stack, func(f runtime.Frame) bool {
 		return packageOf(f) == gradcheckPath+"/internal/loop"
 	})
