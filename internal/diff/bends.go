@@ -11,8 +11,10 @@ import (
 // searches for a jump that could have made it.
 
 const (
-	// jumpsPerTerm is how many of its tallest jumps each term of a function may add to its noise.
-	jumpsPerTerm = 6
+	// A function's noise may be up to fewTermsJumps of its tallest jumps. That of a sum of n terms, which round
+	// independently, may be sumJumps·√n of them.
+	fewTermsJumps = 12
+	sumJumps      = 4
 	// jumpPerRoughness is the tallest jump that can make a roughness of 1, among even steps.
 	jumpPerRoughness = 4.5
 	// mostSharedSearches is the most functions with a shared step that are searched, since each needs runs of its own.
@@ -24,7 +26,7 @@ const (
 // discountBends lowers the noise of the functions whose plateau has no jumps to explain it.
 func (l *ladder) discountBends(noise *measuredNoise, onsets []onset) {
 	p := l.problem
-	mostJumps := jumpsPerTerm * float64(max(p.Terms, 1))
+	mostJumps := max(fewTermsJumps, sumJumps*math.Sqrt(float64(p.Terms)))
 	var suspects []int // positions in the ladder
 	for i, start := range onsets {
 		if start.rung > 0 && !noise.isWave(i) && noise.bounds[i] > mostJumps*p.resultRounding(l.functions[i]) {
@@ -41,17 +43,20 @@ func (l *ladder) discountBends(noise *measuredNoise, onsets []onset) {
 		suspects = suspects[:min(len(suspects), mostSharedSearches)]
 	}
 	for batch := range slices.Chunk(suspects, batchSize) {
-		foundBend := false
-		for rank, jump := range l.tallestJumps(batch, onsets) {
-			i := batch[rank]
-			jump = max(jump, p.resultRounding(l.functions[i]))
-			if noise.bounds[i] > mostJumps*jump {
-				noise.bounds[i] = jump
-				foundBend = true
+		// Among several jumps a search can lose them all, so the other side must show none either.
+		jumps := map[int]float64{}
+		for _, sign := range []float64{-1, 1} {
+			for rank, jump := range l.tallestJumps(batch, onsets, sign) {
+				i := batch[rank]
+				jumps[i] = max(jumps[i], jump, p.resultRounding(l.functions[i]))
+			}
+			batch = slices.DeleteFunc(batch, func(i int) bool { return !(noise.bounds[i] > mostJumps*jumps[i]) })
+			if len(batch) == 0 { // functions that share a step mostly share their rounding too
+				return
 			}
 		}
-		if !foundBend { // functions that share a step mostly share their rounding too
-			return
+		for _, i := range batch {
+			noise.bounds[i] = jumps[i]
 		}
 	}
 }
@@ -63,15 +68,15 @@ type bracket struct {
 	change [bracketSteps]float64
 }
 
-// tallestJumps returns the height of the tallest jump around the onsets of some functions. It halves the interval
-// several times. A jump keeps its height, while the roughness of a bend shrinks eightfold each time. The height
+// tallestJumps returns the height of the tallest jump around the onsets of some functions, on one side. It halves the
+// interval several times. A jump keeps its height, while the roughness of a bend shrinks eightfold each time. The height
 // is NaN if the search leaves the domain.
-func (l *ladder) tallestJumps(positions []int, onsets []onset) []float64 {
+func (l *ladder) tallestJumps(positions []int, onsets []onset, sign float64) []float64 {
 	functions := make([]int, len(positions))
 	brackets := make([]bracket, len(positions))
 	for rank, i := range positions {
 		functions[rank] = l.functions[i]
-		brackets[rank] = l.bracketAround(i, onsets[i].rung)
+		brackets[rank] = l.bracketAround(i, onsets[i].rung, sign)
 	}
 
 	sampler := l.problem.newSampler(functions)
@@ -103,13 +108,9 @@ func (l *ladder) tallestJumps(positions []int, onsets []onset) []float64 {
 	return heights
 }
 
-// bracketAround returns the ends of the rungs at which the i-th function's plateau begins, on its rougher side.
-func (l *ladder) bracketAround(i, onsetRung int) bracket {
-	left, right := l.sides(i)
-	s, sign := right, 1.0
-	if left.roughnessAt(onsetRung, l.problem.Eps) > right.roughnessAt(onsetRung, l.problem.Eps) {
-		s, sign = left, -1
-	}
+// bracketAround returns the ends of the rungs at which the i-th function's plateau begins, on one side.
+func (l *ladder) bracketAround(i, onsetRung int, sign float64) bracket {
+	s := l.side(i, sign)
 	last := onsetRung + roughnessRungs - 1
 	return bracket{
 		sign:   sign,

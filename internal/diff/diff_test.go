@@ -274,7 +274,7 @@ func TestTheFirstStageSettlesSmoothFunctionsInFewRuns(t *testing.T) {
 		{"smooth at the operand's scale", math.Log, []float64{1e-9, 3e-5}, 28},
 		{"flat", constant(2), []float64{0, 1}, 8},
 	} {
-		p := separate(c.f, eps64, c.points)
+		p := separate(c.f, eps64, slices.Repeat(c.points, fewFunctions))
 		at := p.At
 		runs := 0
 		p.At = func(steps []float64) []float64 {

@@ -25,6 +25,10 @@ const (
 	meanUlps = 4
 	// steadyFactor is the most that the slope of a line can grow from rung to rung by noise.
 	steadyFactor = 2
+	// slopingShare is the relative error below which a side has a slope, and has not just levelled off.
+	slopingShare = 1.0 / 8
+	// kinkContrast is how many times rougher a side is across a kink than before and beyond it.
+	kinkContrast = 32
 	// clearSlopeFactor is how many times the noise a change must be to show a slope beyond doubt.
 	clearSlopeFactor = 16
 )
@@ -72,7 +76,8 @@ func (p *Problem) estimate(fn int, leftSide, rightSide side, noise float64) deri
 	}
 	// One side can level off, under the noise, at a bend that only the other side shows.
 	isFlat := bestSide.changeAt(best.step) == 0
-	isBesideKink := isFlat && otherSide.isFlatThenStraight(noise)
+	isSloping := best.bound < slopingShare*math.Abs(best.value)
+	isBesideKink := isFlat && otherSide.isFlatThenStraight(noise) || isSloping && otherSide.meetsKink(noise, eps)
 	if best.isImprecise() && !isBesideKink {
 		best = other
 	}
@@ -86,13 +91,17 @@ func (p *Problem) estimate(fn int, leftSide, rightSide side, noise float64) deri
 		best = both
 		best.bound += meanRounding
 	}
+	if both.valid && both.step < best.step && !both.agrees(best) { // one side's long steps can agree by chance
+		best.bound = math.Abs(both.value - best.value)
+	}
 
 	d := derivative{kind: Smooth, slope: best.value, bound: best.bound, step: best.step}
 	d.isPastOtherSide = best.step > otherSideReach*min(left.step, right.step)
 	isShort := best.step < shortStepShare*p.wideScale(fn)
 	edge := min(p.operandScale(fn), edgeOfDomain(leftSide, rightSide))
 	mayPassBend := best.step > min(edgeStepShare*edge, p.UnitStep)
-	if best.isImprecise() && isShort && mayPassBend {
+	isBetweenKinks := leftSide.meetsKink(noise, eps) && rightSide.meetsKink(noise, eps)
+	if best.isImprecise() && isShort && mayPassBend && !isBetweenKinks {
 		d.bound *= hiddenBendSafety
 		d.mayBeBiased = true
 	}
@@ -168,6 +177,20 @@ func (s side) isFlatThenStraight(noise float64) bool {
 	// Roughness hardly weighs the last rung, where the tail of a saturated function has only begun to rise.
 	isSteady := beyond.slopeTo(roughnessRungs-1) <= steadyFactor*beyond.slopeTo(roughnessRungs-2)
 	return isStraight && isSloping && isSteady
+}
+
+// meetsKink reports whether the first roughness of a side, beyond its noise, is that of a kink a little way off.
+// That starts at once, and ends with the last difference that spans the kink. A bend's lasts longer.
+func (s side) meetsKink(noise, eps float64) bool {
+	var storage [maxRungs]float64
+	roughness := s.roughness(storage[:0], eps)
+	first := slices.IndexFunc(roughness, func(value float64) bool { return value > noise })
+	beyond := first + roughnessRungs - 1
+	if first < 1 || beyond >= len(roughness) {
+		return false
+	}
+	peak := slices.Max(roughness[first:beyond])
+	return peak > kinkContrast*max(noise, roughness[beyond])
 }
 
 // slopeTo returns the size of the slope from the rung before to a rung.

@@ -189,6 +189,14 @@ func (l *ladder) sides(i int) (left, right side) {
 	return withinDomain(l.h[i], l.left[i]), withinDomain(l.h[i], l.right[i])
 }
 
+// side returns one of those: the left one for a negative sign.
+func (l *ladder) side(i int, sign float64) side {
+	if sign < 0 {
+		return withinDomain(l.h[i], l.left[i])
+	}
+	return withinDomain(l.h[i], l.right[i])
+}
+
 // withinDomain returns the samples below the first whose difference quotient is not finite.
 func withinDomain(h, change []float64) side {
 	n := 0

@@ -33,6 +33,10 @@ const (
 	plateauGroup  = 3
 	plateauSpread = 16
 	plateauSafety = 3
+	// Two neighbouring rungs whose roughness is below holeShare of a plateau's are a hole in it.
+	holeShare = 1.0 / 64
+	// The other side of 0 must reach otherSideShare of it.
+	otherSideShare = 1.0 / 8
 )
 
 // measuredNoise is what a ladder shows of its functions' rounding. They are named by their positions in it.
@@ -116,8 +120,8 @@ func (l *ladder) measurePlateaus() (noise []float64, onsets []onset) {
 		least := p.resultRounding(l.functions[i])
 		most := p.maxNoise(l.functions[i])
 		plausible := p.plausibleNoise(l.functions[i])
-		leftNoise := plateauNoise(leftRoughness, least, plausible, most)
-		rightNoise := plateauNoise(rightRoughness, least, plausible, most)
+		leftNoise := plateauNoise(leftRoughness, rightRoughness, least, plausible, most)
+		rightNoise := plateauNoise(rightRoughness, leftRoughness, least, plausible, most)
 		noise[i] = max(leftNoise, rightNoise)
 		if p.isFloat64() {
 			ofSum := float64(p.Terms) * least
@@ -187,7 +191,7 @@ func (s side) roughness(out []float64, eps float64) []float64 {
 // In float32 those rungs would reach the function's own bends.
 func (s side) roughnessBelow(size float64, roughness []float64) (greatest float64) {
 	for first, value := range roughness {
-		if math.Abs(s.change[first]) >= size {
+		if math.Abs(s.change[first]) >= size || value > size { // the second is the end of a flat piece
 			break
 		}
 		greatest = max(greatest, value)
@@ -195,9 +199,33 @@ func (s side) roughnessBelow(size float64, roughness []float64) (greatest float6
 	return greatest
 }
 
+// hasHole reports whether a function is smooth somewhere on a plateau of some height. Rounding is rough
+// everywhere, while a few kinks in a row leave smooth stretches between them.
+func hasHole(plateau []float64, height float64) bool {
+	for rung := 1; rung < len(plateau); rung++ {
+		pair := max(plateau[rung-1], plateau[rung])
+		if pair > 0 && pair < holeShare*height {
+			return true
+		}
+	}
+	return false
+}
+
+// lacksPlateau reports whether the other side is far smoother where a plateau of some height begins. Rounding
+// does not keep to one side. But an exact side shows nothing, since it is another piece of the function.
+func lacksPlateau(otherSide []float64, first int, height float64) bool {
+	end := first + 2*plateauGroup
+	if end > len(otherSide) {
+		return false
+	}
+	roughest := slices.Max(otherSide[first:end])
+	return roughest > 0 && roughest < otherSideShare*height
+}
+
 // plateauNoise returns the noise that the highest plateau of roughness shows, or least if that is more.
-// A plateau above most is a feature of the function. So is one above plausible that the smallest steps lack.
-func plateauNoise(roughness []float64, least, plausible, most float64) float64 {
+// A plateau above most is a feature of the function. So is one that the smallest steps lack, if it is above
+// plausible or is not everywhere.
+func plateauNoise(roughness, otherSide []float64, least, plausible, most float64) float64 {
 	noise := least
 	for first := 0; first+3*plateauGroup <= len(roughness); first++ {
 		window := roughness[first:]
@@ -209,7 +237,8 @@ func plateauNoise(roughness []float64, least, plausible, most float64) float64 {
 
 		// The roughness of a bend dies away beyond it, and that of a root grows steadily, if slowly.
 		isLevel := height <= plateauSpread*floor && !slices.IsSorted(window[:2*plateauGroup])
-		isPlausible := first == 0 || height <= plausible
+		isEverywhere := !hasHole(window[:3*plateauGroup], floor) && !lacksPlateau(otherSide, first, floor)
+		isPlausible := first == 0 || height <= plausible && isEverywhere
 		if isLevel && isPlausible && height <= most {
 			noise = max(noise, plateauSafety*floor)
 		}

@@ -73,12 +73,24 @@ func TestOnlyALevelAndPlausiblePlateauIsNoise(t *testing.T) {
 		{"too high", level, 1e-9, 1, false},
 		{"late, and near the result's rounding", late, 0.1, 10, true},
 		{"late, and far above it", late, 1e-9, 10, false},
+		{"late, with smooth stretches", []float64{0, 1e-3, 1e-3, 2, 1, 2, 1e-3, 1e-3, 1, 2}, 0.1, 10, false},
 		{"growing steadily", []float64{1, 1.1, 1.2, 1.3, 1.4, 1.5, 1.6, 1.7, 1.8}, 1e-9, 10, false},
 		{"dying away", []float64{2, 1, 2, 0.1, 0.2, 0.1, 0.01, 0.02, 0.01}, 1e-9, 10, false},
 	} {
-		got := plateauNoise(c.roughness, c.least, plausibleNoiseUlps*c.least, c.most)
+		got := plateauNoise(c.roughness, c.roughness, c.least, plausibleNoiseUlps*c.least, c.most)
 		if c.isNoise && got < 2 || !c.isNoise && got != c.least {
 			t.Errorf("%s: got the noise %v", c.name, got)
+		}
+	}
+}
+
+func TestALatePlateauIsNoiseOnlyIfTheOtherSideIsRoughOrExact(t *testing.T) {
+	const least = 0.1
+	late := append(make([]float64, 9), 2, 1, 2, 1, 2, 1, 2, 1, 2)
+	for otherSide, isNoise := range map[float64]bool{1: true, 0: true, 1e-3: false} {
+		got := plateauNoise(late, slices.Repeat([]float64{otherSide}, len(late)), least, plausibleNoiseUlps*least, 10)
+		if got > least != isNoise {
+			t.Errorf("beside a roughness of %v, got the noise %v", otherSide, got)
 		}
 	}
 }

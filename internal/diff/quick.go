@@ -9,13 +9,18 @@ const (
 	// An operand above maxQuickOperand is left to the survey. Even the tiny step could pass over
 	// features of ordinary width there, such as the waves of x + sin x.
 	maxQuickOperand = 0x1p20
+	// So is one below minQuickOperand, if the survey is cheap. Features at its own scale are narrower than the tiny step.
+	minQuickOperand = 0x1p-16
+	// A survey is cheap for up to fewFunctions functions, of as many terms.
+	fewFunctions = 1 << 10
 	// float32 has so few digits that the survey is always the more precise stage. So the first stage is
-	// taken only for more than minFloat32Functions, and stops at the relative error float32Goal.
-	minFloat32Functions = 1 << 10
-	float32Goal         = 3e-5
+	// taken only for more than fewFunctions, and stops at the relative error float32Goal.
+	float32Goal = 3e-5
 
-	// maxSlides is how far a stencil slides down at the wide scale.
-	maxSlides = 6
+	// maxSlides is how far a stencil slides down at the wide scale. So far down it can lie on one stair of rounding,
+	// so it stops at safeSlides if the survey is cheap.
+	maxSlides  = 6
+	safeSlides = 2
 	// slidGoalFactor relaxes the goal for a stencil that has slid. Its bound is then mostly a sign of an error
 	// that the fit removes, or of noise that no other step would avoid.
 	slidGoalFactor = 4
@@ -67,13 +72,13 @@ type quickStage struct {
 // smooth at their operand's own scale, as beside a kink or a pole at 0. It returns, in order, the functions that
 // it did not settle, and also those that it found flat.
 func (p *Problem) quick(result *Derivatives, functions []int) (unsettled, flat []int) {
-	if !p.isFloat64() && len(functions) <= minFloat32Functions {
+	if !p.isFloat64() && len(functions) <= fewFunctions {
 		return functions, nil
 	}
 	q := p.newQuickStage(result)
-	ordinary, huge := partition(functions, func(fn int) bool { return p.wideScale(fn) <= maxQuickOperand*p.UnitStep })
+	ordinary, extreme := partition(functions, p.suitsStencil)
 	if len(ordinary) == 0 {
-		return huge, nil
+		return extreme, nil
 	}
 
 	wide := p.sampleStencils(ordinary, p.wideScale)
@@ -82,20 +87,33 @@ func (p *Problem) quick(result *Derivatives, functions []int) (unsettled, flat [
 		result.ErrorBounds[s.fn] = math.MaxFloat64
 		q.hasFlatSide[s.fn] = s.pairs[largeStep].left == 0 || s.pairs[largeStep].right == 0
 	}
-	small, others := partition(q.search(wide, maxSlides), func(fn int) bool {
+	slides := maxSlides
+	if p.surveyIsCheap() {
+		slides = safeSlides
+	}
+	small, others := partition(q.search(wide, slides), func(fn int) bool {
 		return p.operandScale(fn) > 0 && p.operandScale(fn) < smallOperandShare*p.wideScale(fn)
 	})
 	if len(small) > 0 {
 		small = q.search(p.sampleStencils(small, p.operandScale), 1)
 	}
 
-	unsettled = slices.Concat(huge, small, others, q.rough)
+	unsettled = slices.Concat(extreme, small, others, q.rough)
 	if len(unsettled) > 0 && !p.isFloat64() { // the survey runs the op anyway
 		return functions, nil
 	}
 	slices.Sort(unsettled)
 	return unsettled, q.flat
 }
+
+// suitsStencil reports whether a function's operand is of a size that the first stage can be trusted with.
+func (p *Problem) suitsStencil(fn int) bool {
+	isHuge := p.wideScale(fn) > maxQuickOperand*p.UnitStep
+	isTiny := p.operandScale(fn) < minQuickOperand*p.wideScale(fn)
+	return !isHuge && (!isTiny || !p.surveyIsCheap())
+}
+
+func (p *Problem) surveyIsCheap() bool { return max(len(p.Y), p.Terms) <= fewFunctions }
 
 func (p *Problem) newQuickStage(result *Derivatives) *quickStage {
 	q := &quickStage{problem: p, result: result, goal: p.Goal, hasFlatSide: make([]bool, len(p.Y)), termSize: 1}

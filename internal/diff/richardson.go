@@ -26,7 +26,7 @@ const (
 	consistentBounds = 2
 	// Two slopes nearly agree within nearBounds times their error bounds, and nearShare of their size.
 	nearBounds = 3
-	nearShare  = 1e-3
+	nearShare  = 1.0 / 16
 	// maxErrorGrowth limits the growth of the truncation error that is expected from one rung to the next,
 	// for each order. It matters only across the gap between two spans.
 	maxErrorGrowth = float64Ratio * float64Ratio

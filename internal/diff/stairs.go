@@ -61,8 +61,8 @@ func (st *stair) departure(h, change float64) float64 {
 // isFlat reports whether the function is constant up to the stair.
 func (st *stair) isFlat() bool { return st.slope == 0 && st.start == 0 }
 
-// probeSteps is the number of steps in a row over which a slope is compared with a stair's. One that agrees is enough,
-// since the others may cross jumps.
+// probeSteps is the number of steps in a row over which a slope is compared with a stair's. One of them may
+// cross a jump.
 const probeSteps = 3
 
 // probe holds some functions' changes at the ends of those steps, by point and then by function.
@@ -87,13 +87,14 @@ func (st *stair) isParallel(changes probe, i int, step float64) bool {
 	if !st.isFlat() {
 		allowed = parallelShare * math.Abs(st.height) / st.to
 	}
+	departures := 0
 	for n := range probeSteps {
 		slope := (changes[n+1][i] - changes[n][i]) / step
-		if math.IsNaN(slope) || math.Abs(slope-st.slope) <= allowed {
-			return true
+		if math.Abs(slope-st.slope) > allowed {
+			departures++
 		}
 	}
-	return false
+	return departures <= 1
 }
 
 // findStairs returns the stairs on one side of 0 that are taller than the noise which is known so far,
@@ -101,12 +102,8 @@ func (st *stair) isParallel(changes probe, i int, step float64) bool {
 func (l *ladder) findStairs(sign float64, noise *measuredNoise) []stair {
 	stairs := make([]stair, len(l.functions))
 	parallel.Chunks(len(l.functions), functionsPerChunk, func(i int) {
-		s, right := l.sides(i)
-		if sign > 0 {
-			s = right
-		}
 		if !noise.isWave(i) {
-			stairs[i] = l.tallestStair(i, sign, s, noise.bounds[i])
+			stairs[i] = l.tallestStair(i, sign, l.side(i, sign), noise.bounds[i])
 		}
 	})
 	return slices.DeleteFunc(stairs, func(st stair) bool {
