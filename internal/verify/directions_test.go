@@ -40,10 +40,32 @@ func TestADirectionAlwaysHasAPartAlongTheGradient(t *testing.T) {
 	}
 }
 
+func TestAPoorDirectionTakesNothingFromEnoughGoodOnes(t *testing.T) {
+	poor := Comparison{Uncertainty: 50, Doubt: TooUncertain}
+	good := Comparison{Uncertainty: 0.1}
+	var s survey
+	s.add(poor, 0)
+	for range leastCounted {
+		if !s.isUnconfirmed() || s.resolution() != 100 {
+			t.Errorf("%d directions give the resolution %v", len(s.found), s.resolution())
+		}
+		s.add(good, 0)
+	}
+	if s.isUnconfirmed() || s.resolution() != 0.2 {
+		t.Errorf("enough good directions give the resolution %v", s.resolution())
+	}
+
+	poor.Wrong = true
+	s.add(poor, 0)
+	if !s.foundWrong() || len(s.counted()) != len(s.found) {
+		t.Error("a wrong direction was left out")
+	}
+}
+
 func TestASurveyKeepsItsWorstDirectionAndCountsItsBounds(t *testing.T) {
 	var s survey
 	s.add(Comparison{Terms: Terms{Analytic: 3}}, 0)
-	s.add(Comparison{Terms: Terms{Analytic: 4}, Doubt: TooUncertain}, 1)
+	s.add(Comparison{Terms: Terms{Analytic: 4}, Doubt: Jump}, 1)
 	if !s.foundDoubt() || s.foundWrong() {
 		t.Errorf("got the worst direction %+v", s.worst)
 	}

@@ -56,7 +56,7 @@ func (v *verifier) checkGroup(group []int, followSuspects bool) {
 		return len(group) > 1 && s.rounded()/v.moveSize(in) > visibleRounding*in.Norm
 	})
 	switch {
-	case s.worst == nil && s.resolution() <= goal && !isRounded:
+	case s.worst == nil && !s.isUnconfirmed() && s.resolution() <= goal && !isRounded:
 		v.recordSurvey(group, s)
 	case len(group) == 1:
 		v.checkSingleInput(group[0], s)
@@ -169,7 +169,7 @@ func (v *verifier) recordSurvey(group []int, s *survey) {
 		in.Directions = len(s.found)
 		in.Rounded = s.rounded() / v.moveSize(in)
 		in.Resolution = max(s.resolution()/v.moveSize(in), bestResolution*v.limitsOf(in).goal)
-		for _, c := range s.found {
+		for _, c := range s.counted() {
 			if c.Cause != graph.None && in.Doubt == NoDoubt {
 				in.Cause = c.Cause
 			}

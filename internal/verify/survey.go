@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -31,28 +32,23 @@ func confidenceFactor(n int) float64 {
 
 // survey is what some random directions showed of a group of inputs.
 type survey struct {
-	found []Comparison
+	found []Comparison // from the most precise estimate to the least
 
-	// worst is the wrong direction with the largest excess, or else one in doubt. It is nil if
-	// all are right.
+	// worst is the wrong direction with the largest excess, or else one that has no slope. It is nil if
+	// there is neither.
 	worst     *Comparison
 	worstSeed draw.Seed // gives that direction again
 
-	gapNorm   float64 // of all directions
-	shownNorm float64 // the same of the rounding that was taken out of the gaps
-	// margin is the largest error that the bounds of some direction may have hidden. Each bound
-	// counts twice: it can work against an error, and is then allowed for as well.
-	margin float64
+	shownNorm float64 // of the rounding that was taken out of the gaps
 }
 
 // add records the comparison along the direction of some seed.
 func (s *survey) add(c Comparison, seed draw.Seed) {
 	s.found = append(s.found, c)
-	s.gapNorm = math.Hypot(s.gapNorm, c.Gap())
+	slices.SortStableFunc(s.found, func(a, b Comparison) int { return cmp.Compare(a.Uncertainty, b.Uncertainty) })
 	s.shownNorm = math.Hypot(s.shownNorm, c.Shown)
-	s.margin = max(s.margin, 2*c.Uncertainty, 2*(c.Error+c.Rounding))
 
-	if !c.Wrong && c.Doubt == NoDoubt {
+	if !c.Wrong && (c.Doubt == NoDoubt || c.Doubt == TooUncertain) {
 		return
 	}
 	if !s.foundWrong() || math.Abs(c.excess) > math.Abs(s.worst.excess) {
@@ -66,13 +62,50 @@ func (s *survey) foundWrong() bool { return s.worst != nil && s.worst.Wrong }
 func (s *survey) foundDoubt() bool { return s.worst != nil && s.worst.Doubt != NoDoubt }
 
 // resolution returns the norm of an error that the directions rule out, in units of the goal.
-func (s *survey) resolution() float64 { return s.resolutionAfter(len(s.found)) }
-
-// resolutionAfter returns the resolution that n directions would have, with gaps like those so far.
-func (s *survey) resolutionAfter(n int) float64 {
-	typicalGap := s.gapNorm / math.Sqrt(float64(len(s.found)))
-	return max(confidenceFactor(n)*typicalGap, s.margin)
+func (s *survey) resolution() float64 {
+	counted := s.counted()
+	return resolutionOf(counted, len(counted))
 }
+
+// leastCounted directions always count. They are half of the most, so that there is little to choose from.
+const leastCounted = maxDirections / 2
+
+// counted returns the directions that give the best resolution. One that happens to run into a kink close by
+// has a poor estimate, which takes nothing from what the others show. An estimate's uncertainty does not depend on the
+// error that is sought, so leaving out the poorest does not favour a wrong gradient.
+func (s *survey) counted() []Comparison {
+	best := s.found
+	for n := len(s.found) - 1; n >= leastCounted && s.worst == nil; n-- {
+		isFarPoorer := s.found[n].Uncertainty > poorerFactor*s.found[n-1].Uncertainty
+		if isFarPoorer && resolutionOf(s.found[:n], n) < resolutionOf(best, len(best)) {
+			best = s.found[:n]
+		}
+	}
+	return best
+}
+
+// poorerFactor is how many times as uncertain as the next better one a direction must be to be left out.
+const poorerFactor = 2
+
+// resolutionOf returns the resolution that n directions would have, if they were like some that were found.
+// The bounds of a direction count twice: they can work against an error, and are then allowed for as well.
+func resolutionOf(found []Comparison, n int) float64 {
+	var gapNorm, margin float64
+	for _, c := range found {
+		gapNorm = math.Hypot(gapNorm, c.Gap())
+		margin = max(margin, 2*c.Uncertainty, 2*(c.Error+c.Rounding))
+	}
+	typicalGap := gapNorm / math.Sqrt(float64(len(found)))
+	return max(confidenceFactor(n)*typicalGap, margin)
+}
+
+// isUnconfirmed reports whether a direction that counts is too uncertain to confirm anything.
+func (s *survey) isUnconfirmed() bool { return slices.ContainsFunc(s.counted(), isTooUncertain) }
+
+func isTooUncertain(c Comparison) bool { return c.Doubt == TooUncertain }
+
+// isHopeless reports whether even the best of several directions is too uncertain.
+func (s *survey) isHopeless() bool { return len(s.found) >= leastCounted && isTooUncertain(s.found[0]) }
 
 // rounded returns the norm of the error that is shown to be rounding, in units of the goal.
 func (s *survey) rounded() float64 { return s.shownNorm / math.Sqrt(float64(len(s.found))) }
@@ -101,9 +134,9 @@ func (v *verifier) surveyGroup(group []int, mode surveyMode) *survey {
 		switch {
 		case s.resolution() <= 1:
 			return s
-		case s.foundDoubt(), s.foundWrong() && mode == stopAtWrong:
+		case s.foundDoubt(), s.isHopeless(), s.foundWrong() && mode == stopAtWrong:
 			return s
-		case len(group) > 1 && s.resolutionAfter(maxDirections) > 1:
+		case len(group) > 1 && (s.isUnconfirmed() || resolutionOf(s.found, maxDirections) > 1):
 			return s // more directions would not reach the goal, but splitting the group may
 		}
 	}
