@@ -67,10 +67,12 @@ func (g *graph) missesCommonSlope(base *baseline, gradients [][][]oracle.Derivat
 		terms = max(terms, gradient[input][element].Terms)
 	}
 	rounding := clearance * (base.truth[input].Spread[element] + g.ulp()*terms)
-	agree := slices.Max(slopes)-slices.Min(slopes) <= rounding
 	// Another choice of slopes on kinks moves a gradient by a fair share of its slack.
 	least := max(2*rounding, g.promised()*base.truth[input].Slack[element])
-	return agree && math.Abs(base.right[input][element]-slopes[0]) > least
+	miss := math.Abs(base.right[input][element] - slopes[0])
+	// Slopes that differ by less than the promised share of the miss are one slope, for all that a check can tell.
+	agree := slices.Max(slopes)-slices.Min(slopes) <= max(rounding, g.promised()*miss)
+	return agree && miss > least
 }
 
 // randomDirection returns a move of some length, relative to the size of each input.
