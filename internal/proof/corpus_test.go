@@ -45,6 +45,11 @@ type corpusTrial struct {
 	try func(t *testing.T, c *corpus.Case) string
 }
 
+func corpusOp(name string) corpus.Op {
+	ops := corpus.Ops()
+	return ops[slices.IndexFunc(ops, func(op corpus.Op) bool { return op.Name == name })]
+}
+
 func isCorpusSampled() bool { return !*corpusAll && *corpusOnly == "" }
 
 func (trial corpusTrial) run(t *testing.T) {

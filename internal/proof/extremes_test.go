@@ -60,13 +60,34 @@ var extremes = []extreme{
 		[][]float64{{1, 0, 0, 0, 0, 0.1, 0, 0, 1, 1, 1, 10}, {0.01}}},
 	{"an ε of a few last places", "Cholesky", corpus.Op32, 13,
 		[][]float64{{1.4, 1, 1, 1, 1.4, 1.4, 1, 1, 1.4, 1.4, 1.4, 1, 1.4, 1.4, 1.4, 1.4}}},
+	{"a weak bend at the scale of minute operands", "GlobalResponseNorm", corpus.Op64, 41,
+		[][]float64{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, -1e-6}, {1, 1, 1, 1e-7}}},
+	{"rounding that the last places do not change", "TemperedSoftmax", corpus.Op64, 41,
+		[][]float64{onesBut(0, 29680, 1, 1, 29700), {1}}},
+	{"a bump some hundred last places high", "TripletLoss", corpus.Op64, 51,
+		[][]float64{onesBut(8, 0, 0, 0, 0), onesBut(5, 0, 1, 1, 0, 0, 0, 0), onesBut(4, 0, 0, 0, 0, 0, 0, 0, -1e-13)}},
+	{"a slope that float32 swallows whole", "KumaraswamySample", corpus.Op32, 51,
+		[][]float64{onesBut(3, 1e-4), onesBut(3, 0.03)}},
+	{"stairs from a huge second operand", "TruncatedNormalSample", corpus.Op64, 51,
+		[][]float64{onesBut(0), onesBut(11, 1e10)}},
+	{"stairs of a saturated term, on a slope", "SquashedLogDensity", corpus.OnlyFloat32, 51,
+		[][]float64{onesBut(0), onesBut(0)}},
+	{"a knee under the noise of a huge term", "HuberLoss", corpus.Op64, 52,
+		[][]float64{{0.4640614374329043, -1e11, 1, -0.01, -0.58, 1, 1, 1, -0.6, 0.29142, -4e10, 1}}},
+	{"a side that levels off opposite a clip", "GaussianLoss", corpus.OnlyFloat32, 52,
+		[][]float64{onesBut(11, 0), onesBut(9, 0, 1, 0.0014)}},
+	{"long steps that agree by chance", "Pendulum", corpus.OnlyFloat32, 52,
+		[][]float64{onesBut(3, -231.76)}},
+	{"a kink between the float32 and the float64 branch", "ISTA", corpus.Op32, 54,
+		[][]float64{slices.Repeat([]float64{1}, 16), {1, 1, 0.4, 1}}},
+	{"two estimates that contradict each other", "GramSchmidt", corpus.Op64, 54,
+		[][]float64{{164.21143589134374, 1.4016680520973623, -931.182111869633, -0.049924, -0.01, -1.0867207233154148,
+			-618.6376122436074, -1, 1000, 1, 1, 2}}},
 }
 
 func (e extreme) check(t *testing.T, mistake corpus.Mistake) *gradcheck.Report {
 	t.Helper()
-	ops := corpus.Ops()
-	op := ops[slices.IndexFunc(ops, func(op corpus.Op) bool { return op.Name == e.op })]
-	c := op.Case(corpus.Setting{Form: e.form, Size: corpus.Small, Mistake: mistake, Seed: e.seed})
+	c := corpusOp(e.op).Case(corpus.Setting{Form: e.form, Size: corpus.Small, Mistake: mistake, Seed: e.seed})
 	inputs := c.Inputs()
 	for k, elements := range e.inputs {
 		inputs[k] = values.FormOf(inputs[k]).New(slices.Clone(elements))
@@ -116,6 +137,23 @@ func TestAWrongOpBehindAGradientOfZeroIsNamed(t *testing.T) {
 			}
 		})
 	}
+}
+
+// In x + w·f(v·x) with w = 0, the gradient of x is informative and has a path through f. But nothing flows along it.
+func TestAWrongOpInAResidualBranchOfZerosIsNamed(t *testing.T) {
+	residual := func(f layer) gradcheck.Model {
+		return func(in G.Nodes) (G.Nodes, error) {
+			branch := must(f(must(G.HadamardProd(in[0], in[1]))))
+			return G.Nodes{must(G.Add(in[0], must(G.HadamardProd(branch, in[2]))))}, nil
+		}
+	}
+	eachSetting(t, "", nil, func(t *testing.T, dt tensor.Dtype, machine gradcheck.Option) {
+		inputs := []G.Value{value(dt, draws(1, 3)), value(dt, draws(2, 3)), value(dt, make([]float64, 3))}
+		r, err := gradcheck.Check(residual(scaledSine(1)), inputs, machine)
+		wantReport(t, r, err, gradcheck.Pass, "zero-gradient")
+		r, err = gradcheck.Check(residual(scaledSine(2)), inputs, machine)
+		wantReport(t, r, err, gradcheck.Pass, "hidden-fault", "zero-gradient")
+	})
 }
 
 // The results of (1 + x/64)⁶⁴ are 64 times as noisy as float32's last place.

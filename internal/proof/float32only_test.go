@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/gradcheck/gradcheck"
+	"github.com/gradcheck/gradcheck/internal/testkit/corpus"
 	"github.com/gradcheck/gradcheck/internal/testkit/testop"
 )
 
@@ -38,6 +39,20 @@ func TestASmoothFloat32LossIsConfirmedThroughItsNoise(t *testing.T) {
 	skipIfShort(t)
 	if r := checkFloat32Loss(t, 1, 4000, math.Cosh, math.Sinh); r.Verdict != gradcheck.Pass {
 		t.Errorf("want a Pass, got\n%v", r)
+	}
+}
+
+// Among thousands of results, some always have a kink or two a few hundred last places away.
+func TestKinksCloseByDoNotBlurALargeFloat32Op(t *testing.T) {
+	skipIfShort(t)
+	op := corpusOp("Sparsemax")
+	setting := corpus.Setting{Form: corpus.OnlyFloat32, Size: corpus.Large, Mistake: corpus.Right, Seed: 41}
+	if problem := unlessCleanPass(checkCorpus(t, op.Case(setting))); problem != "" {
+		t.Errorf("the right gradient gets %s", problem)
+	}
+	setting.Mistake = "dropped-term"
+	if r, err := checkCorpus(t, op.Case(setting)); err != nil || !blames(r, op.Name) {
+		t.Errorf("a dropped term gets the error %v, and\n%v", err, r)
 	}
 }
 

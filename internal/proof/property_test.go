@@ -321,6 +321,8 @@ func TestRareGraphs(t *testing.T) {
 		"rounding that reaches a kink whose one side is flat":                 9052699,
 		"an operand far inside a dead zone of 1e-10":                          9063344,
 		"a kink beside a sum that only a second estimate shows to be 0":       10180622,
+		"a softmax whose rounding the last places do not change":              10149873,
+		"a float32 ripple some twenty last places high":                       10162077,
 	} {
 		if o := trySeed(t, randgraph.Right, seed); slices.Contains(o.tallies, falseAlarm) || slices.Contains(o.tallies, noVerdict) {
 			t.Errorf("%s (seed %d): %s", name, seed, o.verdict)
@@ -328,12 +330,19 @@ func TestRareGraphs(t *testing.T) {
 	}
 }
 
-// Each has a NaN in one op's gradient, and a right op that rounds in float32.
-func TestANaNGetsNoRightOpBlamed(t *testing.T) {
-	for _, seed := range []uint64{10112325, 10139263, 10159291, 10167947} {
-		o := trySeed(t, randgraph.Wrong, seed)
-		if o.verdict != "Fail" || slices.Contains(o.tallies, misblamed) || slices.Contains(o.tallies, unblamed) {
-			t.Errorf("seed %d: %s with %v", seed, o.verdict, o.tallies)
+func TestRareWrongGraphsFailAndOnlyTheWrongOpIsBlamed(t *testing.T) {
+	for name, seeds := range map[string][]uint64{
+		"a NaN, and a right op that rounds in float32":     {10112325, 10139263, 10159291, 10167947},
+		"a NaN that reaches a right op on its kinks":       {10105039, 9010446},
+		"a float32 op with minute operands":                {10123799, 10141851},
+		"a mistake that only magnifies rounding":           {10107352, 10131659, 10142832},
+		"a kink within the last places of a wrong element": {9102352},
+	} {
+		for _, seed := range seeds {
+			o := trySeed(t, randgraph.Wrong, seed)
+			if o.verdict != "Fail" || slices.Contains(o.tallies, misblamed) || slices.Contains(o.tallies, unblamed) {
+				t.Errorf("%s (seed %d): %s with %v", name, seed, o.verdict, o.tallies)
+			}
 		}
 	}
 }

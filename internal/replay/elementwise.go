@@ -75,7 +75,7 @@ func (op *custom) asPointwise() *pointwise {
 	}
 	if op.forwardRounding != nil {
 		k.termSize = func(operand, position int) float64 {
-			return termOfRounding(op.forwardRounding()[position], op.x[operand][position])
+			return termOfRounding(op.forwardRounding()[position], op.x[operand][position], k.slopes[operand].At(position))
 		}
 	}
 	return k
@@ -130,14 +130,15 @@ func (op *custom) slopesBy(operand int) diff.Derivatives {
 		return op.resultAt(moved)
 	}
 	p := diff.Problem{
-		Y:            op.y,
-		At:           at,
-		OperandScale: operandScale,
-		WideScale:    wideScale,
-		UnitStep:     1,
-		Separate:     true,
-		Eps:          op.eps(),
-		Goal:         op.goal(),
+		Y:              op.y,
+		At:             at,
+		OperandScale:   operandScale,
+		WideScale:      wideScale,
+		UnitStep:       1,
+		LargestOperand: largestFinite(slices.Concat(op.x[:operand], op.x[operand+1:])),
+		Separate:       true,
+		Eps:            op.eps(),
+		Goal:           op.goal(),
 	}
 	if op.runsInFloat32 && len(op.y) <= smallOpElements {
 		p.PolishGoal = float32PolishGoal

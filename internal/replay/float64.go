@@ -25,7 +25,7 @@ func (op *custom) float32Kernel() kernel {
 	both := bothDtypes{op32: op, op64: op64}
 	gap := both.judgeGap()
 	isCostly := op.operandElements() > smallOpElements
-	if gap == negligibleGap || gap == roughGap && isCostly {
+	if gap == negligibleGap || gap == smallGap && isCostly {
 		return op64.kernel()
 	}
 

@@ -63,10 +63,16 @@ func measureForwardRounding(op32, op64 *custom) []float64 {
 // function bends. No op is taken to bend within less than shortestBend of its operand's size.
 const shortestBend = 0x1p-8
 
+// lostSlopeFactor bounds the error of a slope that rounding has swallowed whole, as a multiple of that slope.
+const lostSlopeFactor = 2
+
 // termOfRounding returns the size of a term (see Step.Terms) whose usual allowance for rounding is
-// the error that a result's rounding makes in its slope, for an operand of some size.
-func termOfRounding(rounding, operandSize float64) float64 {
-	slopeError := rounding / (shortestBend * sizeOrOne(operandSize))
+// the error that a result's rounding makes in its slope, for an operand of some size. A minute operand
+// can cost the whole slope, but no more than that.
+func termOfRounding(rounding, operandSize, slope float64) float64 {
+	atOwnSize := rounding / (shortestBend * sizeOrOne(operandSize))
+	atOrdinarySize := rounding / shortestBend
+	slopeError := min(atOwnSize, max(atOrdinarySize, lostSlopeFactor*math.Abs(slope)))
 	return slopeError / (TermUlps * float32Eps)
 }
 
@@ -76,16 +82,21 @@ func (k *mixing) terms(s *Step) []float64 {
 	if k.op.forwardRounding == nil {
 		return nil
 	}
-	var perRounding float64
-	for operand, c := range s.In {
-		if x := k.op.x[operand]; x != nil {
-			perRounding += vec.Largest(c.Values) * termOfRounding(1, medianSize(x))
-		}
-	}
+	roundings := k.op.forwardRounding()
 	terms := make([]float64, len(k.op.y))
-	for position, rounding := range k.op.forwardRounding() {
+	for position, rounding := range roundings {
 		relativeError := min(rounding/sizeOrOne(k.op.y[position]), 1)
-		terms[position] = rounding*perRounding + relativeError*math.Abs(s.Out.At(position))/(TermUlps*float32Eps)
+		terms[position] = relativeError * math.Abs(s.Out.At(position)) / (TermUlps * float32Eps)
+	}
+	for operand, c := range s.In {
+		move := vec.Largest(c.Values)
+		if k.op.x[operand] == nil || move == 0 {
+			continue
+		}
+		size := medianSize(k.op.x[operand])
+		for position, rounding := range roundings {
+			terms[position] += move * termOfRounding(rounding, size, s.Out.At(position)/move)
+		}
 	}
 	return terms
 }

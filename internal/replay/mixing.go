@@ -35,9 +35,7 @@ func (k *mixing) apply(s *Step) {
 	}
 	s.Out = Change{Values: d.Slopes}
 	s.ErrorBounds = d.ErrorBounds
-	if k.op.runsInFloat32 {
-		s.NoisyStep = d.Step
-	}
+	s.NoisyStep = d.Step
 	for _, f := range d.Irregular {
 		if isKink(f) {
 			s.addKink(f.Index, f.Right, f.Left)
@@ -125,8 +123,10 @@ func (op *custom) problemAlong(direction []Change) (p diff.Problem, moves bool) 
 }
 
 // largestOperand returns the size of the largest finite element that varies.
-func (op *custom) largestOperand() (largest float64) {
-	for _, elements := range op.x {
+func (op *custom) largestOperand() float64 { return largestFinite(op.x) }
+
+func largestFinite(operands [][]float64) (largest float64) {
+	for _, elements := range operands {
 		for _, x := range elements {
 			if vec.Finite(x) {
 				largest = max(largest, math.Abs(x))

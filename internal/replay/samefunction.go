@@ -57,8 +57,8 @@ type gapKind int
 const (
 	// An unexplainedGap may still be rounding, as where a move crosses a clip whose limit float32 cannot hold exactly.
 	unexplainedGap gapKind = iota
-	// A roughGap is within its measured roughness, under which a small difference in slope can hide.
-	roughGap
+	// A smallGap is within its measured roughness and negligibleShare, under which a small difference in slope can hide.
+	smallGap
 	// A negligibleGap is within a few last places.
 	negligibleGap
 )
@@ -69,8 +69,11 @@ func (b bothDtypes) judgeGap() gapKind {
 		return unexplainedGap
 	}
 	roughness := make([]float64, len(b.op32.y))
-	if b.gapIsWithin(far, roughness) {
+	if b.gapIsWithin(far, roughness, 0) {
 		return negligibleGap
+	}
+	if b.gapIsWithin(far, roughness, negligibleShare) {
+		return smallGap
 	}
 	shares := roughnessShares
 	if b.op32.operandElements() <= smallOpElements {
@@ -78,8 +81,8 @@ func (b bothDtypes) judgeGap() gapKind {
 	}
 	for _, share := range shares {
 		b.measureRoughness(roughness, share)
-		if b.gapIsWithin(far, roughness) {
-			return roughGap
+		if b.gapIsWithin(far, roughness, negligibleShare) {
+			return smallGap
 		}
 	}
 	return unexplainedGap
@@ -148,9 +151,9 @@ func (b bothDtypes) measureRoughness(roughness []float64, share float64) {
 // gapIsWithin reports whether some roughness explains every result's gap, and its change on the way to a far point.
 // A result's own roughness can be small by chance, so that of a typical result is added.
 //
-// A constant that float32 rounds, such as an angle, gives a smooth gap. That is accepted up to negligibleShare of the
+// A constant that float32 rounds, such as an angle, gives a smooth gap. That is accepted up to some share of the
 // result and of its change, but not in a result of exactly 0, which may be in a dead zone.
-func (b bothDtypes) gapIsWithin(far bothDtypes, roughness []float64) bool {
+func (b bothDtypes) gapIsWithin(far bothDtypes, roughness []float64, share float64) bool {
 	changes := floats.SubTo(make([]float64, len(b.op64.y)), far.op64.y, b.op64.y)
 	typicalSize := medianSize(b.op64.y)
 	typicalChange := medianSize(changes)
@@ -162,9 +165,9 @@ func (b bothDtypes) gapIsWithin(far bothDtypes, roughness []float64) bool {
 
 		allowedGap := rounding
 		if b.op32.y[position] != 0 {
-			allowedGap += negligibleShare * size
+			allowedGap += share * size
 		}
-		allowedChange := 2*rounding + negligibleShare*(math.Abs(changes[position])+typicalChange)
+		allowedChange := 2*rounding + share*(math.Abs(changes[position])+typicalChange)
 		if exceeds(b.gap(position), allowedGap) || exceeds(far.gap(position)-b.gap(position), allowedChange) {
 			return false
 		}

@@ -48,8 +48,8 @@ type Step struct {
 	Out Change
 	// ErrorBounds bounds the error of each element of Out.Values. It is nil for an exact kernel.
 	ErrorBounds []float64
-	// NoisyStep is the shortest step behind Out, for an op that mixes its elements and is differenced in
-	// float32. Otherwise it is 0.
+	// NoisyStep is the shortest step behind Out, for an op that mixes its elements and is too noisy or too
+	// irregular for a stencil. Otherwise it is 0.
 	NoisyStep float64
 	// Kinks lists, in order, the results whose two slopes differ.
 	Kinks []Sides

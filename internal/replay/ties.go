@@ -161,9 +161,19 @@ func (s *Step) Hulls(guesses func(upwards []Change) [][]Change) iter.Seq2[[]floa
 			return
 		}
 		includeAround := func(move []Change) bool {
-			if nearby := k.op.movedBy(move); nearby != nil {
-				for position, slope := range nearby.along(s.In).Slopes {
-					include(position, slope)
+			nearby := k.op.movedBy(move)
+			if nearby == nil {
+				return true
+			}
+			d := nearby.along(s.In)
+			for position, slope := range d.Slopes {
+				include(position, slope-d.ErrorBounds[position])
+				include(position, slope+d.ErrorBounds[position])
+			}
+			for _, f := range d.Irregular {
+				if isKink(f) { // the point is still too close to the tie
+					include(f.Index, f.Left)
+					include(f.Index, f.Right)
 				}
 			}
 			return yield(least, greatest)

@@ -122,6 +122,11 @@ func elementwiseAccount(allowed allowance, step *replay.Step, op *backprop.OpTra
 				termSize += math.Abs(op.Held[operand][position] * change)
 			}
 		}
+		var kink *replay.Sides
+		if len(kinks) > 0 && kinks[0].Position == position {
+			kink = &kinks[0]
+			kinks = kinks[1:]
+		}
 		upstream := op.Upstream[position]
 		if moved == 0 || !vec.Finite(termSize+upstream) {
 			continue
@@ -142,9 +147,8 @@ func elementwiseAccount(allowed allowance, step *replay.Step, op *backprop.OpTra
 		residual := analytic - numeric
 		bound := rounding + customErrorFactor*errorBound
 		switch {
-		case len(kinks) > 0 && kinks[0].Position == position:
-			a.add(residual, kinkInterval(step, kinks[0], op.Upstream), bound)
-			kinks = kinks[1:]
+		case kink != nil:
+			a.add(residual, kinkInterval(step, *kink, op.Upstream), bound)
 		case math.Abs(residual) <= bound: // as add would find, but far faster
 			a.residual += residual
 			a.explained += residual
@@ -177,11 +181,16 @@ func wholeAccount(allowed allowance, step *replay.Step, op *backprop.OpTrace) ac
 	sumRounding := float64Eps * math.Sqrt(operands.elements) * (operands.terms.sizes + result.sizes)
 	likelyError := boundOfSum(errorBounds.sizes, errorBounds.squares)
 	worstError := errorBounds.sizes
-	second := allowed.weighted
-	if second != nil && second.ErrorBound < likelyError && math.Abs(second.Correction) <= worstError {
+	switch second := allowed.weighted; {
+	case second == nil || second.ErrorBound >= likelyError:
+	case math.Abs(second.Correction) <= worstError:
 		a.correction = second.Correction
 		likelyError = second.ErrorBound
 		worstError = second.ErrorBound
+	default: // the two estimates contradict each other, so the truth is taken to be between them
+		a.correction = second.Correction / 2
+		likelyError = math.Abs(a.correction)
+		worstError = math.Abs(a.correction)
 	}
 	likelyError += allowed.hiddenKinks
 	worstError += allowed.hiddenKinks

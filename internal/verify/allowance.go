@@ -2,6 +2,7 @@ package verify
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/replay"
@@ -83,6 +84,9 @@ func (b *balance) customAccount(step *replay.Step) account {
 		allowed.weighted = allowed.weighted.Polished()
 		a = allowed.account(step, backward.trace)
 	}
+	if slices.Contains(b.point.wrongAlone, step.Node) {
+		return a // the scatter of a wrong backward does not show what a right one would round
+	}
 	if b.point.strategy.needsFullerBound(a, significant) {
 		allowed.depth = step.Depth()
 		allowed.innerTerms = step.Terms()
@@ -101,7 +105,7 @@ func (b *balance) customAccount(step *replay.Step) account {
 	if isInsignificant || backward.inFloat64() == nil {
 		return a
 	}
-	wide := backward.inFloat64().accountInFloat64(step, allowed.weighted, significant)
+	wide := backward.inFloat64().accountInFloat64(step, allowed, significant)
 	if math.Abs(a.excess()) > significant && math.Abs(wide.excess()) <= significant {
 		allowed.noise = backward.noiseAgainstFloat64()
 		a = allowed.account(step, backward.trace)
@@ -128,9 +132,10 @@ func (b *balance) isGross(a account) bool {
 	return (math.Abs(a.explained)-a.roundingBound)*math.Abs(b.point.scale) > maxUncertainty*b.query.slopeSize()
 }
 
-// accountInFloat64 returns the account of a float32 op whose backward was run in float64.
-func (b *backward) accountInFloat64(step *replay.Step, weighted *replay.Weighted, significant float64) account {
-	allowed := allowance{precision: b.precision, depth: 1, weighted: weighted}
+// accountInFloat64 returns the account of a float32 op whose backward was run in float64. Of the allowance
+// in float32 it keeps only what belongs to the estimate.
+func (b *backward) accountInFloat64(step *replay.Step, inFloat32 allowance, significant float64) account {
+	allowed := allowance{precision: b.precision, depth: 1, weighted: inFloat32.weighted, hiddenKinks: inFloat32.hiddenKinks}
 	a := allowed.account(step, b.trace)
 	if math.Abs(a.excess()) > significant {
 		noise := b.noise
@@ -154,6 +159,7 @@ func (a account) sharpenedBy(wide account) account {
 	mistake := clamp(stays, min(a.explained, 0), max(a.explained, 0))
 	if math.Abs(wide.excess()) > math.Abs(a.excess()) {
 		a.explained -= mistake
+		a.roundingBound = min(a.roundingBound, math.Abs(a.residual-wide.residual)+wide.roundingBound)
 	}
 	if math.Abs(wide.excess()) <= wide.ownRounding() {
 		a.shownRounding = a.explained - wide.explained

@@ -114,6 +114,7 @@ func (b *backward) measureNoise() [][]float64 {
 		return noise
 	}
 	b.measureScatter(noise)
+	b.measureBend(noise)
 	b.measureStairs(noise)
 	return noise
 }
@@ -160,35 +161,83 @@ const (
 	fewMoves     = 3
 )
 
+func hasManyElements(gradients [][]float64) bool {
+	return slices.ContainsFunc(gradients, func(gradient []float64) bool { return len(gradient) > manyElements })
+}
+
 // scatterFactor turns the largest difference between a few samples into a bound. That among all the moves is
 // about twice as large by itself.
 const (
 	scatterFactor         = 4
 	allMovesScatterFactor = 2
+	// loneJumpFactor is how many times the second largest difference the largest can be by rounding.
+	loneJumpFactor = 16
 )
 
 // measureScatter raises noise to how far the gradients scatter when the operands and the upstream
 // gradient move in their last places. Rounding comes out differently each time, and a mistake does not.
 //
 // Only samples on the same side of the point are compared. Otherwise a kink at the point, or a
-// mistake that is made only there, would be taken for rounding.
+// mistake that is made only there, would be taken for rounding. A kink among the samples makes one large
+// difference, where rounding makes many. So the largest counts only as far as the next one bears it out.
 func (b *backward) measureScatter(noise [][]float64) {
 	moves := scatterMoves
 	factor := float64(allMovesScatterFactor)
-	if slices.ContainsFunc(noise, func(bounds []float64) bool { return len(bounds) > manyElements }) {
+	if hasManyElements(noise) {
 		moves = moves[:fewMoves]
 		factor = scatterFactor
 	}
+	largest, second := b.newBounds(), b.newBounds()
 	for _, side := range []float64{-1, 1} {
 		var previous *backprop.OpTrace
 		for _, ulps := range moves {
 			move := b.lastPlaces(side * ulps)
 			sample := b.run(move, move)
 			forEachElement(previous, sample, func(operand, position int, before, after float64) {
-				raise(noise[operand], position, factor*math.Abs(after-before))
+				if position < len(largest[operand]) {
+					difference := math.Abs(after - before)
+					raise(second[operand], position, min(difference, largest[operand][position]))
+					raise(largest[operand], position, difference)
+				}
 			})
 			previous = sample
 		}
+	}
+	for operand := range noise {
+		for position, difference := range largest[operand] {
+			raise(noise[operand], position, factor*min(difference, loneJumpFactor*second[operand][position]))
+		}
+	}
+}
+
+const (
+	// upstreamMove is a relative move of the upstream gradient that changes every rounding which it takes part in.
+	upstreamMove = 0x1.3p-12
+	// bendSamples is the number of second differences for a gradient of few elements.
+	bendSamples = 8
+)
+
+// measureBend raises noise to the second differences of the gradients, over even moves of the upstream gradient alone.
+// A backward is linear in that, so they are nothing but rounding. They show it where the last places do not, as in
+// u − u·y with y = 1 − 1e-9, whose product rounds alike until u has moved by a million of them.
+func (b *backward) measureBend(noise [][]float64) {
+	samples := bendSamples
+	if hasManyElements(noise) {
+		samples = 1
+	}
+	runAfter := func(moves int) *backprop.OpTrace {
+		return b.run(unmoved, b.lastPlaces(float64(moves)*upstreamMove/b.precision.eps))
+	}
+	first, middle := runAfter(0), runAfter(1)
+	for sample := range samples {
+		last := runAfter(sample + 2)
+		if middle == nil {
+			return
+		}
+		forEachElement(first, last, func(operand, position int, inFirst, inLast float64) {
+			raise(noise[operand], position, math.Abs(inFirst-2*middle.Given[operand][position]+inLast))
+		})
+		first, middle = middle, last
 	}
 }
 

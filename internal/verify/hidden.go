@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	G "gorgonia.org/gorgonia"
+	"gorgonia.org/tensor"
 
 	"github.com/gradcheck/gradcheck/internal/backprop"
 	"github.com/gradcheck/gradcheck/internal/replay"
@@ -12,7 +13,7 @@ import (
 	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
-// A difference gives the mean slope over its step. A long float32 sum is so noisy that its steps must be long,
+// A difference gives the mean slope over its step. A long float32 sum, or one with a huge term, is so noisy that its steps must be long,
 // and they may pass kinks that its values do not show, as those of Σ|x| do. The backward shows them: it jumps
 // there. So it is run along the direction, and how much it jumps is added to the error bound of the estimate.
 // Its value at the point itself is not used, and a mistake that is smooth adds nothing.
@@ -33,6 +34,9 @@ const hidingBounds = 2
 func (b *backward) hiddenKinkError(direction []replay.Change, step, errorBound float64) float64 {
 	if step == 0 || errorBound == 0 || !vec.Finite(errorBound) || b.isRandom() {
 		return 0
+	}
+	if wide := b.inFloat64(); wide != nil { // the steps were taken in float64
+		b = wide
 	}
 	canHide := hidingBounds * errorBound
 	var further float64 // what may hide beyond the present step
@@ -83,17 +87,23 @@ func (b *backward) runAlong(direction []replay.Change, step float64) *backprop.O
 		moved := slices.Clone(values.Floats(value))
 		for offset, amount := range change.Values {
 			position := change.Start + offset
-			moved[position] = movedInFloat32(moved[position], step*amount)
+			moved[position] = movedBy(moved[position], step*amount, value.Dtype())
 		}
 		leaves[leaf] = values.FormOf(value).New(moved)
 	}
 	return b.runAt(leaves, b.trace.Upstream)
 }
 
-// movedInFloat32 returns x + change, or the next float32 that way if the sum rounds back to x.
-func movedInFloat32(x, change float64) float64 {
-	if change == 0 || !vec.Finite(x) || float32(x+change) != float32(x) {
-		return x + change
+// movedBy returns x + change, or the next number that way if the sum rounds back to x in some dtype.
+func movedBy(x, change float64, dtype tensor.Dtype) float64 {
+	towards := math.Copysign(math.Inf(1), change)
+	switch {
+	case change == 0 || !vec.Finite(x):
+		return x
+	case dtype == tensor.Float32 && float32(x+change) == float32(x):
+		return float64(math.Nextafter32(float32(x), float32(towards)))
+	case x+change == x:
+		return math.Nextafter(x, towards)
 	}
-	return float64(math.Nextafter32(float32(x), float32(math.Copysign(math.MaxFloat32, change))))
+	return x + change
 }

@@ -35,6 +35,8 @@ type Point struct {
 	side     replay.Side // the one that a comparison takes on a kink
 	// backward returns the backward of a custom op, with what has been measured of it.
 	backward func(node int) *backward
+	// wrongAlone lists the ops that have failed a check of their own. They are allowed no measured rounding.
+	wrongAlone []int
 	// nondeterministic is the first node that gives two results for the same operands, or
 	// graph.None. If there is one, replay is nil.
 	nondeterministic int

@@ -97,6 +97,10 @@ func (r *Result) addSuspects(suspects ...Suspect) {
 	}
 }
 
+func (r *Result) isSuspect(node int) bool {
+	return slices.ContainsFunc(r.Suspects, func(s Suspect) bool { return s.Node == node })
+}
+
 // Right reports whether the input passes.
 func (in *Input) Right() bool { return !in.Skipped && !in.Wrong && in.Doubt == NoDoubt }
 

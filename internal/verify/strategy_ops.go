@@ -67,6 +67,9 @@ func (opStrategy) checkTies(v *verifier, inputs []int) {
 		in := v.input(k)
 		for _, node := range in.followUp.tiedOps {
 			fault, tested := faults[node]
+			if !tested && in.Wrong && v.result.isSuspect(node) && v.replay.FeedsLargeMixingOp(in.node) {
+				continue // the test would run the op thousands of times, and could change neither verdict nor blame
+			}
 			if !tested {
 				fault = v.testTiedOp(node)
 				faults[node] = fault

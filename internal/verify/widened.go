@@ -75,6 +75,7 @@ func (b *backward) measureNoiseAgainstFloat64() [][]float64 {
 	if b.isRandom() {
 		return noise
 	}
+	b.measureNearKinks(noise)
 	for index, share := range departureShares {
 		var previous *backprop.OpTrace
 		for sample := range departureSamples {
@@ -86,6 +87,21 @@ func (b *backward) measureNoiseAgainstFloat64() [][]float64 {
 		}
 	}
 	return noise
+}
+
+// nearKinkUlps is the distance, in units in float32's last place, within which the two dtypes may put a kink on
+// different sides of the point.
+const nearKinkUlps = 8
+
+// measureNearKinks raises noise to how far the float64 gradients move within that distance. Where rounding has taken
+// float32 down another branch, its gradient is that of a point so close.
+func (b *backward) measureNearKinks(noise [][]float64) {
+	wide := b.inFloat64()
+	for _, ulps := range []float64{-nearKinkUlps, nearKinkUlps} {
+		forEachElement(wide.trace, wide.run(b.lastPlaces(ulps), unmoved), func(operand, position int, here, there float64) {
+			raise(noise[operand], position, scatterFactor*math.Abs(there-here))
+		})
+	}
 }
 
 // departureAt returns the float32 gradients less the float64 ones at a random point, or nil outside the op's domain.
