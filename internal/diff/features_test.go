@@ -244,6 +244,20 @@ func TestTheKnotsOfATableAreNeitherNoiseNorStairs(t *testing.T) {
 	}
 }
 
+// Nothing shows whether these stairs go on, so they may as well be rounding.
+func TestStairsInANarrowDomainLeaveBothSlopesOpen(t *testing.T) {
+	const point = 1.00002
+	narrow := func(x float64) float64 {
+		if math.Abs(x-point) > 0.1 {
+			return math.NaN()
+		}
+		return quantiser(1e4)(x)
+	}
+	if d := solve(narrow, eps64, point); !covers(d, 0, 0) || !covers(d, 0, 1) {
+		t.Errorf("got %v ± %v, want it to cover 0 and 1", d.Slopes[0], d.ErrorBounds[0])
+	}
+}
+
 func TestAQuantiserInFloat32IsExactlyFlat(t *testing.T) {
 	d := solve(quantiser(127), eps32, randomPoints(2, 1)...)
 	if floats.Norm(d.Slopes, 1) != 0 || floats.Sum(d.ErrorBounds) > 1e-3 {

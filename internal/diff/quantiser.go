@@ -109,7 +109,7 @@ func (l *ladder) heightsFor(st stair) stairHeights {
 func isFloat32(x float64) bool { return float64(float32(x)) == x }
 
 // areFlatElsewhere reports, for the chosen stairs, whether their functions keep the stairs' slopes on both sides of
-// the point, far from it.
+// the point, far from it. At least one such place must be in the domain.
 func (l *ladder) areFlatElsewhere(stairs []stair, chosen []int) []bool {
 	if len(chosen) == 0 {
 		return nil
@@ -131,6 +131,7 @@ func (l *ladder) areFlatElsewhere(stairs []stair, chosen []int) []bool {
 	sampler := p.newSampler(functions)
 	starts := make([]float64, len(chosen))
 	areFlat := slices.Repeat([]bool{true}, len(chosen))
+	wereSeen := make([]bool, len(chosen))
 	for _, place := range farPlaces {
 		for k, fn := range functions {
 			starts[k] = place.ofOperand*p.operandScale(fn) + place.ofWide*p.wideScale(fn)
@@ -139,8 +140,12 @@ func (l *ladder) areFlatElsewhere(stairs []stair, chosen []int) []bool {
 			changes := sampler.probe(starts, smallSteps, sign)
 			for k, rank := range chosen {
 				areFlat[k] = areFlat[k] && stairs[rank].isParallel(changes, k, sign*smallSteps[k])
+				wereSeen[k] = wereSeen[k] || !math.IsNaN(changes[0][k])
 			}
 		}
+	}
+	for k, wasSeen := range wereSeen {
+		areFlat[k] = areFlat[k] && wasSeen
 	}
 	return areFlat
 }
