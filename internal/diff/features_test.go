@@ -244,6 +244,20 @@ func TestTheKnotsOfATableAreNeitherNoiseNorStairs(t *testing.T) {
 	}
 }
 
+// The ladder of such an operand has a gap of many decades.
+func TestAnOperandOfAnySmallnessKeepsItsSlope(t *testing.T) {
+	shiftedSine := func(x float64) float64 { return math.Sin(x + 0.5) }
+	for eps, leastExponent := range map[float64]int{eps64: -320, eps32: -44} {
+		for exponent := leastExponent; exponent < 0; exponent++ {
+			x := math.Pow10(exponent)
+			d := solve(shiftedSine, eps, x)
+			if !covers(d, 0, math.Cos(x+0.5)) || d.ErrorBounds[0] > math.Sqrt(eps) {
+				t.Errorf("at %g: got %v ± %v", x, d.Slopes[0], d.ErrorBounds[0])
+			}
+		}
+	}
+}
+
 // Nothing shows whether these stairs go on, so they may as well be rounding.
 func TestStairsInANarrowDomainLeaveBothSlopesOpen(t *testing.T) {
 	const point = 1.00002

@@ -168,9 +168,9 @@ func (l *ladder) shareNoise(noise []float64) {
 func (s side) roughness(out []float64, eps float64) []float64 {
 	const n = roughnessRungs
 	for first := 0; first+n <= len(s.h); first++ {
-		var h [n]float64 // relative to the first
-		for i := range h {
-			h[i] = min(s.h[first+i]/s.h[first], maxStepRatio)
+		h := [n]float64{1} // relative to the first
+		for i := 1; i < n; i++ {
+			h[i] = h[i-1] * min(s.h[first+i]/s.h[first+i-1], maxStepRatio)
 		}
 		var difference, termSizes, squaredWeights float64
 		for i := range h {

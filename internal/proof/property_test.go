@@ -309,6 +309,7 @@ func TestPropertyWrongGradientsFail(t *testing.T) {
 
 // Rare graphs, each of which needs one part of a bound or of a workaround.
 func TestRareGraphs(t *testing.T) {
+	isAlarm := func(f tally) bool { return f == falseAlarm || f == falseWarning || f == noVerdict }
 	for name, seed := range map[string]uint64{
 		"a SoftMax that holds a gradient which its operand gives to the pool": 1003368,
 		"a long sum of changes that cancel":                                   1012636,
@@ -323,8 +324,9 @@ func TestRareGraphs(t *testing.T) {
 		"a kink beside a sum that only a second estimate shows to be 0":       10180622,
 		"a softmax whose rounding the last places do not change":              10149873,
 		"a float32 ripple some twenty last places high":                       10162077,
+		"a bias of 1e-82 behind a gradient of 0":                              10305958,
 	} {
-		if o := trySeed(t, randgraph.Right, seed); slices.Contains(o.tallies, falseAlarm) || slices.Contains(o.tallies, noVerdict) {
+		if o := trySeed(t, randgraph.Right, seed); slices.ContainsFunc(o.tallies, isAlarm) {
 			t.Errorf("%s (seed %d): %s", name, seed, o.verdict)
 		}
 	}
