@@ -50,7 +50,7 @@ func (l *ladder) discountBends(noise *measuredNoise, onsets []onset) {
 				i := batch[rank]
 				jumps[i] = max(jumps[i], jump, p.resultRounding(l.functions[i]))
 			}
-			batch = slices.DeleteFunc(batch, func(i int) bool { return !(noise.bounds[i] > mostJumps*jumps[i]) })
+			batch, _ = partition(batch, func(i int) bool { return noise.bounds[i] > mostJumps*jumps[i] })
 			if len(batch) == 0 { // functions that share a step mostly share their rounding too
 				return
 			}

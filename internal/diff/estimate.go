@@ -77,8 +77,10 @@ func (p *Problem) estimate(fn int, leftSide, rightSide side, noise float64) deri
 	// One side can level off, under the noise, at a bend that only the other side shows.
 	isFlat := bestSide.changeAt(best.step) == 0
 	isSloping := best.bound < slopingShare*math.Abs(best.value)
-	isBesideKink := isFlat && otherSide.isFlatThenStraight(noise) || isSloping && otherSide.meetsKink(noise, eps)
-	if best.isImprecise() && !isBesideKink {
+	isBesideKink := func() bool {
+		return isFlat && otherSide.isFlatThenStraight(noise) || isSloping && otherSide.meetsKink(noise, eps)
+	}
+	if best.isImprecise() && !isBesideKink() {
 		best = other
 	}
 
@@ -100,8 +102,8 @@ func (p *Problem) estimate(fn int, leftSide, rightSide side, noise float64) deri
 	isShort := best.step < shortStepShare*p.wideScale(fn)
 	edge := min(p.operandScale(fn), edgeOfDomain(leftSide, rightSide))
 	mayPassBend := best.step > min(edgeStepShare*edge, p.UnitStep)
-	isBetweenKinks := leftSide.meetsKink(noise, eps) && rightSide.meetsKink(noise, eps)
-	if best.isImprecise() && isShort && mayPassBend && !isBetweenKinks {
+	isBetweenKinks := func() bool { return leftSide.meetsKink(noise, eps) && rightSide.meetsKink(noise, eps) }
+	if best.isImprecise() && isShort && mayPassBend && !isBetweenKinks() {
 		d.bound *= hiddenBendSafety
 		d.mayBeBiased = true
 	}

@@ -78,6 +78,8 @@ var extremes = []extreme{
 		[][]float64{onesBut(11, 0), onesBut(9, 0, 1, 0.0014)}},
 	{"long steps that agree by chance", "Pendulum", corpus.OnlyFloat32, 52,
 		[][]float64{onesBut(3, -231.76)}},
+	{"a tie that the points nearby are still too close to", "GraphAttention", corpus.OnlyFloat32, 41,
+		[][]float64{{0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1}, make([]float64, 8)}},
 	{"a kink between the float32 and the float64 branch", "ISTA", corpus.Op32, 54,
 		[][]float64{slices.Repeat([]float64{1}, 16), {1, 1, 0.4, 1}}},
 	{"two estimates that contradict each other", "GramSchmidt", corpus.Op64, 54,

@@ -167,8 +167,7 @@ func (s *Step) Hulls(guesses func(upwards []Change) [][]Change) iter.Seq2[[]floa
 			}
 			d := nearby.along(s.In)
 			for position, slope := range d.Slopes {
-				include(position, slope-d.ErrorBounds[position])
-				include(position, slope+d.ErrorBounds[position])
+				include(position, slope)
 			}
 			for _, f := range d.Irregular {
 				if isKink(f) { // the point is still too close to the tie
