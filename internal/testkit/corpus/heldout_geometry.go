@@ -159,7 +159,8 @@ func symmetricEigen[T float](a matrix[T]) (eigenvalues []T, vectors matrix[T]) {
 		isDiagonal := true
 		for p := range a {
 			for q := range p {
-				if !(abs(a[p][q]) > negligible) { // a NaN ends the sweeps too
+				needsRotation := abs(a[p][q]) > negligible // false for a NaN, which must end the sweeps too
+				if !needsRotation {
 					continue
 				}
 				isDiagonal = false
