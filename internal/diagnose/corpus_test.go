@@ -29,14 +29,14 @@ var plantedBy = map[string][]corpus.Mistake{
 	"reciprocal":                 {"other-formula"},
 	"transpose":                  {"no-transpose"},
 	"is shifted":                 {"off-by-one"},
-	"extra term":                 {"no-mask"},
+	"extra term":                 {"no-mask", "no-transpose"}, // the second, of a masked matrix
 	"true gradient is zero":      {"no-mask"},
 	"from run to run":            nil,
 	"without the upstream":       nil,
 	"is not proportional":        nil,
 	"ignores its upstream":       nil,
 	"is swapped":                 nil,
-	"the op's slope is left out": nil,
+	"the op's slope is left out": {"dropped-term"}, // of a slope 1 − t
 	"output as its slope":        nil,
 }
 
