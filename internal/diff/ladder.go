@@ -186,7 +186,7 @@ func (l *ladder) removeUnmoved() (unmoved []int) {
 
 // sides returns the i-th function's samples that lie in its domain.
 func (l *ladder) sides(i int) (left, right side) {
-	return withinDomain(l.h[i], l.left[i]), withinDomain(l.h[i], l.right[i])
+	return l.side(i, -1), l.side(i, 1)
 }
 
 // side returns one of those: the left one for a negative sign.

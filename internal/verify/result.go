@@ -88,7 +88,7 @@ func Unchecked(p *graph.Program) Result {
 // the operands for which it was found wrong.
 func (r *Result) addSuspects(suspects ...Suspect) {
 	for _, suspect := range suspects {
-		at := slices.IndexFunc(r.Suspects, func(known Suspect) bool { return known.Node == suspect.Node })
+		at := r.suspectIndex(suspect.Node)
 		if at < 0 {
 			r.Suspects = append(r.Suspects, suspect)
 			continue
@@ -97,9 +97,12 @@ func (r *Result) addSuspects(suspects ...Suspect) {
 	}
 }
 
-func (r *Result) isSuspect(node int) bool {
-	return slices.ContainsFunc(r.Suspects, func(s Suspect) bool { return s.Node == node })
+// suspectIndex returns a node's position among the suspects, or -1.
+func (r *Result) suspectIndex(node int) int {
+	return slices.IndexFunc(r.Suspects, func(s Suspect) bool { return s.Node == node })
 }
+
+func (r *Result) isSuspect(node int) bool { return r.suspectIndex(node) >= 0 }
 
 // Right reports whether the input passes.
 func (in *Input) Right() bool { return !in.Skipped && !in.Wrong && in.Doubt == NoDoubt }

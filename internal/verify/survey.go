@@ -38,15 +38,12 @@ type survey struct {
 	// there is neither.
 	worst     *Comparison
 	worstSeed draw.Seed // gives that direction again
-
-	shownNorm float64 // of the rounding that was taken out of the gaps
 }
 
 // add records the comparison along the direction of some seed.
 func (s *survey) add(c Comparison, seed draw.Seed) {
 	s.found = append(s.found, c)
 	slices.SortStableFunc(s.found, func(a, b Comparison) int { return cmp.Compare(a.Uncertainty, b.Uncertainty) })
-	s.shownNorm = math.Hypot(s.shownNorm, c.Shown)
 
 	if !c.Wrong && (c.Doubt == NoDoubt || c.Doubt == TooUncertain) {
 		return
@@ -108,7 +105,13 @@ func isTooUncertain(c Comparison) bool { return c.Doubt == TooUncertain }
 func (s *survey) isHopeless() bool { return len(s.found) >= leastCounted && isTooUncertain(s.found[0]) }
 
 // rounded returns the norm of the error that is shown to be rounding, in units of the goal.
-func (s *survey) rounded() float64 { return s.shownNorm / math.Sqrt(float64(len(s.found))) }
+func (s *survey) rounded() float64 {
+	var shownNorm float64
+	for _, c := range s.found {
+		shownNorm = math.Hypot(shownNorm, c.Shown)
+	}
+	return shownNorm / math.Sqrt(float64(len(s.found)))
+}
 
 // surveyMode says what a survey does at a direction that is wrong.
 type surveyMode int

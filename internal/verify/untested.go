@@ -80,12 +80,13 @@ func (v *verifier) withoutTested(nodes, inputs []int) []int {
 	}
 	visit := func(step *replay.Step) {
 		op := &v.point.Trace().Ops[step.Node]
-		if op.Upstream == nil {
+		at := slices.Index(nodes, step.Node)
+		if at < 0 || op.Upstream == nil {
 			return
 		}
 		passed := sumOperands(step, op).terms.sum
 		if math.Abs(passed*v.point.scale) > testedShare {
-			nodes = slices.DeleteFunc(nodes, func(node int) bool { return node == step.Node })
+			nodes = slices.Delete(nodes, at, at+1)
 		}
 	}
 	w := v.takeWalker()
