@@ -1,6 +1,11 @@
 package corpus
 
-import "math"
+import (
+	"math"
+	"math/rand/v2"
+
+	"gorgonia.org/tensor"
+)
 
 var activations = []Op{
 	{
@@ -58,6 +63,15 @@ var activations = []Op{
 	{
 		Name: "SRGBEncoding", code: byElement(srgbEncoding, srgbEncoding), Kinked: true, padded: true,
 		operands: []operand{batch(uniform(-0.1, 1.2))}, mistakes: []Mistake{noMask, wrongPower, wrongConstant},
+	},
+	{
+		Name: "GaborWavelet", code: byElement(gaborWavelet, gaborWavelet),
+		operands: []operand{batch(normal(0, 0.2))}, mistakes: []Mistake{droppedTerm, wrongSign, wrongConstant},
+	},
+	{
+		Name: "PadeActivation", code: byRow(padeActivation, padeActivation), Kinked: true, padded: true,
+		operands: []operand{batch(standard), padeNumerator, padeDenominator},
+		mistakes: []Mistake{droppedTerm, droppedFactor, overwritten},
 	},
 }
 
@@ -192,4 +206,67 @@ func srgbEncoding[T float](light T, m Mistake) (y, slope T) {
 		slope = 0
 	}
 	return y, slope
+}
+
+// gaborWavelet is the real activation of wavelet implicit representations (WIRE).
+func gaborWavelet[T float](x T, m Mistake) (y, slope T) {
+	const frequency, sharpness = 10, 5
+	envelope := exp(-sharpness * sharpness * x * x)
+	y = envelope * cos(frequency*x)
+	byWave := -frequency * envelope * sin(frequency*x)
+	byEnvelope := -factor[T](2, m == wrongConstant) * sharpness * sharpness * x * y
+	return y, either(byWave, -byWave, m == wrongSign) + term(byEnvelope, m == droppedTerm)
+}
+
+// A Padé activation starts out close to a leaky ReLU.
+var (
+	padeNumerator   = coefficientsNear(0.03, 0.62, 2.32, 3.05, 1.49, 0.25)
+	padeDenominator = coefficientsNear(1.14, 4.39, 0.87, 0.35)
+)
+
+// coefficientsNear is a vector that training has moved a little from its first values.
+func coefficientsNear(first ...float64) operand {
+	return operand{
+		shape: func(extent) tensor.Shape { return tensor.Shape{len(first)} },
+		draw: func(rng *rand.Rand, _, col int, _ extent) float64 {
+			return first[col] * (1 + 0.05*rng.NormFloat64())
+		},
+	}
+}
+
+// padeActivation is the learnt quotient Σaₖxᵏ / (1 + Σ|bₖxᵏ|), which has no poles. Its droppedFactor
+// is the sign that comes from each absolute value.
+func padeActivation[T float](in [][]T) ([]T, rowBackward[T]) {
+	x, a, b := in[0], in[1], in[2]
+	powers := make(matrix[T], len(x))
+	denominators := make([]T, len(x))
+	y := make([]T, len(x))
+	for j, v := range x {
+		powers[j] = []T{1}
+		for k := range len(a) - 1 {
+			powers[j] = append(powers[j], powers[j][k]*v)
+		}
+		terms := times(b, powers[j][1:])
+		denominators[j] = 1 + sum(apply(terms, abs))
+		y[j] = dot(a, powers[j]) / denominators[j]
+	}
+	return y, func(dy []T, grads [][]T, m Mistake) {
+		for j, power := range powers {
+			dNumerator := dy[j] / denominators[j]
+			dDenominator := -dNumerator * y[j]
+			if m == overwritten {
+				clear(grads[1])
+			}
+			addTo(grads[1], dNumerator, power)
+			for k := 1; k < len(a); k++ {
+				grads[0][j] += dNumerator * T(k) * a[k] * power[k-1]
+			}
+			for k, coefficient := range b {
+				direction := sign(coefficient * power[k+1])
+				dTerm := dDenominator * factor(direction, m == droppedFactor)
+				grads[0][j] += term(dTerm*T(k+1)*coefficient*power[k], m == droppedTerm)
+				grads[2][k] += dTerm * power[k+1]
+			}
+		}
+	}
 }

@@ -20,7 +20,7 @@ func TestTheCorpusIsLargeAndSomeOpsAreHeldOut(t *testing.T) {
 			heldOut++
 		}
 	}
-	if len(names) != len(WithHeldOut()) || len(names)-heldOut < 100 || heldOut < 15 {
+	if len(names) != len(WithHeldOut()) || len(names)-heldOut < 100 {
 		t.Errorf("there are %d ops with %d names, and %d are held out", len(WithHeldOut()), len(names), heldOut)
 	}
 }

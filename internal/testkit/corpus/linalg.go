@@ -1,5 +1,10 @@
 package corpus
 
+import (
+	"math"
+	"math/rand/v2"
+)
+
 var linearAlgebra = []Op{
 	{
 		Name: "Inverse", code: whole(inverse, inverse), large: largeCubic,
@@ -36,6 +41,10 @@ var linearAlgebra = []Op{
 	{
 		Name: "GramSchmidt", code: whole(gramSchmidt, gramSchmidt), large: extent{24, 40},
 		operands: []operand{batch(standard)}, mistakes: []Mistake{truncated, droppedTerm, wrongSign},
+	},
+	{
+		Name: "MatrixLogarithm", code: whole(matrixLogarithm, matrixLogarithm), large: extent{16, 16},
+		operands: []operand{square(correlations)}, mistakes: []Mistake{droppedTerm, otherFormula, noTranspose},
 	},
 }
 
@@ -229,5 +238,82 @@ func gramSchmidt[T float](in []matrix[T]) (matrix[T], backward[T]) {
 				addTo(dRest, either(dAlong, -dAlong, m == wrongSign), q[k])
 			}
 		}
+	}
+}
+
+// correlations make a positive definite matrix, in which neighbouring features are alike.
+func correlations(rng *rand.Rand, row, col int, e extent) float64 {
+	return pow(0.6, abs(float64(row-col))) + 0.2*weights(rng, row, col, e)
+}
+
+// turnRows applies a plane rotation to two rows.
+func turnRows[T float](first, second []T, cosine, sine T) {
+	for j, v := range first {
+		first[j] = cosine*v - sine*second[j]
+		second[j] = sine*v + cosine*second[j]
+	}
+}
+
+// symmetricEigen uses the cyclic Jacobi method. It returns one eigenvector in each row.
+func symmetricEigen[T float](a matrix[T]) (eigenvalues []T, vectors matrix[T]) {
+	a = a.clone()
+	vectors = identity[T](len(a))
+	negligible := machineEpsilon[T]() * euclidean(a.elements()) / T(len(a))
+	for range mostIterations {
+		isDiagonal := true
+		for p := range a {
+			for q := range p {
+				needsRotation := abs(a[p][q]) > negligible // false for a NaN, which must end the sweeps too
+				if !needsRotation {
+					continue
+				}
+				isDiagonal = false
+				angle := T(math.Atan(float64(2*a[p][q]/(a[q][q]-a[p][p])))) / 2
+				cosine, sine := cos(angle), sin(angle)
+				turnRows(vectors[p], vectors[q], cosine, sine)
+				turnRows(a[p], a[q], cosine, sine)
+				for _, row := range a {
+					turnRows(row[p:p+1], row[q:q+1], cosine, sine)
+				}
+				a[p][q], a[q][p] = 0, 0
+			}
+		}
+		if isDiagonal {
+			break
+		}
+	}
+	return tabulate(len(a), func(i int) T { return a[i][i] }), vectors
+}
+
+// logSecant is the slope of the logarithm between two values. For close ones the quotient would cancel.
+func logSecant[T float](a, b T) T {
+	if abs(a-b) < sqrt(machineEpsilon[T]())*a {
+		return 2 / (a + b)
+	}
+	return (log(a) - log(b)) / (a - b)
+}
+
+// matrixLogarithm is that of a covariance matrix, as in log-Euclidean pooling. Its droppedTerm takes the
+// eigenvectors for constants, and its otherFormula is that of a scalar.
+func matrixLogarithm[T float](in []matrix[T]) (matrix[T], backward[T]) {
+	const jitter = 1e-6
+	symmetric := in[0].plus(in[0].transposed()).scaled(0.5)
+	eigenvalues, vectors := symmetricEigen(symmetric)
+	eigenvalues = shifted(eigenvalues, jitter)
+	columns := vectors.transposed()
+	logarithms := zeros[T](len(vectors), len(vectors))
+	for i, eigenvalue := range eigenvalues {
+		logarithms[i][i] = log(eigenvalue)
+	}
+	return columns.mul(logarithms).mul(vectors), func(dy matrix[T], grads []matrix[T], m Mistake) {
+		inEigenbasis := vectors.mul(dy).mul(columns)
+		for i, row := range inEigenbasis {
+			for j := range row {
+				slope := either(logSecant(eigenvalues[i], eigenvalues[j]), 1/eigenvalues[j], m == otherFormula)
+				row[j] *= term(slope, i != j && m == droppedTerm)
+			}
+		}
+		dSymmetric := columns.mul(inEigenbasis).mul(vectors)
+		grads[0] = dSymmetric.plus(adjoint(dSymmetric, m)).scaled(0.5)
 	}
 }

@@ -68,6 +68,15 @@ var normalisations = []Op{
 		Name: "EnergyNorm", code: byRow(energyNorm, energyNorm),
 		operands: []operand{batch(energies), parameter(uniform(0.8, 0.98))}, mistakes: []Mistake{truncated, wrongPower, overwritten},
 	},
+	{
+		Name: "GeneralisedMeanPool", code: byRow(generalisedMeanPool, generalisedMeanPool), Kinked: true, padded: true,
+		operands: []operand{batch(normal(0.5, 1)), parameter(uniform(2.5, 3.5))},
+		mistakes: []Mistake{droppedTerm, droppedFactor, wrongPower},
+	},
+	{
+		Name: "SpectralNorm", code: whole(spectralNorm, spectralNorm),
+		operands: []operand{batch(weights), data(perColumn(standard))}, mistakes: []Mistake{truncated, droppedTerm, wrongPower},
+	},
 }
 
 const varianceEpsilon = 1e-5
@@ -293,6 +302,80 @@ func energyNorm[T float](in [][]T) ([]T, rowBackward[T]) {
 			dLevel -= alpha * direct * x[j] / factor(levels[j], m == wrongPower)
 			grads[0][j] = direct + factor[T](smoothing, j == 0)*dLevel
 			grads[1][0] = term(grads[1][0], m == overwritten) - direct*x[j]*log(levels[j])
+		}
+	}
+}
+
+// generalisedMeanPool is GeM pooling, mean(xᵖ)^(1/p), with a learnt positive p. Its droppedTerm
+// forgets the p of the root.
+func generalisedMeanPool[T float](in [][]T) ([]T, rowBackward[T]) {
+	const epsilon = 1e-6
+	p := in[1][0]
+	x := apply(in[0], func(v T) T { return max(v, epsilon) })
+	powers := apply(x, func(v T) T { return pow(v, p) })
+	average := mean(powers)
+	y := pow(average, 1/p)
+	if p <= 0 {
+		y = nan[T]()
+	}
+	return []T{y}, func(dy []T, grads [][]T, m Mistake) {
+		dAverage := dy[0] * y / (p * average)
+		dPower := dAverage / factor(T(len(x)), m == droppedFactor)
+		for j, v := range x {
+			if v > epsilon {
+				grads[0][j] = dPower * p * powers[j] / factor(v, m == wrongPower)
+			}
+			grads[1][0] += dPower * powers[j] * log(v)
+		}
+		byRoot := -dy[0] * y * log(average) / (p * p)
+		grads[1][0] += term(byRoot, m == droppedTerm)
+	}
+}
+
+// unitVector is clampedUnitLength as a step of a larger op. Its backward returns the gradient of x.
+func unitVector[T float](x []T) (unit []T, back func(dUnit []T, m Mistake) []T) {
+	unit, rowBack := clampedUnitLength([][]T{x})
+	return unit, func(dUnit []T, m Mistake) []T {
+		dx := make([]T, len(x))
+		rowBack(dUnit, [][]T{dx}, m)
+		return dx
+	}
+}
+
+// spectralNorm divides a matrix by its largest singular value, as a few steps of power iteration from
+// a given vector estimate it. Its truncated backward takes the singular vectors for constants, which
+// is right only once they have converged.
+func spectralNorm[T float](in []matrix[T]) (matrix[T], backward[T]) {
+	const products = 6 // by the matrix and by its transpose in turn
+	w := in[0]
+	sides := []matrix[T]{w, w.transposed()}
+	vectors := matrix[T]{in[1][0]}
+	backs := make([]func([]T, Mistake) []T, products)
+	for t := range products {
+		unit, back := unitVector(sides[t%2].mulVector(vectors[t]))
+		vectors = append(vectors, unit)
+		backs[t] = back
+	}
+	left, right := vectors[products-1], vectors[products]
+	sigma := dot(left, w.mulVector(right))
+	y := w.scaled(1 / sigma)
+	return y, func(dy matrix[T], grads []matrix[T], m Mistake) {
+		dSigma := -dot(dy.elements(), y.elements()) / factor(sigma, m == wrongPower)
+		dSigma = term(dSigma, m == droppedTerm)
+		grads[0] = dy.scaled(1 / sigma).plus(outer(left, right).scaled(dSigma))
+		if m == truncated {
+			return
+		}
+		// The last step makes σ stationary in the right vector, so only the left one passes a gradient on.
+		dVector := scaled(w.mulVector(right), dSigma)
+		for t, back := range slices.Backward(backs[:products-1]) {
+			dProduct := back(dVector, Right)
+			dSide := outer(dProduct, vectors[t])
+			if t%2 == 1 {
+				dSide = dSide.transposed()
+			}
+			grads[0] = grads[0].plus(dSide)
+			dVector = sides[1-t%2].mulVector(dProduct)
 		}
 	}
 }

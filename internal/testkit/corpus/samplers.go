@@ -1,6 +1,9 @@
 package corpus
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // A sampler takes its noise as data, as in the reparameterisation trick.
 var (
@@ -42,6 +45,10 @@ var samplers = []Op{
 		Name: "TruncatedNormalSample", code: byRow(truncatedNormalSample, truncatedNormalSample),
 		operands: []operand{batch(uniform(-1, 1)), batch(normal(-1, 1)), uniformNoise},
 		mistakes: []Mistake{droppedTerm, droppedFactor, wrongConstant},
+	},
+	{
+		Name: "HistogramSample", code: byRow(histogramSample, histogramSample), large: extent{32, 64}, Kinked: true, padded: true,
+		operands: []operand{batch(probabilities), uniformNoise}, mistakes: []Mistake{droppedTerm, offByOne, overwritten},
 	},
 }
 
@@ -198,5 +205,41 @@ func truncatedNormalSample[T float](in [][]T) ([]T, rowBackward[T]) {
 			grads[0][j] = dy[j] * (1 - byLow - byHigh)
 			grads[1][j] = dy[j] * byDeviation * factor(sigmoid(in[1][j]), m == droppedFactor)
 		}
+	}
+}
+
+// histogramSample draws places from 0 to 1 by the weights of equal bins, as NeRF's hierarchical sampling
+// does. Its droppedTerm takes the total of the weights for a constant.
+func histogramSample[T float](in [][]T) ([]T, rowBackward[T]) {
+	const epsilon = 1e-5
+	masses, noise := shifted(in[0], epsilon), in[1]
+	binCount := T(len(masses))
+	total := sum(masses)
+	chances := scaled(masses, 1/total)
+	below := append([]T{0}, prefixSums(chances)...)
+	locate := func(u T) (bin int, share, chance T) {
+		above, _ := slices.BinarySearch(below, u)
+		bin = min(max(above-1, 0), len(chances)-1)
+		chance = max(chances[bin], epsilon)
+		return bin, (u - below[bin]) / chance, chance
+	}
+	y := apply(noise, func(u T) T {
+		bin, share, _ := locate(u)
+		return (T(bin) + share) / binCount
+	})
+	return y, func(dy []T, grads [][]T, m Mistake) {
+		dChances := make([]T, len(chances))
+		for j, u := range noise {
+			bin, share, chance := locate(u)
+			dBelow := -dy[j] / (binCount * chance)
+			for k := range either(bin, bin+1, m == offByOne) {
+				dChances[k] += dBelow
+			}
+			if chance > epsilon {
+				dChances[bin] = term(dChances[bin], m == overwritten) + dBelow*share
+			}
+		}
+		byTotal := term(dot(dChances, chances), m == droppedTerm)
+		addTo(grads[0], 1/total, shifted(dChances, -byTotal))
 	}
 }
