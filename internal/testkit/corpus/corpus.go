@@ -38,7 +38,7 @@ func WithHeldOut() []Op { return slices.Concat(Ops(), heldOutOps()) }
 
 // heldOutOps are in files of their own, so that whoever tunes the checker can leave them unread.
 func heldOutOps() []Op {
-	var ops []Op
+	ops := slices.Concat(heldOutLayers, heldOutLosses, heldOutSequences, heldOutAlgorithms)
 	for i := range ops {
 		ops[i].HeldOut = true
 	}

@@ -20,7 +20,7 @@ func TestTheCorpusIsLargeAndSomeOpsAreHeldOut(t *testing.T) {
 			heldOut++
 		}
 	}
-	if len(names) != len(WithHeldOut()) || len(names)-heldOut < 100 {
+	if len(names) != len(WithHeldOut()) || len(names)-heldOut < 100 || heldOut < 15 {
 		t.Errorf("there are %d ops with %d names, and %d are held out", len(WithHeldOut()), len(names), heldOut)
 	}
 }
@@ -64,7 +64,8 @@ func witness(c *Case, operand, element int) (slope, uncertainty float64) {
 			break
 		}
 		fine, rounding := difference(step)
-		if fine == 0 && coarse != 0 { // the step is lost in rounding
+		// A tiny step that changes nothing is lost in rounding. A larger one has come to the flat side of a clip.
+		if fine == 0 && coarse != 0 && step < 0x1p-24 {
 			break
 		}
 		estimates = append(estimates, fine+(fine-coarse)/3)
