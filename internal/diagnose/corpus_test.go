@@ -29,7 +29,7 @@ var plantedBy = map[string][]corpus.Mistake{
 	"reciprocal":                 {"other-formula"},
 	"transpose":                  {"no-transpose"},
 	"is shifted":                 {"off-by-one"},
-	"extra term":                 {"no-mask", "no-transpose"}, // the second, of a masked matrix
+	"extra term":                 {"off-by-one", "no-mask", "no-transpose"}, // the second, of a masked matrix
 	"true gradient is zero":      {"no-mask"},
 	"from run to run":            nil,
 	"without the upstream":       nil,
