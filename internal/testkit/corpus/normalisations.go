@@ -366,9 +366,8 @@ func spectralNorm[T float](in []matrix[T]) (matrix[T], backward[T]) {
 		if m == truncated {
 			return
 		}
-		// The last step makes σ stationary in the right vector, so only the left one passes a gradient on.
-		dVector := scaled(w.mulVector(right), dSigma)
-		for t, back := range slices.Backward(backs[:products-1]) {
+		dVector := scaled(sides[1].mulVector(left), dSigma)
+		for t, back := range slices.Backward(backs) {
 			dProduct := back(dVector, Right)
 			dSide := outer(dProduct, vectors[t])
 			if t%2 == 1 {
@@ -376,6 +375,9 @@ func spectralNorm[T float](in []matrix[T]) (matrix[T], backward[T]) {
 			}
 			grads[0] = grads[0].plus(dSide)
 			dVector = sides[1-t%2].mulVector(dProduct)
+			if t == products-1 { // σ also reads the left vector itself
+				addTo(dVector, dSigma, w.mulVector(right))
+			}
 		}
 	}
 }

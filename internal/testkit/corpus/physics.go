@@ -323,19 +323,23 @@ func helix(rng *rand.Rand, row, col int, _ extent) float64 {
 // dihedral is the angle between the planes of the first three and the last three of four atoms.
 // Its slopes have no pole at the angles 0 and π. Its droppedTerm takes the bonds to meet at right angles.
 func dihedral[T float](atoms matrix[T]) (angle T, slopes func(m Mistake) matrix[T]) {
-	const epsilon = 1e-12
 	firstArm := minus(atoms[0], atoms[1])
 	axis := minus(atoms[1], atoms[2])
 	lastArm := minus(atoms[3], atoms[2])
 	firstNormal := cross(firstArm, axis)
 	lastNormal := cross(lastArm, axis)
-	length := max(euclidean(axis), epsilon)
+	length := euclidean(axis)
+	firstSquare := dot(firstNormal, firstNormal)
+	lastSquare := dot(lastNormal, lastNormal)
+	if firstSquare == 0 || lastSquare == 0 { // three atoms in a line span no plane
+		return 0, func(Mistake) matrix[T] { return zeros[T](len(atoms), atoms.cols()) }
+	}
 	opposite := dot(cross(lastNormal, firstNormal), axis) / length
 	adjacent := dot(firstNormal, lastNormal)
 	angle = T(math.Atan2(float64(opposite), float64(adjacent)))
 	return angle, func(m Mistake) matrix[T] {
-		byFirst := scaled(firstNormal, -length/max(dot(firstNormal, firstNormal), epsilon))
-		byLast := scaled(lastNormal, length/max(dot(lastNormal, lastNormal), epsilon))
+		byFirst := scaled(firstNormal, -length/firstSquare)
+		byLast := scaled(lastNormal, length/lastSquare)
 		firstLean := term(dot(firstArm, axis)/(length*length), m == droppedTerm)
 		lastLean := term(dot(lastArm, axis)/(length*length), m == droppedTerm)
 		byAxis := scaled(byFirst, -firstLean)
