@@ -23,6 +23,15 @@ const (
 	bracketSteps = 5
 )
 
+// jumpSearch is a place to search for a jump.
+type jumpSearch struct {
+	sign      float64 // of the side
+	pastOnset int     // the number of rungs from the plateau's first
+}
+
+// All of these must show no jump. Among several jumps one search can lose them all, and the tallest may lie further out.
+var jumpSearches = []jumpSearch{{sign: -1}, {sign: 1}, {sign: -1, pastOnset: 2}, {sign: 1, pastOnset: 2}}
+
 // discountBends lowers the noise of the functions whose plateau has no jumps to explain it.
 func (l *ladder) discountBends(noise *measuredNoise, onsets []onset) {
 	p := l.problem
@@ -43,12 +52,15 @@ func (l *ladder) discountBends(noise *measuredNoise, onsets []onset) {
 		suspects = suspects[:min(len(suspects), mostSharedSearches)]
 	}
 	for batch := range slices.Chunk(suspects, batchSize) {
-		// Among several jumps a search can lose them all, so the other side must show none either.
 		jumps := map[int]float64{}
-		for _, sign := range []float64{-1, 1} {
-			for rank, jump := range l.tallestJumps(batch, onsets, sign) {
+		nearJumps := map[int]float64{} // those at the onset, which the steps within a bend meet
+		for _, search := range jumpSearches {
+			for rank, jump := range l.tallestJumps(batch, onsets, search) {
 				i := batch[rank]
 				jumps[i] = max(jumps[i], jump, p.resultRounding(l.functions[i]))
+				if search.pastOnset == 0 {
+					nearJumps[i] = jumps[i]
+				}
 			}
 			batch, _ = partition(batch, func(i int) bool { return noise.bounds[i] > mostJumps*jumps[i] })
 			if len(batch) == 0 { // functions that share a step mostly share their rounding too
@@ -56,7 +68,7 @@ func (l *ladder) discountBends(noise *measuredNoise, onsets []onset) {
 			}
 		}
 		for _, i := range batch {
-			noise.bounds[i] = jumps[i]
+			noise.bounds[i] = nearJumps[i]
 		}
 	}
 }
@@ -71,12 +83,12 @@ type bracket struct {
 // tallestJumps returns the height of the tallest jump around the onsets of some functions, on one side. It halves the
 // interval several times. A jump keeps its height, while the roughness of a bend shrinks eightfold each time. The height
 // is NaN if the search leaves the domain.
-func (l *ladder) tallestJumps(positions []int, onsets []onset, sign float64) []float64 {
+func (l *ladder) tallestJumps(positions []int, onsets []onset, search jumpSearch) []float64 {
 	functions := make([]int, len(positions))
 	brackets := make([]bracket, len(positions))
 	for rank, i := range positions {
 		functions[rank] = l.functions[i]
-		brackets[rank] = l.bracketAround(i, onsets[i].rung, sign)
+		brackets[rank] = l.bracketAround(i, onsets[i].rung+search.pastOnset, search.sign)
 	}
 
 	sampler := l.problem.newSampler(functions)
@@ -108,14 +120,15 @@ func (l *ladder) tallestJumps(positions []int, onsets []onset, sign float64) []f
 	return heights
 }
 
-// bracketAround returns the ends of the rungs at which the i-th function's plateau begins, on one side.
-func (l *ladder) bracketAround(i, onsetRung int, sign float64) bracket {
+// bracketAround returns the ends of the rungs behind one roughness of the i-th function, or behind the last one.
+func (l *ladder) bracketAround(i, first int, sign float64) bracket {
 	s := l.side(i, sign)
-	last := onsetRung + roughnessRungs - 1
+	first = min(first, len(s.h)-roughnessRungs)
+	last := first + roughnessRungs - 1
 	return bracket{
 		sign:   sign,
-		h:      [bracketSteps]float64{0: s.h[onsetRung], 4: s.h[last]},
-		change: [bracketSteps]float64{0: s.change[onsetRung], 4: s.change[last]},
+		h:      [bracketSteps]float64{0: s.h[first], 4: s.h[last]},
+		change: [bracketSteps]float64{0: s.change[first], 4: s.change[last]},
 	}
 }
 

@@ -159,20 +159,24 @@ func (l *ladder) steps(fn int) []float64 {
 	return steps
 }
 
-// removeUnmoved takes out the functions that no shared step has changed, and returns them. Along one element
+// unmovedFunction is one that no step has changed.
+type unmovedFunction struct {
+	fn          int
+	longestStep float64
+}
+
+// removeUnmoved takes out the functions that no step has changed, and returns them. Along one element
 // of an operand those are most of an op's results. If none has changed they all stay, and get the usual estimate.
-func (l *ladder) removeUnmoved() (unmoved []int) {
-	if l.problem.Separate {
-		return nil
-	}
+func (l *ladder) removeUnmoved() (unmoved []unmovedFunction) {
 	isChange := func(change float64) bool { return change != 0 }
 	kept := 0
 	for i, fn := range l.functions {
 		if !slices.ContainsFunc(l.left[i], isChange) && !slices.ContainsFunc(l.right[i], isChange) {
-			unmoved = append(unmoved, fn)
+			unmoved = append(unmoved, unmovedFunction{fn: fn, longestStep: slices.Max(l.h[i])})
 			continue
 		}
 		l.functions[kept] = fn
+		l.h[kept] = l.h[i]
 		l.left[kept] = l.left[i]
 		l.right[kept] = l.right[i]
 		kept++

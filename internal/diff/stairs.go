@@ -33,8 +33,10 @@ const (
 	treadRungs = 4
 	// trendRungs is how many rungs beyond a stair its trend is read.
 	trendRungs = 6
-	// bisections of the interval around a stair leave a kink in it a thousandth of its height.
-	bisections = 10
+	// bisections of the interval around a stair leave a kink in it a thousandth of its height. A stair that is low
+	// beside its slope takes up to mostBisections.
+	bisections     = 10
+	mostBisections = 24
 	// jumpShare is the share of its height that a stair must keep through the bisections to be a jump.
 	jumpShare = 1.0 / 16
 )
@@ -239,7 +241,7 @@ func (l *ladder) bisect(stairs []stair) (jumps []stair) {
 	changes := make([]float64, len(stairs))
 
 	halved := slices.Clone(stairs)
-	for range bisections {
+	for range bisectionsFor(stairs) {
 		for i, st := range halved {
 			steps[i] = st.sign * l.problem.exactStep(functions[i], st.from/2+st.to/2)
 		}
@@ -261,6 +263,17 @@ func (l *ladder) bisect(stairs []stair) (jumps []stair) {
 		}
 	}
 	return jumps
+}
+
+// bisectionsFor returns the number of bisections after which the slope of each stair's line would rise by far less
+// than its height. Until then a short flat piece, as a soft threshold has, looks like a jump.
+func bisectionsFor(stairs []stair) int {
+	needed := float64(bisections)
+	for _, st := range stairs {
+		lineRise := math.Abs(st.slope) * (st.to - st.from)
+		needed = max(needed, math.Log2(aboveNoise*lineRise/(jumpShare*math.Abs(st.height))))
+	}
+	return int(math.Ceil(min(needed, mostBisections)))
 }
 
 // haveTreads reports whether the sampler's functions follow their stairs' lines again just beyond their jumps,

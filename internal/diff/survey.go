@@ -25,9 +25,9 @@ func (p *Problem) survey(result *Derivatives, functions []int) (stairHeight floa
 	l := p.newLadder(functions)
 	unmoved := l.removeUnmoved()
 	noise := l.measureNoise()
-	for _, fn := range unmoved {
-		result.Slopes[fn] = 0
-		result.ErrorBounds[fn] = (p.resultRounding(fn) + noise.stairHeight) / slices.Max(l.h[0])
+	for _, flat := range unmoved { // it may lie on one stair of the rounding that the others showed
+		result.Slopes[flat.fn] = 0
+		result.ErrorBounds[flat.fn] = (p.resultRounding(flat.fn) + noise.stairHeight) / flat.longestStep
 	}
 
 	found := make([]derivative, len(l.functions))
