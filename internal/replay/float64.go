@@ -15,6 +15,10 @@ import (
 // that (samefunction.go). The others are differenced in both dtypes, and float64 is used unless float32
 // finds another slope.
 
+// comparedElements is the size up to which an op is differenced in both dtypes even if their gap is small.
+// That takes hundreds of runs.
+const comparedElements = 1 << 8
+
 // float32Kernel returns the kernel of an op that the user runs in float32.
 func (op *custom) float32Kernel() kernel {
 	op64 := op.inFloat64()
@@ -24,7 +28,7 @@ func (op *custom) float32Kernel() kernel {
 	op64.forwardRounding = sync.OnceValue(func() []float64 { return measureForwardRounding(op, op64) })
 	both := bothDtypes{op32: op, op64: op64}
 	gap := both.judgeGap()
-	isCostly := op.operandElements() > smallOpElements
+	isCostly := op.operandElements() > comparedElements
 	if gap == negligibleGap || gap == smallGap && isCostly {
 		return op64.kernel()
 	}
