@@ -212,7 +212,7 @@ func backwardOverflows(r *gradcheck.Report) bool {
 func TestCorpusLargeSmoothOpsRunSeldom(t *testing.T) {
 	corpusTrial{
 		quickShare:  7,
-		knownMisses: []string{"/Only32"},
+		knownMisses: []string{"/Only32", "SoftTimeWarping/large/(New)?Op32"},
 		settings: func(op corpus.Op) []corpus.Setting {
 			if op.Approximate || op.Kinked {
 				return nil

@@ -85,6 +85,12 @@ var extremes = []extreme{
 	{"two estimates that contradict each other", "GramSchmidt", corpus.Op64, 54,
 		[][]float64{{164.21143589134374, 1.4016680520973623, -931.182111869633, -0.049924, -0.01, -1.0867207233154148,
 			-618.6376122436074, -1, 1000, 1, 1, 2}}},
+	{"a term that a large norm swallows", "RodriguesRotation", corpus.OnlyFloat32, 71,
+		[][]float64{{1, 1, 1, 18810.805, 1, 1, 1, 1, 1}, slices.Repeat([]float64{1}, 9)}},
+	{"increments that a large operand swallows", "Pendulum", corpus.OnlyFloat32, 71,
+		[][]float64{onesBut(4, -1e5)}},
+	{"a softmax that swallows its smaller weight", "GraphAttention", corpus.OnlyFloat32, 71,
+		[][]float64{{1.4, 0.2, 0.1, 1, 1, 0, 1, 1, 1.53, 0.76, 1, 1}, {1, 1, 200, -100, -160, -180, 44, 1}}},
 }
 
 func (e extreme) check(t *testing.T, mistake corpus.Mistake) *gradcheck.Report {

@@ -88,3 +88,37 @@ func TestKinksUnderTheNoiseOfAFloat32LossDoNotExcuseAMistake(t *testing.T) {
 		}
 	}
 }
+
+// The bend of one element is far narrower than any step that the sum's noise allows.
+func TestABendUnderTheNoiseOfAFloat32LossIsNoMistake(t *testing.T) {
+	const epsilon = 1e-12
+	smoothAbs := func(x float64) float64 { return math.Sqrt(x*x + epsilon) }
+	x := tensorOf(f32, []float64{3, -2, 1e-5, 4}, 4)
+	for factor, wantsFail := range map[float64]bool{1: false, 1.01: true} {
+		r, err := checkOneOp(float32Loss(smoothAbs, func(x float64) float64 { return factor * x / smoothAbs(x) }), x)
+		if err != nil || (r.Verdict == gradcheck.Fail) != wantsFail {
+			t.Errorf("the factor %v gets the error %v, and\n%v", factor, err, r)
+		}
+	}
+}
+
+// The op's values cannot show a mistake in so narrow a range, but its backward jumps there.
+func TestAMistakeAtExactlyZeroFailsInAFloat32Loss(t *testing.T) {
+	forgetsZero := func(x float64) float64 {
+		if x == 0 {
+			return 0
+		}
+		return math.Exp(x)
+	}
+	r, err := checkOneOp(float32Loss(math.Exp, forgetsZero), tensorOf(f32, []float64{1, -2, 0, 0.5}, 4))
+	wantReport(t, r, err, gradcheck.Fail)
+}
+
+// The op's rounding is a saw whose teeth have a slope of their own. Among its results, a search misses the nearest jumps of a few.
+func TestASawOfRoundingIsNotTakenForABend(t *testing.T) {
+	skipIfShort(t)
+	setting := corpus.Setting{Form: corpus.OnlyFloat32, Size: corpus.Large, Mistake: corpus.Right, Seed: 71}
+	if r, err := checkCorpus(t, corpusOp("TruncatedNormalSample").Case(setting)); err != nil || r.Verdict != gradcheck.Pass {
+		t.Errorf("got the error %v, and\n%v", err, r)
+	}
+}

@@ -116,6 +116,22 @@ func TestASlopeThatIsStuckOnAStairIsRounding(t *testing.T) {
 	wantReport(t, r, err, gradcheck.Fail)
 }
 
+// Its slope does not respond to the last places either, and is a million times steeper beyond the kink.
+func TestASmallLeakIsNotTakenForAStair(t *testing.T) {
+	const leak = 1e-6
+	for factor, want := range map[float64]gradcheck.Verdict{1: gradcheck.Pass, 1.5: gradcheck.Fail} {
+		op := testop.Unary("leaky", func(x float64) float64 { return max(x, leak*x) }, func(x float64) float64 {
+			if x > 0 {
+				return 1
+			}
+			return factor * leak
+		})
+		op.Only32 = true
+		r, err := checkOneOp(op, tensorOf(G.Float32, []float64{-0.5, -1, -2}, 3))
+		wantReport(t, r, err, want)
+	}
+}
+
 // unitRows scales each row to x/√(Σx² + 1e-12). Its backward has a share of the projection term.
 func unitRows(columns int, projection float64) testop.Op {
 	dot := func(a, b []float64, position int) (sum float64) {

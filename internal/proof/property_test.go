@@ -325,6 +325,8 @@ func TestRareGraphs(t *testing.T) {
 		"a softmax whose rounding the last places do not change":              10149873,
 		"a float32 ripple some twenty last places high":                       10162077,
 		"a bias of 1e-82 behind a gradient of 0":                              10305958,
+		"a narrow bend in padding rows, under the noise of the other rows":    10303657,
+		"a softplus that no step changes, beside others that are on stairs":   10308722,
 	} {
 		if o := trySeed(t, randgraph.Right, seed); slices.ContainsFunc(o.tallies, isAlarm) {
 			t.Errorf("%s (seed %d): %s", name, seed, o.verdict)
@@ -333,18 +335,32 @@ func TestRareGraphs(t *testing.T) {
 }
 
 func TestRareWrongGraphsFailAndOnlyTheWrongOpIsBlamed(t *testing.T) {
+	isMiss := func(f tally) bool { return f == misblamed || f == unblamed || f == grossPass }
 	for name, seeds := range map[string][]uint64{
 		"a NaN, and a right op that rounds in float32":     {10112325, 10139263, 10159291, 10167947},
 		"a NaN that reaches a right op on its kinks":       {10105039, 9010446},
 		"a float32 op with minute operands":                {10123799, 10141851},
 		"a mistake that only magnifies rounding":           {10107352, 10131659, 10142832},
 		"a kink within the last places of a wrong element": {9102352},
+		"a NaN, and a right op with a minute excess":       {10330643},
+		"a constant slope that is no stair of rounding":    {10334444, 10360099},
+		"a short dead zone that is no stair of rounding":   {10317166, 10344362},
+		"an input in doubt behind an op that is wrong":     {9104902},
 	} {
 		for _, seed := range seeds {
 			o := trySeed(t, randgraph.Wrong, seed)
-			if o.verdict != "Fail" || slices.Contains(o.tallies, misblamed) || slices.Contains(o.tallies, unblamed) {
+			if o.verdict != "Fail" || slices.ContainsFunc(o.tallies, isMiss) {
 				t.Errorf("%s (seed %d): %s with %v", name, seed, o.verdict, o.tallies)
 			}
+		}
+	}
+}
+
+// Each of these errors is within the bounds, but far out in them.
+func TestAGapThatOnlyAGenerousBoundExplainsDoesNotPass(t *testing.T) {
+	for _, seed := range []uint64{10311727, 10316515, 10318188, 10348246, 10365226, 10378020} {
+		if o := trySeed(t, randgraph.Wrong, seed); o.verdict == "Pass" {
+			t.Errorf("seed %d passes with %v", seed, o.tallies)
 		}
 	}
 }

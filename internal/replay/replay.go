@@ -116,6 +116,9 @@ func (r *Replay) Varies() []bool { return r.varies }
 // Custom reports whether a node's op is differenced.
 func (r *Replay) Custom(node int) bool { return customOf(r.kernels[node]) != nil }
 
+// Elementwise reports whether each of a node's results depends only on the elements at its own position.
+func (r *Replay) Elementwise(node int) bool { return r.elementwiseKernel(node) != nil }
+
 // Widened reports whether a node's op is differenced in float64, though the user runs it in float32.
 func (r *Replay) Widened(node int) bool {
 	op := customOf(r.kernels[node])

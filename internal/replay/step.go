@@ -111,6 +111,12 @@ func (s *Step) Elementwise() bool {
 	return isPointwise && k.depth(s) == 1
 }
 
+// LongestStep returns the longest step along In that a custom op is differenced with.
+func (s *Step) LongestStep() float64 { return customOf(s.kernel).scalesAlong(s.In).wide / 2 }
+
+// Varies reports whether an operand of a custom op depends on the inputs.
+func (s *Step) Varies(operand int) bool { return customOf(s.kernel).x[operand] != nil }
+
 // Depth returns about how many terms the op's backward adds up for one element.
 func (s *Step) Depth() float64 { return s.kernel.depth(s) }
 
@@ -153,7 +159,23 @@ func (s *Step) Only(keep func(operand int) bool) *Step {
 			in[operand] = c
 		}
 	}
-	only := applyKernel(s.kernel, in)
-	only.Node = s.Node
-	return only
+	return s.with(in)
+}
+
+// OnlyAt returns the step of an elementwise op in which only the elements at one position change.
+func (s *Step) OnlyAt(position int) *Step {
+	in := make([]Change, len(s.In))
+	for operand, c := range s.In {
+		if change := c.At(position); change != 0 {
+			in[operand] = Change{Start: position, Values: []float64{change}}
+		}
+	}
+	return s.with(in)
+}
+
+// with returns the step that the same op makes of other changes.
+func (s *Step) with(in []Change) *Step {
+	other := applyKernel(s.kernel, in)
+	other.Node = s.Node
+	return other
 }

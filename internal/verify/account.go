@@ -25,7 +25,19 @@ type account struct {
 	uncertainty   float64 // the bound on the error of the op's differences
 	roundingBound float64 // the bound on the rounding of its backward pass
 	excessSquares float64 // the sum of the squares of its elements' excesses, which may cancel in excess
+
+	// firstExcesses holds the first listedExcesses elements of an elementwise op that have one.
+	firstExcesses []elementExcess
 }
+
+// elementExcess is the excess of one element of an elementwise op.
+type elementExcess struct {
+	position int
+	excess   float64
+}
+
+// listedExcesses is small, since an estimate that misleads does so at rare elements.
+const listedExcesses = 8
 
 // excess is the part of the residual that nothing explains.
 func (a account) excess() float64 { return a.residual - a.kinkShift - a.explained }
@@ -34,16 +46,17 @@ func (a account) excess() float64 { return a.residual - a.kinkShift - a.explaine
 func (a account) ownRounding() float64 { return ownRoundingShare * math.Abs(a.residual) }
 
 // add adds a residual. As much of it as lies in kink is a choice of subgradient, and as much of
-// the rest as lies within ±bound is explained.
-func (a *account) add(residual float64, kink interval, bound float64) {
+// the rest as lies within ±bound is explained. It returns what is left.
+func (a *account) add(residual float64, kink interval, bound float64) (excess float64) {
 	shift := clamp(residual, kink.lo, kink.hi)
 	explained := clamp(residual-shift, -bound, bound)
-	excess := residual - shift - explained
+	excess = residual - shift - explained
 
 	a.residual += residual
 	a.kinkShift += shift
 	a.explained += explained
 	a.excessSquares += excess * excess
+	return excess
 }
 
 // interval is the numbers from lo to hi.
@@ -153,7 +166,10 @@ func elementwiseAccount(allowed allowance, step *replay.Step, op *backprop.OpTra
 			a.residual += residual
 			a.explained += residual
 		default:
-			a.add(residual, interval{}, bound)
+			excess := a.add(residual, interval{}, bound)
+			if len(a.firstExcesses) < listedExcesses {
+				a.firstExcesses = append(a.firstExcesses, elementExcess{position: position, excess: excess})
+			}
 		}
 		errorSum += errorBound
 		errorSquares += errorBound * errorBound

@@ -87,12 +87,12 @@ func (b *balance) customAccount(step *replay.Step) account {
 	if slices.Contains(b.point.wrongAlone, step.Node) {
 		return a // the scatter of a wrong backward does not show what a right one would round
 	}
-	if b.point.strategy.needsFullerBound(a, significant) {
+	if b.point.strategy.needsFullerBound(a, significant) || b.isUnconfirmed(a) {
 		allowed.depth = step.Depth()
 		allowed.innerTerms = step.Terms()
 		a = allowed.account(step, backward.trace)
 	}
-	if b.point.strategy.needsFullerBound(a, significant) || b.isGross(a) {
+	if b.point.strategy.needsFullerBound(a, significant) || b.isUnconfirmed(a) {
 		allowed.noise = backward.noise()
 		a = allowed.account(step, backward.trace)
 	}
@@ -102,7 +102,14 @@ func (b *balance) customAccount(step *replay.Step) account {
 	}
 
 	isInsignificant := math.Abs(a.explained) <= significant && math.Abs(a.excess()) <= significant
-	if isInsignificant || backward.inFloat64() == nil {
+	if isInsignificant {
+		return a
+	}
+	if backward.inFloat64() == nil {
+		// On a kink or a tie the op has several slopes, and tests of their own decide.
+		if math.Abs(a.excess()) > significant && len(step.Kinks) == 0 && len(b.point.replay.Ties(step.Node)) == 0 {
+			a.explained += backward.unprovenExcess(step, a)
+		}
 		return a
 	}
 	wide := backward.inFloat64().accountInFloat64(step, allowed, significant)
@@ -127,9 +134,12 @@ func (b *balance) isLoose(a account) bool {
 	return hidden > b.query.precision.rtol()*b.query.slopeSize()
 }
 
-// isGross reports whether an op's error bounds explain so much of the slope that the two sides agree only if it is rounding.
-func (b *balance) isGross(a account) bool {
-	return (math.Abs(a.explained)-a.roundingBound)*math.Abs(b.point.scale) > maxUncertainty*b.query.slopeSize()
+// isUnconfirmed reports whether an op's residual is within its bounds, but too far out in them to confirm its gradient.
+func (b *balance) isUnconfirmed(a account) bool {
+	scale := math.Abs(b.point.scale)
+	estimateError := min(a.uncertainty*scale, maxUncertainty*b.query.slopeSize())
+	rounding := likelyRoundingShare * a.roundingBound * scale
+	return math.Abs(a.explained)*scale > estimateError+rounding+b.query.harmlessGap()/2
 }
 
 // accountInFloat64 returns the account of a float32 op whose backward was run in float64. Of the allowance

@@ -25,6 +25,8 @@ type backward struct {
 	precision precision
 	seed      draw.Seed
 
+	isElementwise bool
+
 	// trace is what the op was given and gave back.
 	trace *backprop.OpTrace
 	// isRandom reports whether the backward gives other gradients for the same numbers. Their scatter is
@@ -34,6 +36,8 @@ type backward struct {
 	noise func() [][]float64
 	// elementwiseNoise is a tighter bound for an elementwise op. Only a backward from inFloat64 has it.
 	elementwiseNoise func() [][]float64
+	// nearResults returns the op's results at a few even moves of its operands in their last places.
+	nearResults func() [][]float64
 	// inFloat64 returns the same backward in float64, or nil if the op is not the same function there.
 	inFloat64 func() *backward
 	// noiseAgainstFloat64 is a fuller bound than noise, for a backward that has a float64 version.
@@ -50,9 +54,12 @@ func (pt *Point) newBackward(ctx context.Context, node int) *backward {
 		precision: precisionOf(pt.Program.Nodes[node].Form.Dtype),
 		seed:      pt.Seed.Sub(draw.ForRounding).Sub(node),
 		trace:     &pt.Trace().Ops[node],
+
+		isElementwise: pt.replay.Elementwise(node),
 	}
 	b.isRandom = sync.OnceValue(b.differsBetweenRuns)
 	b.noise = sync.OnceValue(b.measureNoise)
+	b.nearResults = sync.OnceValue(b.sampleNearResults)
 	b.inFloat64 = sync.OnceValue(func() *backward {
 		if !pt.replay.Widened(node) {
 			return nil
@@ -68,32 +75,47 @@ func unmoved(x float64) float64 { return x }
 // run returns what the backward gives with each element of the varying operands, and of the upstream
 // gradient, replaced by a function of it. It returns nil outside the op's domain.
 func (b *backward) run(operand, upstream func(float64) float64) *backprop.OpTrace {
+	leaves := b.mapOperands(func(elements []float64) []float64 { return mapFinite(elements, operand) })
+	return b.runAt(leaves, mapFinite(b.trace.Upstream, upstream))
+}
+
+// mapOperands returns the leaves of the varying operands, with the elements of each replaced by a function of them.
+func (b *backward) mapOperands(f func(elements []float64) []float64) map[int]G.Value {
 	leaves := map[int]G.Value{}
 	for _, input := range b.program.Inputs {
 		value := b.program.Nodes[input].Value
-		leaves[input] = values.FormOf(value).New(mapFinite(values.Floats(value), operand))
+		leaves[input] = values.FormOf(value).New(f(values.Floats(value)))
 	}
-	return b.runAt(leaves, mapFinite(b.trace.Upstream, upstream))
+	return leaves
 }
 
 // runAt returns what the backward gives for other values of some leaves and of the upstream gradient.
 func (b *backward) runAt(leaves map[int]G.Value, upstream []float64) *backprop.OpTrace {
+	_, trace := b.runBothPasses(leaves, upstream)
+	return trace
+}
+
+// runBothPasses is like runAt, and also returns the op's result.
+func (b *backward) runBothPasses(leaves map[int]G.Value, upstream []float64) (G.Value, *backprop.OpTrace) {
 	program := b.program.WithValues(leaves)
+	output := program.Outputs[0]
 	job := backprop.Job{
 		Lisp:      b.point.Job.Lisp,
 		Overrides: b.point.Job.Overrides,
 		Weights:   [][]float64{upstream},
 	}
+	var result G.Value
 	var trace *backprop.Trace
 	b.point.replay.Exclusively(func() {
 		if base, err := program.Evaluate(b.ctx); err == nil {
+			result = base[output]
 			trace, _ = backprop.TraceOps(b.ctx, program, job, base) // any failure only ends the domain
 		}
 	})
-	if trace == nil || trace.Ops[program.Outputs[0]].Upstream == nil {
-		return nil
+	if trace == nil || trace.Ops[output].Upstream == nil {
+		return nil, nil
 	}
-	return &trace.Ops[program.Outputs[0]]
+	return result, &trace.Ops[output]
 }
 
 func mapFinite(elements []float64, f func(float64) float64) []float64 {
@@ -238,35 +260,6 @@ func (b *backward) measureBend(noise [][]float64) {
 			raise(noise[operand], position, math.Abs(inFirst-2*middle.Given[operand][position]+inLast))
 		})
 		first, middle = middle, last
-	}
-}
-
-// unsaturatedShare is the share of its operands at which a saturated op is taken to be in its
-// working range again. Both signs are tried, since a ramp is saturated on one side only.
-const unsaturatedShare = 1.0 / 8
-
-// measureStairs raises noise where a gradient is too coarse to scatter. A saturated op's slope, such as
-// 1 − 1/(1 + eˣ) at x = −40, is the difference of terms that round to the same numbers over a wide
-// range, so it stays the same to the bit. Those terms are as large as the slope gets nearer to 0.
-//
-// An element that does respond to the last places of the operands is not on such a stair, and gets
-// nothing here, however steep the op is elsewhere.
-func (b *backward) measureStairs(noise [][]float64) {
-	onStair := b.newBounds() // 1 for an element that is
-	forEachElement(b.run(b.lastPlaces(-scatterMoves[0]), unmoved), b.run(b.lastPlaces(-scatterMoves[2]), unmoved),
-		func(operand, position int, near, far float64) {
-			if near == far && position < len(onStair[operand]) {
-				onStair[operand][position] = 1
-			}
-		})
-	if vec.Largest(slices.Concat(onStair...)) == 0 {
-		return
-	}
-	for _, share := range []float64{unsaturatedShare, -unsaturatedShare} {
-		sample := b.run(func(x float64) float64 { return share * x }, unmoved)
-		forEachElement(b.trace, sample, func(operand, position int, _, term float64) {
-			raise(noise[operand], position, onStair[operand][position]*roundingUlps*b.precision.eps*math.Abs(term))
-		})
 	}
 }
 

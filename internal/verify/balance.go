@@ -145,7 +145,7 @@ func (b *balance) fillIn(c *Comparison, relativeError float64) {
 		c.Kinks = union(c.Kinks, []int{node})
 		c.followUp.add(followUp{tiedOps: []int{node}, checkNearby: isCustom, nearbyDecides: isCustom})
 	}
-	c.suspects = significantFaults(b.faults, c.Tolerance())
+	c.suspects = significantFaults(b.faults, c.Terms)
 }
 
 // cancellationError bounds what is left in the gap where the excesses of wrong ops cancel, so that

@@ -102,7 +102,7 @@ func TestSmallFaultsAreBlamedOnlyIfTheyMatter(t *testing.T) {
 			faults = append(faults, fault{suspect: Suspect{Node: node}, size: size})
 		}
 		var got []int
-		for _, suspect := range significantFaults(faults, 1) {
+		for _, suspect := range significantFaults(faults, Terms{Floor: 1}) {
 			got = append(got, suspect.Node)
 		}
 		wantEqual(t, c.reason, got, c.want...)

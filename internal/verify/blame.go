@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/gradcheck/gradcheck/internal/replay"
+	"github.com/gradcheck/gradcheck/internal/vec"
 )
 
 // fault is an op whose residual is not explained.
@@ -57,9 +58,13 @@ const (
 	minShareOfTolerance    = 1.0 / 64
 )
 
-// significantFaults returns the ops whose faults matter to a comparison with some tolerance.
-func significantFaults(faults []fault, tolerance float64) []Suspect {
+// significantFaults returns the ops whose faults matter to a comparison.
+func significantFaults(faults []fault, t Terms) []Suspect {
+	tolerance := t.Tolerance()
 	var largest float64
+	if !vec.Finite(t.Analytic) { // the source of that has no account, and its fault dwarfs all others
+		largest = math.Inf(1)
+	}
 	for _, f := range faults {
 		largest = max(largest, f.size)
 	}

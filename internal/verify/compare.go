@@ -68,6 +68,9 @@ func (q *query) analyticSize() float64 {
 // slopeSize is what an op's error bounds are measured against.
 func (q *query) slopeSize() float64 { return max(q.analyticSize(), q.scale.typical) }
 
+// harmlessGap is half of the promised error.
+func (q *query) harmlessGap() float64 { return q.precision.promised * q.slopeSize() / 2 }
+
 // move returns a change in the input's elements from some position on.
 func (in *Input) move(from int, change []float64) replay.Move {
 	return replay.Move{Node: in.node, Change: replay.Change{Start: from, Values: change}}
@@ -90,7 +93,8 @@ func (v *verifier) compare(w *replay.Walker, q query) Comparison {
 	// Where large terms cancel, an estimate need only be within the promised share of those terms.
 	scale := q.scale
 	scale.zero = max(scale.zero, q.precision.promised*c.termSize)
-	scale.rounding += c.RoundingBound
+	scale.rounding += likelyRoundingShare * c.RoundingBound
+	scale.harmless = q.harmlessGap()
 
 	c.Wrong, c.Doubt = decide(c.Terms, c.Uncertainty, scale, c.Doubt)
 	return c

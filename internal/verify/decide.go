@@ -48,10 +48,14 @@ const (
 // estimate that agrees confirms anything.
 const maxUncertainty = 1e-2
 
-// slopeScale says what an estimate's uncertainty is measured against, where the slope itself is small.
+// likelyRoundingShare is the share of its bound that real rounding seldom exceeds.
+const likelyRoundingShare = 1.0 / 3
+
+// slopeScale says what an estimate's uncertainty and its gap are measured against.
 type slopeScale struct {
 	typical  float64 // the usual size of such a slope
 	zero     float64 // the uncertainty within which an estimate can confirm a slope of about 0
+	harmless float64 // the gap that is well below the promised error, and needs no explanation
 	rounding float64 // the size up to which a slope may be nothing but rounding
 }
 
@@ -69,15 +73,18 @@ func decide(t Terms, uncertainty float64, scale slopeScale, given Doubt) (wrong 
 	return false, NoDoubt
 }
 
-// confirms reports whether an estimate that does not contradict the analytic slope also confirms it.
-// A precise estimate does. One that shows only that the slope is near 0 confirms an analytic slope
-// that it agrees with, or that is 0 but for rounding. It says nothing of any other.
+// confirms reports whether an estimate that does not contradict the analytic slope also confirms it. The bounds of
+// the inequality are generous, so that no right gradient fails. To confirm, the estimate must be precise, and the gap
+// within its plain error bound and the likely rounding.
+//
+// An estimate that shows only that the slope is near 0 confirms an analytic slope that it agrees with, or
+// that is 0 but for rounding.
 func confirms(t Terms, uncertainty float64, scale slopeScale) bool {
 	precise := maxUncertainty * max(math.Abs(t.Numeric), scale.typical)
 	if uncertainty > max(precise, scale.zero) {
 		return false
 	}
-	agrees := t.Gap() <= max(precise, t.Tolerance())+scale.rounding
-	claimsZero := math.Abs(t.Analytic) <= scale.rounding
-	return uncertainty <= precise || agrees || claimsZero
+	agrees := t.Gap() <= max(t.Tolerance(), scale.harmless)+min(t.Error, precise)+scale.rounding
+	bothNearZero := uncertainty > precise && math.Abs(t.Analytic) <= scale.rounding
+	return agrees || bothNearZero
 }

@@ -77,6 +77,11 @@ func (b *backward) jumpsAlong(direction []replay.Change, step float64) float64 {
 
 // runAlong returns what the backward gives after a step along a direction, or nil outside the op's domain.
 func (b *backward) runAlong(direction []replay.Change, step float64) *backprop.OpTrace {
+	return b.runAt(b.movedAlong(direction, step), b.trace.Upstream)
+}
+
+// movedAlong returns the leaves of the op's operands after a step along a direction.
+func (b *backward) movedAlong(direction []replay.Change, step float64) map[int]G.Value {
 	leaves := map[int]G.Value{}
 	for operand, leaf := range b.program.Nodes[b.program.Outputs[0]].Operands {
 		change := direction[operand]
@@ -91,7 +96,7 @@ func (b *backward) runAlong(direction []replay.Change, step float64) *backprop.O
 		}
 		leaves[leaf] = values.FormOf(value).New(moved)
 	}
-	return b.runAt(leaves, b.trace.Upstream)
+	return leaves
 }
 
 // movedBy returns x + change, or the next number that way if the sum rounds back to x in some dtype.

@@ -38,9 +38,10 @@ func (v *verifier) findHiddenFaults(inputs []int) {
 	}
 }
 
-// isUninformative reports whether an input has passed with a gradient that would pass at twice its size too.
+// isUninformative reports whether an input has not failed, and would not fail with twice its gradient either.
 func (in *Input) isUninformative() bool {
-	return in.Right() && (in.Cancels || in.IsZero() || in.IsRounded() || in.Resolution >= in.Norm)
+	wasCompared := in.Right() || !in.Wrong && in.Doubt == TooUncertain
+	return wasCompared && (in.Cancels || in.IsZero() || in.IsRounded() || in.Resolution >= in.Norm)
 }
 
 // usersOpsAfter returns the nodes between some inputs and the outputs whose own gradient is under test, and does not
@@ -106,7 +107,7 @@ func (v *verifier) isRightAlone(node int) bool {
 	return !slices.ContainsFunc(Verify(v.ctx, alone).Inputs, func(in Input) bool { return in.Wrong })
 }
 
-// failRounded checks some inputs that have passed once more, and keeps the outcome of those that now fail.
+// failRounded checks some inputs that have not failed once more, and keeps the outcome of those that now fail.
 func (v *verifier) failRounded(inputs []int) {
 	again := newVerifier(v.ctx, v.point, &progress{})
 	again.check(inputs)
