@@ -101,19 +101,17 @@ func (b *balance) customAccount(step *replay.Step) account {
 		a = allowed.account(step, backward.trace)
 	}
 
-	isInsignificant := math.Abs(a.explained) <= significant && math.Abs(a.excess()) <= significant
-	if isInsignificant {
+	hasExcess := math.Abs(a.excess()) > significant
+	if hasExcess && backward.inFloat64() == nil {
+		a.explained += backward.unprovenExcess(step, a)
 		return a
 	}
-	if backward.inFloat64() == nil {
-		// On a kink or a tie the op has several slopes, and tests of their own decide.
-		if math.Abs(a.excess()) > significant && len(step.Kinks) == 0 && len(b.point.replay.Ties(step.Node)) == 0 {
-			a.explained += backward.unprovenExcess(step, a)
-		}
+	isInsignificant := math.Abs(a.explained) <= significant && !hasExcess
+	if isInsignificant || backward.inFloat64() == nil {
 		return a
 	}
 	wide := backward.inFloat64().accountInFloat64(step, allowed, significant)
-	if math.Abs(a.excess()) > significant && math.Abs(wide.excess()) <= significant {
+	if hasExcess && math.Abs(wide.excess()) <= significant {
 		allowed.noise = backward.noiseAgainstFloat64()
 		a = allowed.account(step, backward.trace)
 	}

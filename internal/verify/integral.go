@@ -2,6 +2,7 @@ package verify
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/replay"
 	"github.com/gradcheck/gradcheck/internal/values"
@@ -17,6 +18,10 @@ import (
 // holds at every step t. If no step breaks that by more than F's rounding, the op's values say nothing against its
 // backward. The test can only withdraw a failure. It never confirms a gradient.
 
+// mostIntegratedElements is the size up to which an elementwise op is tested. Its elements are compared
+// without running it, while the test runs all of it for each.
+const mostIntegratedElements = 1 << 8
+
 // unprovenExcess returns as much of the excess in a custom op's account as the op's values do not bear out.
 func (b *backward) unprovenExcess(step *replay.Step, a account) (unproven float64) {
 	if b.isRandom() {
@@ -27,6 +32,9 @@ func (b *backward) unprovenExcess(step *replay.Step, a account) (unproven float6
 			return 0
 		}
 		return a.excess()
+	}
+	if len(b.trace.Upstream) > mostIntegratedElements {
+		return 0
 	}
 	for _, element := range a.firstExcesses {
 		if b.newLine(step.OnlyAt(element.position)).contradicts(element.excess) {
@@ -60,8 +68,8 @@ func (b *backward) newLine(step *replay.Step) line {
 const (
 	// firstStepNoises is the change that an excess makes over the first step, as a multiple of the noise.
 	firstStepNoises = 4
-	// integralSteps is the number of steps, each twice the last. What longer ones show is not about this point.
-	integralSteps = 4
+	// leastSteps are always taken, each twice the last. Longer ones are taken while the integral stays precise.
+	leastSteps = 4
 	// nearStepShare is the share of the first step over which a backward must keep its value on one side.
 	nearStepShare = 0x1p-10
 )
@@ -89,13 +97,13 @@ func (l line) contradicts(excess float64) bool {
 	return jumpsAtOnce(1) && jumpsAtOnce(-1)
 }
 
-// departsFromIntegral reports whether F departs from the integral of g within a few steps on one side. The integral
+// departsFromIntegral reports whether F departs from the integral of g on one side. The integral
 // is Simpson's. Its error bound is the most that one jump of g could do, which is far more than a smooth g does.
 func (l line) departsFromIntegral(start linePoint, firstStep float64) bool {
 	var integral, errorBound float64
-	lastStep := min(math.Ldexp(math.Abs(firstStep), integralSteps-1), l.step.LongestStep())
+	longestStep := l.step.LongestStep()
 	from := start
-	for t := firstStep; t != 0 && math.Abs(t) <= lastStep; t *= 2 {
+	for t := firstStep; t != 0 && math.Abs(t) <= longestStep; t *= 2 {
 		middle, hasMiddle := l.at((from.t + t) / 2)
 		to, hasEnd := l.at(t)
 		if !hasMiddle || !hasEnd {
@@ -109,6 +117,9 @@ func (l line) departsFromIntegral(start linePoint, firstStep float64) bool {
 		rounding := l.noise + roundingUlps*l.backward.precision.eps*math.Abs(change)
 		if math.Abs(change-integral) > rounding+errorBound {
 			return true
+		}
+		if errorBound > rounding && t/firstStep >= 1<<(leastSteps-1) {
+			return false // a wave could fit between the samples
 		}
 		from = to
 	}
@@ -151,6 +162,9 @@ func (l line) measureNoise() float64 {
 	}
 
 	termSquares := l.weigh(results[0]).squares
+	if termSquares == 0 { // as in log(1 + eˣ) far down, results of 0 may be what is left of terms of size 1
+		termSquares = l.weigh(slices.Repeat([]float64{1}, len(results[0]))).squares
+	}
 	for operand, leaf := range b.program.Nodes[b.program.Outputs[0]].Operands {
 		gradient := b.trace.Given[operand]
 		if gradient == nil || !l.step.Varies(operand) {
