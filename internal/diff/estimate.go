@@ -41,6 +41,8 @@ type derivative struct {
 	left, right float64 // the slopes of a Kink
 	step        float64 // the smallest that the slope rests on; 0 if there is no slope
 	mayBeBiased bool    // more samples at such steps need not reduce the error
+	// operandStair is the height of the stairs that a rounded operand may make, if they are above the measured noise.
+	operandStair float64
 	// isPastOtherSide says that the slope rests on longer steps than a bend on one side allows there.
 	isPastOtherSide bool
 }

@@ -282,8 +282,8 @@ func TestAQuantiserInFloat32IsExactlyFlat(t *testing.T) {
 // From far away, the flat piece of a soft threshold looks like one jump on a line.
 func TestAShortFlatPieceFarAwayIsNoNoise(t *testing.T) {
 	for _, width := range []float64{1e-5, 3.4e-4, 1e-3} {
-		shrink := func(x float64) float64 { return float64(float32(math.Copysign(max(math.Abs(x)-width, 0), x))) }
-		d := solve(shrink, eps32, float64(float32(0.0965)), float64(float32(-0.22)))
+		shrink := func(x float64) float64 { return math.Copysign(max(math.Abs(x)-width, 0), x) }
+		d := solve(shrink, eps32, 0.0965, -0.22)
 		for fn := range d.Slopes {
 			if !covers(d, fn, 1) || d.ErrorBounds[fn] > 1e-4 {
 				t.Errorf("width %v: got %v ± %v, want 1", width, d.Slopes[fn], d.ErrorBounds[fn])

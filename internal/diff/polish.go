@@ -48,6 +48,9 @@ var (
 
 // polish improves those derivatives of the ladder's functions that noise keeps from the problem's PolishGoal.
 func (l *ladder) polish(found []derivative, noise measuredNoise) {
+	if len(found) > fewFunctions && isPreciseInNorm(found, l.problem.PolishGoal) {
+		return
+	}
 	var positions []int   // in the ladder
 	var reaches []float64 // the longest step of each
 	for i, d := range found {
@@ -66,12 +69,23 @@ func (l *ladder) polish(found []derivative, noise measuredNoise) {
 		d := &found[positions[rank]]
 		fit, isPolynomial := fitOdd(parts, noise.bounds[positions[rank]]/noiseSigmas)
 		slope := fit.slope / reaches[rank]
-		bound := polishSigmas * fit.deviation / reaches[rank]
+		// Stairs that are as wide as the reach do not average out, and leave no residual.
+		bound := (polishSigmas*fit.deviation + d.operandStair) / reaches[rank]
 		if isPolynomial && bound < d.bound && math.Abs(slope-d.slope) <= d.bound {
 			d.slope = slope
 			d.bound = bound
 		}
 	}
+}
+
+// isPreciseInNorm reports whether some derivatives meet a goal as a whole. Many are used only as a whole.
+func isPreciseInNorm(found []derivative, goal float64) bool {
+	var boundNorm, slopeNorm float64
+	for _, d := range found {
+		boundNorm = math.Hypot(boundNorm, d.bound)
+		slopeNorm = math.Hypot(slopeNorm, d.slope)
+	}
+	return boundNorm <= goal*slopeNorm
 }
 
 // irregularShares returns n rising numbers up to 1, one in each nth of that range. Even steps could keep

@@ -3,6 +3,7 @@ package diff
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
@@ -82,5 +83,30 @@ func TestPolishStopsShortOfTheBendAtATurningPoint(t *testing.T) {
 	p.PolishGoal = goal
 	if missed := uncovered(Solve(p), points, slope); missed > len(points)/100 {
 		t.Errorf("the slope is ruled out at %d of %d points", missed, len(points))
+	}
+}
+
+// Near a pole, the steps are too short to show whether a function rounds its operand.
+func TestPolishNarrowsASlopeNearAPoleWhetherItsOperandIsRoundedOrNot(t *testing.T) {
+	for name, c := range map[string]struct{ f, slope function }{
+		"exact": {math.Atanh, func(x float64) float64 { return 1 / (1 - x*x) }},
+		"squared first": {
+			func(x float64) float64 { return math.Sqrt(1 - round32(x*x)) },
+			func(x float64) float64 { return -x / math.Sqrt(1-x*x) },
+		},
+	} {
+		points := randomPoints(1-1e-3, 8e-4)
+		p := separate(c.f, eps32, points)
+		p.PolishGoal = goal
+		d := Solve(p)
+		if missed := uncovered(d, points, c.slope); missed > 0 {
+			t.Errorf("%s: the slope is ruled out at %d points", name, missed)
+		}
+		plain := Solve(separate(c.f, eps32, points))
+		gains := floats.DivTo(make([]float64, len(points)), plain.ErrorBounds, d.ErrorBounds)
+		slices.Sort(gains)
+		if median := gains[len(gains)/2]; median < 3 {
+			t.Errorf("%s: polishing made the typical bound only %.2g times smaller", name, median)
+		}
 	}
 }

@@ -70,9 +70,8 @@ func (l *ladder) differentiate(i int, noise float64, rungs int) derivative {
 		return d
 	}
 	rounded := p.estimate(fn, left, right, operandNoise)
-	// The rounding of an operand need not average out over many steps.
-	d.mayBeBiased = true
-	rounded.mayBeBiased = true
+	d.operandStair = operandNoise
+	rounded.operandStair = operandNoise
 
 	// If the smallest steps show no trace of that rounding, the op takes its operand exactly, as 1 − x does
 	// near 1, or it loses only a term of second order, as 1 − x² does.

@@ -346,6 +346,8 @@ func TestRareWrongGraphsFailAndOnlyTheWrongOpIsBlamed(t *testing.T) {
 		"a constant slope that is no stair of rounding":    {10334444, 10360099},
 		"a short dead zone that is no stair of rounding":   {10317166, 10344362},
 		"an input in doubt behind an op that is wrong":     {9104902},
+		"a flat backward on a stair of the forward":        {10402679, 10406551},
+		"a small mistake near a pole in float32":           {10407939, 10421022},
 	} {
 		for _, seed := range seeds {
 			o := trySeed(t, randgraph.Wrong, seed)

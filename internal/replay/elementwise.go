@@ -140,7 +140,7 @@ func (op *custom) slopesBy(operand int) diff.Derivatives {
 		Eps:            op.eps(),
 		Goal:           op.goal(),
 	}
-	if op.runsInFloat32 && len(op.y) <= smallOpElements {
+	if op.runsInFloat32 {
 		p.PolishGoal = float32PolishGoal
 	}
 	return diff.Solve(p)
