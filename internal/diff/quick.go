@@ -98,6 +98,10 @@ func (p *Problem) quick(result *Derivatives, functions []int) (unsettled, flat [
 		small = q.search(p.sampleStencils(small, p.operandScale), 1)
 	}
 
+	if p.surveyIsCheap() && len(q.flat) > 0 {
+		q.findWideStairs()
+	}
+
 	unsettled = slices.Concat(extreme, small, others, q.rough)
 	if len(unsettled) > 0 && !p.isFloat64() { // the survey runs the op anyway
 		return functions, nil
@@ -291,6 +295,30 @@ func (q *quickStage) settleFlat(s *stencil) bool {
 	q.result.ErrorBounds[fn] = bound
 	q.flat = append(q.flat, fn)
 	return true
+}
+
+// findWideStairs leaves those flat functions to the survey that a long step changes by no more than rounding can. They may
+// lie on a stair that is wider than a stencil, as tanh does far out. A function that is flat up to a kink changes by more.
+func (q *quickStage) findWideStairs() {
+	p := q.problem
+	h := make([]float64, len(q.flat))
+	for i, fn := range q.flat {
+		h[i] = p.exactStep(fn, p.wideScale(fn)/2)
+	}
+	sampler := p.newSampler(q.flat)
+	changes := make([]float64, len(q.flat))
+	isOnStair := map[int]bool{}
+	for _, sign := range []float64{-1, 1} {
+		sampler.changes(changes, h, sign)
+		for i, fn := range q.flat {
+			if changes[i] != 0 && math.Abs(changes[i]) <= p.stairShares().fine*max(math.Abs(p.Y[fn]), 1) {
+				isOnStair[fn] = true
+			}
+		}
+	}
+	onStairs, flat := partition(q.flat, func(fn int) bool { return isOnStair[fn] })
+	q.rough = append(q.rough, onStairs...)
+	q.flat = flat
 }
 
 // largestQuickStep returns about the first large step that the first stage takes for a function.

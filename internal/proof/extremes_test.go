@@ -91,6 +91,8 @@ var extremes = []extreme{
 		[][]float64{{10, 1, 1, 1, 10, 1, 1, 1, 10, 1, 1, 1}, {10}}},
 	{"rounding that looks like a tie", "RodriguesRotation", corpus.OnlyFloat32, 73,
 		[][]float64{{0, -1025.6, 1, 1, 1, 1, 1, 1, 1}, {0, 0, -10000, 1, 1, 0, 1, 1, -10}}},
+	{"a stair that is wider than the first steps", "SquashedLogDensity", corpus.Op64, 72,
+		[][]float64{onesBut(0), onesBut(10, 2)}},
 	{"increments that a large operand swallows", "Pendulum", corpus.OnlyFloat32, 71,
 		[][]float64{onesBut(4, -1e5)}},
 	{"a softmax that swallows its smaller weight", "GraphAttention", corpus.OnlyFloat32, 71,

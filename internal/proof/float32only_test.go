@@ -122,3 +122,18 @@ func TestASawOfRoundingIsNotTakenForABend(t *testing.T) {
 		t.Errorf("got the error %v, and\n%v", err, r)
 	}
 }
+
+// The zone is narrower than the last place of 1, but the op keeps all its digits there.
+func TestABackwardThatIgnoresANarrowDeadZoneFailsInFloat32(t *testing.T) {
+	const width = 1e-8
+	shrink := func(x float64) float64 {
+		if math.Abs(x) < width {
+			return 0
+		}
+		return x
+	}
+	op := testop.Unary("shrink", shrink, func(float64) float64 { return 1 })
+	op.Only32 = true
+	r, err := checkOneOp(op, tensorOf(f32, []float64{1, width / 2, -0.5}, 3))
+	wantReport(t, r, err, gradcheck.Fail)
+}

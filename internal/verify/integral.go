@@ -2,7 +2,6 @@ package verify
 
 import (
 	"math"
-	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/replay"
 	"github.com/gradcheck/gradcheck/internal/values"
@@ -77,12 +76,18 @@ const (
 // contradicts reports whether the op's values show that its backward is wrong, where a difference has left some excess.
 func (l line) contradicts(excess float64) bool {
 	start, ok := l.at(0)
-	if !ok || l.noise == 0 || !vec.Finite(l.noise) {
+	if !ok || !vec.Finite(l.noise) {
 		return true // the test does not apply, so the difference stands
 	}
 	differsFrom := func(slope float64) bool { return math.Abs(slope-start.slope) > math.Abs(excess)/2 }
 	if differsFrom(sumOperands(l.step, l.backward.trace).terms.sum) {
 		return true // the op alone lacks the fault, as one does that overwrites another op's gradient
+	}
+	if start.value == 0 && math.Abs(excess) <= l.cancelledSlope() {
+		return false
+	}
+	if l.noise == 0 {
+		return true // there is no step to start from
 	}
 	firstStep := min(firstStepNoises*l.noise/math.Abs(excess), l.step.LongestStep())
 	if l.departsFromIntegral(start, firstStep) || l.departsFromIntegral(start, -firstStep) {
@@ -95,6 +100,16 @@ func (l line) contradicts(excess float64) bool {
 		return !ok || differsFrom(near.slope)
 	}
 	return jumpsAtOnce(1) && jumpsAtOnce(-1)
+}
+
+// cancelledSlope returns the slope that results can hide whose terms have cancelled to 0, as those of log(1 + eˣ) do far down.
+func (l line) cancelledSlope() float64 {
+	var move float64
+	for _, change := range l.step.In {
+		move = max(move, vec.Largest(change.Values))
+	}
+	upstream := l.backward.trace.Upstream[l.step.Out.Start:l.step.Out.End()]
+	return roundingUlps * l.backward.precision.eps * vec.Norm(upstream) * move
 }
 
 // departsFromIntegral reports whether F departs from the integral of g on one side. The integral
@@ -162,9 +177,6 @@ func (l line) measureNoise() float64 {
 	}
 
 	termSquares := l.weigh(results[0]).squares
-	if termSquares == 0 { // as in log(1 + eˣ) far down, results of 0 may be what is left of terms of size 1
-		termSquares = l.weigh(slices.Repeat([]float64{1}, len(results[0]))).squares
-	}
 	for operand, leaf := range b.program.Nodes[b.program.Outputs[0]].Operands {
 		gradient := b.trace.Given[operand]
 		if gradient == nil || !l.step.Varies(operand) {
