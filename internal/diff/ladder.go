@@ -172,7 +172,7 @@ func (l *ladder) removeUnmoved() (unmoved []unmovedFunction) {
 	kept := 0
 	for i, fn := range l.functions {
 		if !slices.ContainsFunc(l.left[i], isChange) && !slices.ContainsFunc(l.right[i], isChange) {
-			unmoved = append(unmoved, unmovedFunction{fn: fn, longestStep: slices.Max(l.h[i])})
+			unmoved = append(unmoved, unmovedFunction{fn: fn, longestStep: vec.Largest(l.h[i])})
 			continue
 		}
 		l.functions[kept] = fn

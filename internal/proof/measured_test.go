@@ -252,3 +252,24 @@ func TestANoisyApproximationInFloat32IsHeldToItsOwnSlope(t *testing.T) {
 		wantReport(t, r, err, gradcheck.Pass)
 	}
 }
+
+// The LispMachine also records a gradient for the operand that is not checked, which has another size.
+func TestAnElementwiseOpWithAFixedOperandOfAnotherSizeIsMeasured(t *testing.T) {
+	op := testop.Op{
+		Name: "gain",
+		Forward: func(x [][]float64) []float64 {
+			return testop.Map(x[0], func(_ int, v float64) float64 { return x[1][0] * v })
+		},
+		Backward: func(x [][]float64, upstream []float64) [][]float64 {
+			forgetsGain := slices.Clone(upstream)
+			return [][]float64{forgetsGain, {upstream[0], 0}}
+		},
+	}
+	model := gradcheck.Unary(func(x *G.Node) (*G.Node, error) {
+		gain := G.NodeFromAny(x.Graph(), tensorOf(G.Float64, []float64{3, 0}, 2), G.WithName("gain"))
+		return op.Apply(x, gain)
+	})
+	inputs := []G.Value{tensorOf(G.Float64, []float64{1, -2, 0.5}, 3)}
+	r, err := gradcheck.Check(model, inputs, gradcheck.WithMachine(gradcheck.Lisp), gradcheck.Ignore("own-variables"))
+	wantReport(t, r, err, gradcheck.Fail)
+}

@@ -114,9 +114,6 @@ func (s *Step) Elementwise() bool {
 // LongestStep returns the longest step along In that a custom op is differenced with.
 func (s *Step) LongestStep() float64 { return customOf(s.kernel).scalesAlong(s.In).wide / 2 }
 
-// Varies reports whether an operand of a custom op depends on the inputs.
-func (s *Step) Varies(operand int) bool { return customOf(s.kernel).x[operand] != nil }
-
 // Depth returns about how many terms the op's backward adds up for one element.
 func (s *Step) Depth() float64 { return s.kernel.depth(s) }
 

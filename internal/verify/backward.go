@@ -112,7 +112,7 @@ func (b *backward) runBothPasses(leaves map[int]G.Value, upstream []float64) (G.
 			trace, _ = backprop.TraceOps(b.ctx, program, job, base) // any failure only ends the domain
 		}
 	})
-	if trace == nil || trace.Ops[output].Upstream == nil {
+	if trace == nil || len(trace.Ops[output].Upstream) != values.FormOf(result).Size() {
 		return nil, nil
 	}
 	return result, &trace.Ops[output]

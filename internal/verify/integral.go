@@ -2,6 +2,7 @@ package verify
 
 import (
 	"math"
+	"slices"
 
 	"github.com/gradcheck/gradcheck/internal/replay"
 	"github.com/gradcheck/gradcheck/internal/values"
@@ -178,11 +179,14 @@ func (l line) measureNoise() float64 {
 
 	termSquares := l.weigh(results[0]).squares
 	for operand, leaf := range b.program.Nodes[b.program.Outputs[0]].Operands {
-		gradient := b.trace.Given[operand]
-		if gradient == nil || !l.step.Varies(operand) {
+		if !slices.Contains(b.program.Inputs, leaf) {
 			continue
 		}
 		elements := values.Floats(b.program.Nodes[leaf].Value)
+		gradient := b.trace.Given[operand]
+		if len(gradient) != len(elements) {
+			continue
+		}
 		if l.step.Elementwise() {
 			elements = elements[l.step.Out.Start:]
 			gradient = gradient[l.step.Out.Start:l.step.Out.End()]

@@ -58,7 +58,7 @@ const (
 // as a leaky ReLU is. On the way to some share of the operands, such a gradient first changes by a jump that is far
 // taller than a stair of rounding.
 func (b *backward) dropTermsBeyondKinks(terms []float64, operand int, share float64) {
-	if vec.Largest(terms) == 0 {
+	if len(terms) != len(b.trace.Upstream) || vec.Largest(terms) == 0 { // a fixed operand may have any size
 		return
 	}
 	here := b.run(unmoved, unmoved)

@@ -5,7 +5,8 @@
 //
 // Everything rests on one step, compare (compare.go). It estimates a slope and applies the
 // inequality in decide.go. If the two sides do not agree at once, it takes the balance of each op
-// (balance.go), which measures the rounding (backward.go, hidden.go) and finds the ops that are wrong.
+// (balance.go), which measures the rounding (backward.go, saturated.go, widened.go), allows for what
+// the rounding hides from a difference (hidden.go, integral.go), and finds the ops that are wrong.
 //
 // The other files choose what to compare:
 //
