@@ -273,3 +273,23 @@ func TestAnElementwiseOpWithAFixedOperandOfAnotherSizeIsMeasured(t *testing.T) {
 	r, err := gradcheck.Check(model, inputs, gradcheck.WithMachine(gradcheck.Lisp), gradcheck.Ignore("own-variables"))
 	wantReport(t, r, err, gradcheck.Fail)
 }
+
+// The element 5 crosses a jump when it moves in its last places.
+func TestAJumpAtOneElementIsNoRoundingThatExcusesTheOthers(t *testing.T) {
+	reversed := func(x []float64) []float64 {
+		return testop.Map(x, func(i int, _ float64) float64 { return x[len(x)-1-i] })
+	}
+	op := testop.Op{
+		Name: "stepped",
+		Forward: func(x [][]float64) []float64 {
+			return testop.Map(reversed(x[0]), func(_ int, v float64) float64 { return v + math.Floor(v/5) + math.Ceil(v/5) })
+		},
+		Backward: func(_ [][]float64, upstream []float64) [][]float64 {
+			return [][]float64{testop.Map(reversed(upstream), func(_ int, u float64) float64 { return 1.01 * u })}
+		},
+	}
+	r, err := checkOneOp(op, tensorOf(G.Float64, []float64{1, 5, -1.5, 2}, 4))
+	if err != nil || !blames(r, "stepped") {
+		t.Errorf("got the error %v, and\n%v", err, r)
+	}
+}

@@ -77,7 +77,7 @@ const (
 // contradicts reports whether the op's values show that its backward is wrong, where a difference has left some excess.
 func (l line) contradicts(excess float64) bool {
 	start, ok := l.at(0)
-	if !ok || !vec.Finite(l.noise) {
+	if !ok {
 		return true // the test does not apply, so the difference stands
 	}
 	differsFrom := func(slope float64) bool { return math.Abs(slope-start.slope) > math.Abs(excess)/2 }
@@ -87,7 +87,7 @@ func (l line) contradicts(excess float64) bool {
 	if start.value == 0 && math.Abs(excess) <= l.cancelledSlope() {
 		return false
 	}
-	if l.noise == 0 {
+	if l.noise == 0 || !vec.Finite(l.noise) {
 		return true // there is no step to start from
 	}
 	firstStep := min(firstStepNoises*l.noise/math.Abs(excess), l.step.LongestStep())
@@ -173,8 +173,8 @@ func (l line) measureNoise() float64 {
 	}
 	var roughest float64
 	for first := range len(results) - 2 {
-		difference := l.weigh(results[first]).sum - 2*l.weigh(results[first+1]).sum + l.weigh(results[first+2]).sum
-		roughest = max(roughest, math.Abs(difference))
+		differences := b.roundingBetween(results[first], results[first+1], results[first+2])
+		roughest = max(roughest, math.Abs(l.weigh(differences).sum))
 	}
 
 	termSquares := l.weigh(results[0]).squares
@@ -194,6 +194,22 @@ func (l line) measureNoise() float64 {
 		termSquares += sumProducts(elements, gradient).squares
 	}
 	return roughest + forwardUlps*b.precision.eps*math.Sqrt(termSquares)
+}
+
+// tallestRoundingUlps is the tallest second difference that is taken for rounding, in units in the last place of its result.
+const tallestRoundingUlps = 1 << 8
+
+// roundingBetween returns the second differences of three results. It leaves out the tall ones, as of an element that
+// has crossed a quantiser's stair.
+func (b *backward) roundingBetween(first, middle, last []float64) []float64 {
+	differences := make([]float64, len(middle))
+	for position, y := range middle {
+		difference := first[position] - 2*y + last[position]
+		if math.Abs(difference) <= tallestRoundingUlps*b.precision.eps*math.Abs(y) {
+			differences[position] = difference
+		}
+	}
+	return differences
 }
 
 // An op's rounding is read from nearSamples points, which are nearMoveUlps units in the last place apart.
