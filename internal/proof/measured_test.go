@@ -293,3 +293,13 @@ func TestAJumpAtOneElementIsNoRoundingThatExcusesTheOthers(t *testing.T) {
 		t.Errorf("got the error %v, and\n%v", err, r)
 	}
 }
+
+// The results are so near 1 that float32 cannot show the mistake. The same op in float64 does.
+func TestASaturatedBackwardThatIsWrongOnlyInFloat32Fails(t *testing.T) {
+	slope := func(x float64) float64 { return 1 / (math.Cosh(x) * math.Cosh(x)) }
+	op := testop.Unary("tanh", math.Tanh, slope)
+	op.Forward32 = op.Forward
+	op.Backward32 = testop.Unary("tanh", math.Tanh, func(x float64) float64 { return 3 * slope(x) }).Backward
+	r, err := checkOneOp(op, tensorOf(G.Float32, []float64{4.5, -5, 5.5}, 3))
+	wantReport(t, r, err, gradcheck.Fail)
+}

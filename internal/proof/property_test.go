@@ -327,6 +327,7 @@ func TestRareGraphs(t *testing.T) {
 		"a bias of 1e-82 behind a gradient of 0":                              10305958,
 		"a narrow bend in padding rows, under the noise of the other rows":    10303657,
 		"a softplus that no step changes, beside others that are on stairs":   10308722,
+		"a gradient of rounding alone, along its own direction":               10558455,
 	} {
 		if o := trySeed(t, randgraph.Right, seed); slices.ContainsFunc(o.tallies, isAlarm) {
 			t.Errorf("%s (seed %d): %s", name, seed, o.verdict)

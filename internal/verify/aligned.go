@@ -13,11 +13,19 @@ func (v *verifier) checkAligned(in *Input) {
 	defer v.releaseWalkers(w)
 
 	c := v.compare(w, v.alignedQuery(in))
-	if c.Wrong {
+	if c.Wrong && c.Gap() > c.Allowed()+in.alignedRounding(c.RoundingBound) {
 		in.Wrong = true
 		in.Along = &c
 		v.result.addSuspects(c.suspects...)
 	}
+}
+
+// alignedRounding bounds what a gradient's rounding e adds to its slope along that direction, given a bound on ‖e‖.
+// The direction follows the rounding too, so the errors of the elements do not cancel:
+//
+//	⟨e, direction⟩ ≈ √n · ‖e‖² / ‖g‖
+func (in *Input) alignedRounding(roundingNorm float64) float64 {
+	return in.sqrtSize() * roundingNorm * min(roundingNorm/in.Norm, 1)
 }
 
 // alignedQuery returns the query about that direction. Its tolerance is the most that elements which are
