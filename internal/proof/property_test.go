@@ -119,7 +119,10 @@ func trySeed(t *testing.T, generate func(uint64) *randgraph.Case, seed uint64) o
 	start := time.Now()
 	r, err := checkCase(c, seed)
 	o := outcome{seed: seed, summary: c.Summary(), verdict: "error", redrawn: len(c.Redrawn), took: time.Since(start)}
-	if o.note(noVerdict, err != nil); err == nil {
+	o.note(noVerdict, err != nil)
+	if err != nil {
+		t.Logf("seed %d: %v", seed, err)
+	} else {
 		o.verdict = r.Verdict.String()
 		o.note(inconclusive, r.Verdict == gradcheck.Inconclusive)
 		if c.Wrong == nil {
@@ -361,7 +364,7 @@ func TestRareWrongGraphsFailAndOnlyTheWrongOpIsBlamed(t *testing.T) {
 
 // Each of these errors is within the bounds, but far out in them.
 func TestAGapThatOnlyAGenerousBoundExplainsDoesNotPass(t *testing.T) {
-	for _, seed := range []uint64{10311727, 10316515, 10318188, 10348246, 10365226, 10378020} {
+	for _, seed := range []uint64{10311727, 10316515, 10318188, 10348246, 10365226, 10378020, 10570049, 10591466} {
 		if o := trySeed(t, randgraph.Wrong, seed); o.verdict == "Pass" {
 			t.Errorf("seed %d passes with %v", seed, o.tallies)
 		}

@@ -23,6 +23,7 @@ type account struct {
 	termSquares   float64 // the sum of the squares of the terms that the op adds up
 
 	uncertainty   float64 // the bound on the error of the op's differences
+	hiddenKinks   float64 // the part of that bound which only its backward tells of
 	roundingBound float64 // the bound on the rounding of its backward pass
 	excessSquares float64 // the sum of the squares of its elements' excesses, which may cancel in excess
 
@@ -211,6 +212,7 @@ func wholeAccount(allowed allowance, step *replay.Step, op *backprop.OpTrace) ac
 	likelyError += allowed.hiddenKinks
 	worstError += allowed.hiddenKinks
 	a.uncertainty = likelyError + sumRounding
+	a.hiddenKinks = allowed.hiddenKinks
 
 	var kinks interval
 	for _, kink := range step.Kinks {

@@ -31,6 +31,7 @@ type balance struct {
 	shownRounding float64 // as much of that as is known to be rounding
 	termSize      float64 // the largest norm of the terms that an op adds up
 	uncertainty   float64 // the bound on the replay's error
+	hiddenKinks   float64 // the part of that bound which only the ops' backwards tell of
 	roundingBound float64 // the bound on backprop's rounding
 	excessNorm    float64 // the norm of the faults' excesses, element by element, before they cancel
 
@@ -86,6 +87,7 @@ func (b *balance) add(node int, a account) {
 	b.shownRounding += a.shownRounding * scale
 	b.termSize = max(b.termSize, math.Sqrt(a.termSquares)*math.Abs(scale))
 	b.uncertainty += a.uncertainty * math.Abs(scale)
+	b.hiddenKinks += a.hiddenKinks * math.Abs(scale)
 	b.roundingBound = math.Hypot(b.roundingBound, a.roundingBound*scale)
 
 	size := max(math.Abs(a.explained), a.uncertainty)
@@ -129,6 +131,8 @@ func (b *balance) fillIn(c *Comparison, relativeError float64) {
 	}
 	explained := math.Abs(b.explained - c.Shown)
 	c.Error += min(explained, b.uncertainty)
+	plainUncertainty := b.uncertainty - b.hiddenKinks
+	c.hiddenKinks = clamp(explained-plainUncertainty, 0, b.hiddenKinks)
 	c.Error += b.cancellationError(relativeError)
 	// Rounding is passed on by the ops before it, whose accounts are settled only to a share of it.
 	c.Error += significantShare * c.Rtol * math.Abs(c.Shown)

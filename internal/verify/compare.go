@@ -33,6 +33,8 @@ type Comparison struct {
 	termSize float64 // the largest norm of the terms that an op adds up; 0 without a balance
 	suspects []Suspect
 	followUp followUp
+
+	hiddenKinks float64 // the part of Error that only an op's backward tells of
 }
 
 // shiftNumeric moves Numeric from the replay's slope to another subgradient.
@@ -95,6 +97,7 @@ func (v *verifier) compare(w *replay.Walker, q query) Comparison {
 	scale.zero = max(scale.zero, q.precision.promised*c.termSize)
 	scale.rounding += likelyRoundingShare * c.RoundingBound
 	scale.harmless = q.harmlessGap()
+	scale.claimed = c.hiddenKinks
 
 	c.Wrong, c.Doubt = decide(c.Terms, c.Uncertainty, scale, c.Doubt)
 	return c

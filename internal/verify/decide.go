@@ -56,6 +56,7 @@ type slopeScale struct {
 	typical  float64 // the usual size of such a slope
 	zero     float64 // the uncertainty within which an estimate can confirm a slope of about 0
 	harmless float64 // the gap that is well below the promised error, and needs no explanation
+	claimed  float64 // the part of the error that rests on the gradient under test, and so cannot confirm it
 	rounding float64 // the size up to which a slope may be nothing but rounding
 }
 
@@ -84,7 +85,7 @@ func confirms(t Terms, uncertainty float64, scale slopeScale) bool {
 	if uncertainty > max(precise, scale.zero) {
 		return false
 	}
-	agrees := t.Gap() <= max(t.Tolerance(), scale.harmless)+min(t.Error, precise)+scale.rounding
+	agrees := t.Gap() <= max(t.Tolerance(), scale.harmless)+min(t.Error-scale.claimed, precise)+scale.rounding
 	bothNearZero := uncertainty > precise && math.Abs(t.Analytic) <= scale.rounding
 	return agrees || bothNearZero
 }

@@ -22,6 +22,10 @@ func TestDecide(t *testing.T) {
 		{reason: "rtol is a share of the numeric side", terms: Terms{Analytic: 3, Numeric: 2, Rtol: 0.4}, wrong: true},
 		{reason: "within the floor", terms: Terms{Analytic: 0.25, Floor: 0.25}},
 		{reason: "within the error", terms: Terms{Analytic: 100.25, Numeric: 100, Error: 0.25}},
+		{
+			reason: "an error that the gradient itself claims confirms nothing",
+			terms:  Terms{Analytic: 100.25, Numeric: 100, Error: 0.25}, scale: slopeScale{claimed: 0.25}, doubt: TooUncertain,
+		},
 		{reason: "within the likely rounding", terms: Terms{Analytic: 0.25, Rounding: 0.25}, scale: slopeScale{rounding: 0.25}},
 		{
 			reason: "rounding beyond what is likely neither fails nor confirms",
