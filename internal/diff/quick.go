@@ -316,9 +316,9 @@ func (q *quickStage) findWideStairs() {
 			}
 		}
 	}
-	onStairs, flat := partition(q.flat, func(fn int) bool { return isOnStair[fn] })
+	// They stay listed as flat, since the survey may find the height of their stairs only in the others.
+	onStairs, _ := partition(q.flat, func(fn int) bool { return isOnStair[fn] })
 	q.rough = append(q.rough, onStairs...)
-	q.flat = flat
 }
 
 // largestQuickStep returns about the first large step that the first stage takes for a function.
